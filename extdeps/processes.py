@@ -1,0 +1,105 @@
+"""Child processes that cannot outlive their time limit, or us."""
+
+import os
+import signal
+import subprocess
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+_KEPT_BYTES = 1 << 20
+_LONGEST_LINE = 1 << 16
+
+# Leads the child's process group and kills it when our end of the pipe closes, which the kernel
+# does even after a SIGKILL. PR_SET_PDEATHSIG would not reach the child's own children.
+_WATCHDOG = ("/bin/sh", "-c", "read line; kill -9 0")
+
+_groups: set[int] = set()
+
+
+class Outcome(NamedTuple):
+    status: int
+    """The exit status, or minus the signal that ended it."""
+    output: str
+    """Standard output and error together; of a long text, its first and last MiB."""
+    timed_out: bool
+
+    def describe(self) -> str:
+        if self.timed_out:
+            return "ran past its time limit and was stopped"
+        if self.status < 0:
+            return f"was killed by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}"
+
+
+def run(
+    command: Sequence[str],
+    *,
+    environ: Mapping[str, str],
+    cwd: str | None = None,
+    timeout: float | None = None,
+    on_line: Callable[[str], None] | None = None,
+) -> Outcome:
+    """Runs `command` to its end. Raises OSError if it cannot be started."""
+    expired = threading.Event()
+    with subprocess.Popen(_WATCHDOG, stdin=subprocess.PIPE, process_group=0) as watchdog:
+        group = watchdog.pid
+
+        def expire() -> None:
+            expired.set()
+            _kill(group)
+
+        timer = threading.Timer(timeout or 0, expire)
+        timer.daemon = True
+        _groups.add(group)
+        try:
+            if timeout:
+                timer.start()
+            status, output = _run_in_group(command, group, environ, cwd, on_line)
+        finally:
+            timer.cancel()
+            _groups.discard(group)
+            _kill(group)
+    return Outcome(status, output, expired.is_set() and status != 0)
+
+
+def stop_all() -> None:
+    """Kills the children of every thread. Ctrl-C does not reach their process groups."""
+    for group in list(_groups):
+        _kill(group)
+
+
+def _run_in_group(
+    command: Sequence[str],
+    group: int,
+    environ: Mapping[str, str],
+    cwd: str | None,
+    on_line: Callable[[str], None] | None,
+) -> tuple[int, str]:
+    with subprocess.Popen(
+        command,
+        cwd=cwd,
+        env=environ,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        process_group=group,
+    ) as child:
+        assert child.stdout is not None
+        head, tail = bytearray(), bytearray()
+        try:
+            while line := child.stdout.readline(_LONGEST_LINE):
+                (head if len(head) < _KEPT_BYTES else tail).extend(line)
+                del tail[:-_KEPT_BYTES]
+                if on_line:
+                    on_line(line.decode(errors="replace").rstrip())
+            return child.wait(), (head + tail).decode(errors="replace")
+        except BaseException:
+            _kill(group)
+            raise
+
+
+def _kill(group: int) -> None:
+    with suppress(ProcessLookupError):
+        os.killpg(group, signal.SIGKILL)

@@ -1,0 +1,1 @@
+"""Recipes: their schema, the catalogue, and the choice of a variant."""

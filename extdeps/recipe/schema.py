@@ -1,0 +1,152 @@
+"""What a recipe.toml holds. Field names are its keys; docs/recipes.md explains each."""
+
+import posixpath
+from collections.abc import Mapping
+from typing import Annotated, Literal, NamedTuple
+
+from extdeps.recipe.fields import (
+    CudaMajor,
+    FileName,
+    Machine,
+    Md5,
+    Name,
+    Package,
+    Positive,
+    RelativePath,
+    Sha256,
+    Text,
+    Url,
+    Version,
+)
+
+SCHEMA = 1
+
+
+class Container(NamedTuple):
+    """A package that holds an archive, at `path`."""
+
+    package: Package
+    file: FileName
+    path: RelativePath
+    sha256: Sha256
+    md5: Md5 = ""
+    size: Positive | None = None
+
+
+class Archive(NamedTuple):
+    """One pinned file, where to get it, and which part of it to unpack."""
+
+    file: FileName = ""
+    package: Package = ""
+    inside: Container | None = None
+    urls: tuple[Url, ...] = ()
+    md5: Md5 = ""
+    sha256: Sha256 = ""
+    size: Positive | None = None
+    root: RelativePath = ""
+    into: RelativePath = "."
+    keep: tuple[RelativePath, ...] = ()
+    drop: tuple[RelativePath, ...] = ()
+
+
+def _complete_archive(archive: Archive) -> Archive:
+    if not (archive.urls or archive.package or archive.inside):
+        raise ValueError("has no source: give it 'urls', 'package' or 'inside'")
+    if not (archive.md5 or archive.sha256):
+        raise ValueError("has no digest: give it 'sha256', and 'md5' if you have it")
+    if archive.package and not (archive.file and archive.sha256):
+        raise ValueError("a 'package' needs 'file' and 'sha256', which pip checks")
+    if archive.file:
+        return archive
+    location = archive.inside.path if archive.inside else archive.urls[0]
+    name = posixpath.basename(location.partition("#")[0].partition("?")[0].split("/", 3)[-1])
+    if name in ("", ".", "..") or (not archive.inside and location.count("/") < 3):
+        raise ValueError("its first URL does not end in a file's name: give it 'file'")
+    return archive._replace(file=name)
+
+
+class Patch(NamedTuple):
+    """Replaces text that must stand exactly `count` times in an unpacked file."""
+
+    file: RelativePath
+    old: str
+    new: str
+    count: Positive = 1
+
+
+class BuildStep(NamedTuple):
+    """Runs a program, or compiles `sources` into lib<library>.so with our toolchain."""
+
+    run: tuple[str, ...] = ()
+    library: FileName = ""
+    sources: tuple[RelativePath, ...] = ()
+    cuda_sources: tuple[RelativePath, ...] = ()
+    flags: tuple[str, ...] = ()
+
+
+def _one_action(step: BuildStep) -> BuildStep:
+    compiles = bool(step.sources or step.cuda_sources)
+    if bool(step.run) == compiles or compiles != bool(step.library):
+        raise ValueError("give it either 'run', or 'library' with 'sources' or 'cuda_sources'")
+    return step
+
+
+class When(NamedTuple):
+    arch: Machine = ""
+    cuda: CudaMajor = ""
+
+
+class Variant(NamedTuple):
+    version: Version
+    when: When = When()
+    archive: tuple[Annotated[Archive, _complete_archive], ...] = ()
+    patch: tuple[Patch, ...] = ()
+    build: tuple[Annotated[BuildStep, _one_action], ...] = ()
+    links: Mapping[str, RelativePath] = {}
+
+
+class Provides(NamedTuple):
+    headers: tuple[RelativePath, ...] = ()
+    libraries: tuple[FileName, ...] = ()
+    companions: tuple[FileName, ...] = ()
+    programs: tuple[FileName, ...] = ()
+    include_dirs: tuple[RelativePath, ...] = ("include",)
+    lib_dirs: tuple[RelativePath, ...] = ("lib",)
+    cflags: tuple[str, ...] = ()
+    ldflags: tuple[str, ...] = ()
+
+
+class Smoke(NamedTuple):
+    source: RelativePath
+    gpu: bool = False
+
+
+class VersionMacros(NamedTuple):
+    header: RelativePath
+    macros: tuple[Text, ...]
+
+
+class Detect(NamedTuple):
+    """How to recognise a copy that extdeps did not install."""
+
+    version: VersionMacros | None = None
+    min_version: Version = ""
+    system: Literal["auto", "on-request"] = "auto"
+    python_dirs: tuple[RelativePath, ...] = ()
+    variables: tuple[Text, ...] = ()
+    prefixes: tuple[Text, ...] = ()
+    help: Text = ""
+
+
+class Recipe(NamedTuple):
+    schema: int
+    name: Name
+    summary: Text
+    license: Text
+    provides: Provides
+    smoke: Smoke
+    notice: Text = ""
+    aliases: tuple[Name, ...] = ()
+    needs: tuple[Text, ...] = ()
+    detect: Detect = Detect(system="on-request")
+    variant: tuple[Variant, ...] = ()

@@ -1,0 +1,155 @@
+"""Strict, typed reading of TOML and JSON into NamedTuples, and writing them back.
+
+Recipes and receipts are read on every warm load, where importing a validation library would
+cost more than all the rest.
+"""
+
+import json
+import os
+from collections.abc import Mapping
+from types import NoneType, UnionType
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+
+from extdeps.errors import RecipeError, suggest
+
+MAX_FILE_BYTES = 1 << 20
+
+Record = TypeVar("Record")
+
+_KINDS = {
+    str: "a string",
+    int: "a whole number",
+    float: "a number",
+    bool: "true or false",
+    list: "a list",
+    dict: "a table",
+    NoneType: "null",
+}
+
+
+class FieldError(ValueError):
+    """A value that its field cannot take. `key` is its dotted path."""
+
+    def __init__(self, key: str, problem: str, hint: str = "") -> None:
+        super().__init__(f"{key}: {problem}" if key else problem)
+        self.hint = hint
+
+
+def decode(kind: type[Record], value: object, key: str = "") -> Record:
+    """Builds `kind` from parsed data, or raises FieldError.
+
+    A field written `Annotated[T, check]` passes through `check`, which returns the value in its
+    normal form or raises ValueError.
+    """
+    decoded: Record = _decode(kind, value, key)
+    return decoded
+
+
+def _decode(kind: Any, value: Any, key: str) -> Any:
+    if kind in (str, int, bool):
+        return _expect(kind, value, key)
+    if kind is Any:
+        return value
+    origin, arguments = get_origin(kind), get_args(kind)
+    if origin is None:
+        return _decode_fields(kind, _expect(dict, value, key), key)
+    if origin is tuple:
+        items = enumerate(_expect(list, value, key))
+        return tuple(_decode(arguments[0], item, f"{key}[{index}]") for index, item in items)
+    if origin is Mapping:
+        pairs = _expect(dict, value, key).items()
+        return {name: _decode(arguments[1], item, f"{key}.{name}") for name, item in pairs}
+    if origin in (Union, UnionType):
+        return None if value is None else _decode(arguments[0], value, key)
+    if origin is Literal:
+        word = _expect(str, value, key).strip()
+        if word not in arguments:
+            raise FieldError(key, f"'{word}' is not a valid value", suggest(word, arguments))
+        return word
+    assert origin is Annotated, kind
+    decoded = _decode(arguments[0], value, key)
+    try:
+        return arguments[1](decoded)
+    except ValueError as error:
+        raise FieldError(key, str(error)) from None
+
+
+def _expect(kind: type, value: Any, key: str) -> Any:
+    if type(value) is not kind:
+        found = _KINDS.get(type(value), "a date or time")
+        is_bare_number = kind is str and type(value) in (int, float)
+        raise FieldError(
+            key,
+            f"expected {_KINDS[kind]}, found {found}",
+            "Put it in quotes: as numbers, 1.1 and 1.10 are the same." if is_bare_number else "",
+        )
+    if kind is str and "\0" in value:
+        raise FieldError(key, "holds a NUL character")
+    return value
+
+
+def _decode_fields(kind: Any, table: dict[str, Any], key: str) -> Any:
+    prefix = f"{key}." if key else ""
+    fields = kind.__annotations__
+    for name in table:
+        if name not in fields:
+            raise FieldError(prefix + name, "unknown key", suggest(name, fields))
+    for name in fields:
+        if name not in table and name not in kind._field_defaults:
+            raise FieldError(prefix + name, "this key is required", "Add it.")
+    return kind(**{name: _decode(fields[name], table[name], prefix + name) for name in table})
+
+
+def encode(value: Any) -> Any:
+    """Plain data that `decode` reads back. Fields that hold their default are left out."""
+    if hasattr(value, "_fields"):
+        defaults = value._field_defaults
+        return {
+            name: encode(item)
+            for name, item in zip(value._fields, value, strict=True)
+            if name not in defaults or item != defaults[name]
+        }
+    if isinstance(value, tuple | list):
+        return [encode(item) for item in value]
+    if isinstance(value, dict):
+        return {name: encode(item) for name, item in value.items()}
+    return value
+
+
+def read_document(
+    kind: type[Record], path: str, syntax: Literal["TOML", "JSON"], schema: int
+) -> Record:
+    """Reads a file that people edit, whose `schema` key must not be newer than ours."""
+    table = _parse(path, syntax)
+    found = table.get("schema") if isinstance(table, dict) else None
+    if type(found) is int and not 1 <= found <= schema:
+        raise RecipeError(
+            f"{path}: schema: this extdeps reads schema {schema}, and the file has {found}",
+            "Upgrade extdeps." if found > schema else f"Set schema to {schema}.",
+        )
+    try:
+        return decode(kind, table)
+    except FieldError as error:
+        raise RecipeError(f"{path}: {error}", error.hint or "Correct that value.") from None
+
+
+def _parse(path: str, syntax: Literal["TOML", "JSON"]) -> Any:
+    import tomllib
+
+    try:
+        with open(path, "rb") as file:
+            content = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise RecipeError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
+    if len(content) > MAX_FILE_BYTES:
+        raise RecipeError(
+            f"{path} is larger than the limit of 1 MiB",
+            f"Check that {os.path.basename(path)} is the right file, or split it.",
+        )
+    try:
+        text = content.decode("utf-8-sig")
+        return tomllib.loads(text) if syntax == "TOML" else json.loads(text)
+    except UnicodeDecodeError:
+        raise RecipeError(f"{path} is not UTF-8 text", "Save it as UTF-8.") from None
+    except (ValueError, RecursionError) as error:
+        raise RecipeError(f"{path} is not valid {syntax}: {error}", "Correct it there.") from None

@@ -1,0 +1,95 @@
+"""The environment variables that steer extdeps."""
+
+import os
+import shlex
+from collections.abc import Mapping
+
+from extdeps.errors import SettingsError
+
+_SWITCH_VALUES = {
+    **dict.fromkeys(("1", "true", "yes", "on"), True),
+    **dict.fromkeys(("0", "false", "no", "off"), False),
+}
+
+
+class Settings:
+    """A snapshot of the environment. An empty variable counts as unset."""
+
+    def __init__(self, environ: Mapping[str, str] | None = None) -> None:
+        self.environ = dict(os.environ if environ is None else environ)
+        self.offline = self.switch("EXTDEPS_OFFLINE")
+        self.no_compile = self.switch("EXTDEPS_NO_COMPILE")
+
+    def text(self, name: str) -> str:
+        return self.environ.get(name, "").strip()
+
+    def switch(self, name: str, default: bool = False) -> bool:
+        value = self.text(name)
+        if not value:
+            return default
+        if value.lower() not in _SWITCH_VALUES:
+            raise SettingsError(
+                f"{name} is '{value}', which is neither on nor off",
+                "Use 1, true, yes or on; or 0, false, no or off.",
+            )
+        return _SWITCH_VALUES[value.lower()]
+
+    def number(self, name: str, default: int) -> int:
+        value = self.text(name)
+        if not value:
+            return default
+        if not (value.isdecimal() and len(value) < 10 and int(value) > 0):
+            raise SettingsError(f"{name} is '{value}'", "Set it to a whole number above 0.")
+        return int(value)
+
+    def words(self, name: str) -> list[str]:
+        """The value split as a shell would split it."""
+        try:
+            return shlex.split(self.text(name))
+        except ValueError as error:
+            raise SettingsError(
+                f"{name} cannot be split into words: {error}", "Check its quotes."
+            ) from None
+
+    def path(self, name: str) -> str:
+        value = self.text(name)
+        return absolute(value) if value else ""
+
+    def paths(self, name: str) -> list[str]:
+        # An empty element means the current folder to a shell, but never to us.
+        parts = (part.strip() for part in self.text(name).split(os.pathsep))
+        return [absolute(part) for part in parts if part]
+
+    @property
+    def home(self) -> str:
+        """The store's folder."""
+        return self.path("EXTDEPS_HOME") or self._default_home()
+
+    @property
+    def mirror(self) -> str:
+        """A base URL, an absolute folder, or empty."""
+        value = self.text("EXTDEPS_MIRROR")
+        return value if "://" in value else self.path("EXTDEPS_MIRROR")
+
+    def _default_home(self) -> str:
+        # Importing platformdirs takes as long as a whole warm load, so look where it points first.
+        cache = self.text("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        home = os.path.join(cache, "extdeps")
+        if not (os.path.isabs(home) and os.path.isdir(home)):
+            import platformdirs
+
+            try:
+                home = platformdirs.user_cache_dir("extdeps")
+            except RuntimeError:
+                home = ""
+        if not os.path.isabs(home):
+            raise SettingsError(
+                "there is no place for the store: this user has no home folder",
+                "Set EXTDEPS_HOME to a folder that you can write to.",
+            )
+        return home
+
+
+def absolute(path: str | os.PathLike[str]) -> str:
+    """A path as a person typed it, made absolute."""
+    return os.path.abspath(os.path.expanduser(path))

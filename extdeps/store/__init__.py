@@ -1,0 +1,1 @@
+"""The store on disk: immutable entries, atomic publishing and locks."""

@@ -1,0 +1,66 @@
+"""SHA-256 of keys and files, and stamps that save reading a file again."""
+
+import json
+import os
+import sys
+from typing import NamedTuple
+
+# hashlib loads OpenSSL, which costs a warm load more than hashing its few small keys does.
+try:
+    _small_sha256 = __import__("_sha2" if sys.version_info >= (3, 12) else "_sha256").sha256
+except ImportError:
+    from hashlib import sha256 as _small_sha256
+
+
+def digest_text(text: str) -> str:
+    digest: str = _small_sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
+    return digest
+
+
+def digest_key(inputs: object) -> str:
+    """A name for JSON-like data, short enough for a folder."""
+    return digest_text(json.dumps(inputs, sort_keys=True))[:24]
+
+
+def digest_file(path: str) -> str:
+    import hashlib
+
+    with open(path, "rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def stamp_of(path: str) -> str:
+    """Text that changes whenever the file does."""
+    status = os.stat(path)
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+class Fingerprint(NamedTuple):
+    """What a file held. An empty digest means that only the stamp was taken."""
+
+    stamp: str
+    sha256: str = ""
+
+    @property
+    def size(self) -> int:
+        return int(self.stamp.partition(" ")[0])
+
+
+_digests_by_stamp: dict[tuple[str, str], str] = {}
+
+
+def fingerprint(path: str) -> Fingerprint:
+    stamp = stamp_of(path)
+    if (path, stamp) not in _digests_by_stamp:
+        _digests_by_stamp[path, stamp] = digest_file(path)
+    return Fingerprint(stamp, _digests_by_stamp[path, stamp])
+
+
+def is_unchanged(path: str, recorded: Fingerprint) -> bool:
+    """Whether `path` still holds what was recorded. Reads it only if its stamp differs."""
+    try:
+        return stamp_of(path) == recorded.stamp or (
+            bool(recorded.sha256) and fingerprint(path).sha256 == recorded.sha256
+        )
+    except OSError:
+        return False
