@@ -50,7 +50,8 @@ def _decode(kind: Any, value: Any, key: str) -> Any:
         return _expect(kind, value, key)
     if kind is Any:
         return value
-    origin, arguments = get_origin(kind), get_args(kind)
+    origin: Any = get_origin(kind)
+    arguments: tuple[Any, ...] = get_args(kind)
     if origin is None:
         return _decode_fields(kind, _expect(dict, value, key), key)
     if origin is tuple:

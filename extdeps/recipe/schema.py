@@ -66,12 +66,12 @@ def _complete_archive(archive: Archive) -> Archive:
 
 
 class Patch(NamedTuple):
-    """Replaces text that must stand exactly `count` times in an unpacked file."""
+    """Replaces text that must stand exactly `times` times in an unpacked file."""
 
     file: RelativePath
     old: str
     new: str
-    count: Positive = 1
+    times: Positive = 1
 
 
 class BuildStep(NamedTuple):
