@@ -84,7 +84,7 @@ def _expect(kind: type, value: Any, key: str) -> Any:
             f"expected {_KINDS[kind]}, found {found}",
             "Put it in quotes: as numbers, 1.1 and 1.10 are the same." if is_bare_number else "",
         )
-    if kind is str and "\0" in value:
+    if isinstance(value, str) and "\0" in value:
         raise FieldError(key, "holds a NUL character")
     return value
 

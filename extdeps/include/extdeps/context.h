@@ -1,0 +1,39 @@
+// What an op may ask about the call that its thread is making.
+#pragma once
+#include "extdeps/op_abi.h"
+
+struct CUstream_st;
+
+namespace extdeps {
+
+// The caller's CUDA stream.
+CUstream_st* current_stream();
+
+// Where the op runs. In a constructor, where the caller's arrays are.
+ExtdepsDevice current_device();
+
+// Said in a constructor, lets callers change the outputs in place before the backward pass.
+void gradient_ignores_outputs();
+
+void* allocate_scratch(size_t bytes);
+void release_scratch(void* memory);
+
+// Scratch memory on the op's device, for as long as this object lives. Work that is already
+// queued on the current stream may go on using it.
+class Scratch {
+public:
+    explicit Scratch(size_t bytes) : memory_(allocate_scratch(bytes)) {}
+    Scratch(const Scratch&) = delete;
+    Scratch& operator=(const Scratch&) = delete;
+    ~Scratch() { release_scratch(memory_); }
+
+    template <class Element = void>
+    Element* get() const {
+        return static_cast<Element*>(memory_);
+    }
+
+private:
+    void* memory_;
+};
+
+}  // namespace extdeps

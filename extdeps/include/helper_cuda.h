@@ -1,0 +1,52 @@
+#pragma once
+#include <cuda_runtime.h>
+
+#include "common.h"
+
+namespace extdeps {
+
+// Orders the default stream after the caller's, and the caller's after it again, around code
+// that knows nothing of streams. The host does not wait.
+class DefaultStreamFence {
+public:
+    DefaultStreamFence() : caller_(current_stream()) {
+        if (caller_ == nullptr || caller_ == cudaStreamLegacy) return;
+        checkCudaErrors(cudaEventCreateWithFlags(&event_, cudaEventDisableTiming));
+        cudaError_t status = order(caller_, cudaStreamLegacy);
+        if (status != cudaSuccess) cudaEventDestroy(event_);
+        checkCudaErrors(status);
+    }
+    DefaultStreamFence(const DefaultStreamFence&) = delete;
+    DefaultStreamFence& operator=(const DefaultStreamFence&) = delete;
+    ~DefaultStreamFence() {
+        if (event_ == nullptr) return;
+        order(cudaStreamLegacy, caller_);  // a failure stays behind for cudaGetLastError
+        cudaEventDestroy(event_);
+    }
+
+private:
+    cudaError_t order(cudaStream_t first, cudaStream_t second) {
+        cudaError_t status = cudaEventRecord(event_, first);
+        return status == cudaSuccess ? cudaStreamWaitEvent(second, event_, 0) : status;
+    }
+
+    cudaStream_t caller_;
+    cudaEvent_t event_ = nullptr;
+};
+
+// Runs `step` in order with the caller's stream, and reports the launches in it that failed.
+template <bool KnowsStreams, class Step>
+static void run_on_cuda(Step step) {
+    if (current_device().type != EXTDEPS_CUDA) return step();
+    cudaGetLastError();  // an earlier failure is not this op's
+    if constexpr (KnowsStreams) {
+        step();
+    } else {
+        DefaultStreamFence fence;
+        step();
+    }
+    cudaError_t status = cudaGetLastError();
+    if (status != cudaSuccess) fail(EXTDEPS_DEVICE_ERROR, cudaGetErrorString(status));
+}
+
+}  // namespace extdeps

@@ -1,0 +1,39 @@
+#pragma once
+#include "common.h"
+
+namespace jittor {
+
+// A dense, row-major tensor. The call owns it, and the host owns its memory.
+struct Var {
+    NanoVector shape;
+    int64 num = 1;   // elements
+    int64 size = 0;  // bytes
+    NanoString ns;
+    void* mem_ptr = nullptr;
+    NodeFlags flags;
+
+    NanoString dtype() const { return ns; }
+    int dsize() const { return ns.dsize(); }
+    bool is_float() const { return ns.is_float(); }
+    template <class Element>
+    Element* ptr() const {
+        return static_cast<Element*>(mem_ptr);
+    }
+
+    // Before the run, a negative first dimension is a capacity; during it, the shape must fit.
+    void set_shape(const NanoVector& new_shape);
+
+protected:
+    Var() = default;
+};
+
+// The result of calling another op. It lasts until the step that made it returns.
+struct VarPtr {
+    VarPtr(Var* var = nullptr) : ptr(var) {}
+    operator Var*() const { return ptr; }
+    Var* operator->() const { return ptr; }
+
+    Var* ptr;
+};
+
+}  // namespace jittor

@@ -1,0 +1,238 @@
+#include "call.h"
+
+#include <stdlib.h>
+
+namespace extdeps {
+namespace {
+
+thread_local ExtdepsCall* thread_call = nullptr;
+
+// Makes `call` the thread's current one for a step.
+class Step {
+public:
+    Step(ExtdepsCall& call, Stage stage)
+        : call_(call), outer_(thread_call), failures_before_(late_failure_count()) {
+        call.stage = stage;
+        thread_call = &call;
+    }
+    ~Step() {
+        call_.stage = Stage::ready;
+        thread_call = outer_;
+    }
+
+    template <class Work>
+    void perform(Work work) {
+        try {
+            work();
+            if (late_failure_count() != failures_before_) raise_late_failure();
+        } catch (...) {
+            call_.end_step();
+            throw;
+        }
+    }
+
+private:
+    ExtdepsCall& call_;
+    ExtdepsCall* outer_;
+    unsigned failures_before_;
+};
+
+ExtdepsDevice choose_device(const jittor::NodeFlags& flags, ExtdepsDevice wanted) {
+    bool has_cpu = flags.get(jittor::NodeFlags::_cpu);
+    bool has_cuda = flags.get(jittor::NodeFlags::_cuda);
+    if (wanted.type == EXTDEPS_CUDA ? has_cuda : has_cpu) return wanted;
+    if (has_cuda) return {EXTDEPS_CUDA, 0};
+    refuse(has_cpu ? "it runs only on the CPU, and its arrays are on a GPU; copy them to the CPU"
+                   : "its flags allow neither the CPU nor CUDA");
+}
+
+}  // namespace
+
+ExtdepsCall* current_call_or_null() { return thread_call; }
+
+ExtdepsCall& current_call() {
+    if (!thread_call) fail(EXTDEPS_OP_FAILED, "only the thread that runs an op may ask this");
+    return *thread_call;
+}
+
+CUstream_st* current_stream() { return static_cast<CUstream_st*>(current_call().stream); }
+ExtdepsDevice current_device() { return current_call().info.device; }
+void gradient_ignores_outputs() { current_call().info.gradient_reads_outputs = 0; }
+
+void* allocate_host(size_t bytes) {
+    void* memory = nullptr;
+    return posix_memalign(&memory, 64, bytes) == 0 ? memory : nullptr;
+}
+
+// The threads of an OpenMP region are in no call, and get plain host memory.
+void* allocate_scratch(size_t bytes) {
+    return thread_call ? thread_call->allocate(bytes) : allocate_host(bytes);
+}
+void release_scratch(void* memory) { thread_call ? thread_call->release(memory) : free(memory); }
+
+}  // namespace extdeps
+
+using namespace extdeps;
+
+ExtdepsCall::ExtdepsCall(const Definition& its_definition, ExtdepsDevice device,
+                         const ExtdepsHost* its_host)
+    : definition(its_definition) {
+    if (its_host) host = *its_host;
+    remember_log_function(host);
+    info.size = sizeof info;
+    info.op = &definition.info;
+    info.device = device;
+    info.gradient_reads_outputs = 1;
+}
+
+ExtdepsCall::~ExtdepsCall() {
+    delete op;
+    end_step();
+    for (Slot* slot : inputs) delete slot;
+    for (Slot* slot : outputs) delete slot;
+    for (Slot* slot : gradient_slots) delete slot;
+    for (void* memory : kept) ::operator delete(memory);
+}
+
+void ExtdepsCall::construct(const ExtdepsValue* values, int count) {
+    Step(*this, Stage::creating).perform([&] {
+        Arguments arguments(definition.info, values, count);
+        op = definition.construct(arguments);
+        only_forwards = outputs.size() > 0;
+        for (Slot* output : outputs) only_forwards &= output->info.forwarded_input >= 0;
+        if (!only_forwards) {
+            info.device = choose_device(op->flags, info.device);
+            op->infer_shape();
+        }
+        for (Slot* output : outputs) {
+            if (output->has_capacity && output->shape[0] < 0) output->shape[0] *= -1;
+            output->planned_shape = output->shape;
+            output->planned_count = output->num;
+        }
+        kernel = definition.run;
+        if (!kernel && !only_forwards) {
+            op->jit_prepare(key);
+            info.key = key.to_cstring();
+        }
+    });
+    info.input_count = inputs.size();
+    info.output_count = outputs.size();
+}
+
+void ExtdepsCall::run(void* on_stream) {
+    end_step();
+    stream = on_stream;
+    for (Slot* input : inputs) input->require_buffer();
+    for (Slot* output : outputs) {
+        if (output->was_resized) output->resize(output->planned_shape);
+        output->was_resized = false;
+        int forwarded = output->info.forwarded_input;
+        if (forwarded >= 0) output->bind(inputs[forwarded]->mem_ptr, output->size);
+        output->require_buffer();
+    }
+    if (only_forwards) return;
+    if (!kernel) kernel = kernel_for(*this);
+    Step(*this, Stage::running).perform([&] { kernel(op); });
+    end_step();
+    for (Slot* output : outputs) {
+        if (output->has_capacity && !output->was_resized) {
+            fail_with(EXTDEPS_OP_FAILED, output->info.name,
+                      " has a capacity, but the op never gave its length; end with ",
+                      output->info.name, "->set_shape({n})");
+        }
+    }
+}
+
+Slot* ExtdepsCall::gradient(Slot& output, const void* data, size_t bytes, int input,
+                            void* on_stream) {
+    end_step();
+    stream = on_stream;
+    for (Slot* slot : inputs) slot->require_buffer();
+    for (Slot* slot : outputs) {
+        if (info.gradient_reads_outputs && slot->info.forwarded_input < 0) slot->require_buffer();
+    }
+    auto mirror = [&](Slot*& slot, const char* name, const jittor::Var& var) {
+        if (!slot) slot = new Slot(*this, name, var.ns);
+        slot->ns = var.ns;
+        slot->resize(var.shape);
+        return slot;
+    };
+    Slot* given = mirror(gradient_slots[0], "dout", output);
+    given->bind(data, bytes);
+
+    jittor::Var* result = nullptr;
+    Step(*this, Stage::differentiating).perform([&] {
+        result = op->grad(&output, given, inputs[input], input);
+        if (result && result->shape != inputs[input]->shape) {
+            fail_with(EXTDEPS_OP_FAILED, "the gradient of ", inputs[input]->info.name,
+                      " has the shape ", result->shape, ", not ", inputs[input]->shape);
+        }
+    });
+    Slot* kept_result = result ? mirror(gradient_slots[1], "gradient", *result) : nullptr;
+    if (kept_result) kept_result->mem_ptr = result->mem_ptr;
+    end_step(kept_result ? kept_result->mem_ptr : nullptr);
+    return kept_result;
+}
+
+Slot& ExtdepsCall::add_output(const jittor::NanoString& dtype) {
+    if (stage != Stage::creating) fail(EXTDEPS_OP_FAILED, "outputs are made in the constructor");
+    if (!dtype.is_dtype()) refuse("'", dtype, "' is not a dtype");
+    outputs.reserve(outputs.size() + 1);
+    Slot* slot = new Slot(*this, nullptr, dtype);
+    slot->is_output = true;
+    Text name("out");
+    name << outputs.size();
+    __builtin_memcpy(slot->output_name, name.c_str(), name.size() + 1);
+    slot->info.name = slot->output_name;
+    outputs.push_back(slot);
+    return *slot;
+}
+
+void* ExtdepsCall::keep(size_t bytes) {
+    kept.reserve(kept.size() + 1);
+    kept.push_back(::operator new(bytes));
+    if (stage == Stage::creating) kept_by_constructor = kept.size();
+    return kept[kept.size() - 1];
+}
+
+void* ExtdepsCall::allocate(size_t bytes) {
+    scratch.reserve(scratch.size() + 1);
+    if (bytes == 0) bytes = 1;  // CUB reads a null pointer as a question about sizes
+    void* memory = nullptr;
+    if (host.allocate) {
+        memory = host.allocate(host.context, bytes, info.device, stream);
+    } else if (info.device.type == EXTDEPS_CPU) {
+        memory = allocate_host(bytes);
+    } else {
+        refuse("it needs scratch memory on the GPU, and the host has no allocate function");
+    }
+    if (!memory) fail_with(EXTDEPS_OUT_OF_MEMORY, "cannot allocate ", bytes, " bytes of scratch");
+    scratch.push_back(memory);
+    return memory;
+}
+
+void ExtdepsCall::release(void* memory) {
+    for (size_t index = scratch.size(); index-- > 0;) {
+        if (scratch[index] != memory) continue;
+        scratch[index] = scratch[scratch.size() - 1];
+        scratch.resize(scratch.size() - 1);
+        if (!host.allocate) {
+            free(memory);
+        } else if (host.release) {
+            host.release(host.context, memory, info.device, stream);
+        }
+        return;
+    }
+}
+
+void ExtdepsCall::end_step(const void* spared) {
+    for (ExtdepsCall* call : nested) delete call;
+    nested.resize(0);
+    for (size_t index = kept_by_constructor; index < kept.size(); index++) {
+        ::operator delete(kept[index]);
+    }
+    kept.resize(kept_by_constructor);
+    for (size_t index = scratch.size(); index-- > 0;) {
+        if (scratch[index] != spared) release(scratch[index]);
+    }
+}
