@@ -1,0 +1,52 @@
+"""What a recipe says of a file, and why a source did not give that file."""
+
+from typing import NamedTuple
+
+from extdeps.recipe.schema import Archive, Container
+
+
+class Pin(NamedTuple):
+    file: str
+    size: int | None = None
+    md5: str = ""
+    sha256: str = ""
+
+    @classmethod
+    def of(cls, pinned: Archive | Container) -> "Pin":
+        return cls(pinned.file, pinned.size, pinned.md5, pinned.sha256)
+
+    @property
+    def digest(self) -> str:
+        return self.sha256 or self.md5
+
+    def describe(self) -> str:
+        return describe(self.size, self.md5, self.sha256)
+
+
+def describe(size: int | None, md5: str, sha256: str) -> str:
+    facts = (
+        "" if size is None else f"{size} bytes",
+        md5 and f"MD5 {md5}",
+        sha256 and f"SHA-256 {sha256}",
+    )
+    return ", ".join(filter(None, facts))
+
+
+class Miss(Exception):
+    """Why one source did not give a file. The search goes on to the next."""
+
+    def __init__(self, reason: str, hint: str = "") -> None:
+        super().__init__(reason)
+        self.hint = hint
+
+
+class Absent(Miss):
+    """The source does not have the file."""
+
+
+class Mismatch(Miss):
+    """The source gave something other than the pinned file."""
+
+
+def too_long(length: int, pin: Pin) -> Mismatch:
+    return Mismatch(f"it has at least {length} bytes, more than the pinned size of {pin.size}")

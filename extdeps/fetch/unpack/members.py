@@ -1,0 +1,73 @@
+"""An entry of an archive, whatever its format."""
+
+import enum
+import os
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+from extdeps.fetch import limits
+
+Parts = tuple[str, ...]
+"""A relative path, split at its slashes."""
+
+_LONGEST_NAME = 255
+
+
+class Kind(enum.Enum):
+    FILE = enum.auto()
+    FOLDER = enum.auto()
+    SYMLINK = enum.auto()
+    HARD_LINK = enum.auto()
+    SPECIAL = enum.auto()
+
+
+def _no_bytes() -> Iterator[bytes]:
+    return iter(())
+
+
+class Member(NamedTuple):
+    name: str
+    kind: Kind
+    size: int = 0
+    executable: bool = False
+    target: str = ""
+    """Of a link."""
+    chunks: Callable[[], Iterator[bytes]] = _no_bytes
+    """The content. In a tar, it can be read only until the next member is."""
+    stored: Callable[[], Iterator[bytes]] | None = None
+    """In a zip, the compressed bytes; there, members can be read at any time, by any thread."""
+    signature: tuple[int, ...] = ()
+    """In a zip, equal for members whose compressed bytes may be equal."""
+
+    def without_content(self) -> "Member":
+        """Frees what a tar's reader holds for the member."""
+        return self._replace(chunks=_no_bytes)
+
+
+def split_name(name: str) -> Parts:
+    parts = tuple(part for part in name.split("/") if part not in ("", "."))
+    if name.startswith("/") or ".." in parts:
+        raise limits.Refused(f"the path {name[:200]!r} leaves the tree")
+    check_length(name)
+    return parts
+
+
+def check_length(path: str) -> None:
+    """Refuses a path that no file system would take, so that the store is not blamed for it."""
+    try:
+        encoded = os.fsencode(path)
+    except UnicodeError:
+        raise limits.Refused(
+            f"the path {path[:200]!a} cannot be written in this locale", "Set LANG=C.UTF-8."
+        ) from None
+    if b"\0" in encoded:
+        raise limits.Refused(f"the path {path[:200]!r} holds a null character")
+    if len(encoded) > limits.MAX_PATH_BYTES or max(map(len, encoded.split(b"/"))) > _LONGEST_NAME:
+        raise limits.Refused(
+            f"the path {path[:60]!r}... is past the limit of {limits.MAX_PATH_BYTES} bytes, "
+            f"or {_LONGEST_NAME} for one name"
+        )
+
+
+def damaged(cause: object) -> limits.Refused:
+    return limits.Refused(f"it is damaged: {cause}")

@@ -1,0 +1,52 @@
+"""A flat folder that takes members' bytes before their places in the tree are known."""
+
+import errno
+import itertools
+import os
+import shutil
+import threading
+from collections.abc import Callable, Iterable
+
+from extdeps import events
+from extdeps.fetch.unpack.members import Member
+
+
+class Spool:
+    """No name from an archive is used here, so threads cannot collide and nothing can escape."""
+
+    def __init__(self, folder: str, checkpoint: Callable[[], None]) -> None:
+        os.makedirs(folder)
+        self.folder = folder
+        self.progress: events.Progress = lambda done, total: None
+        self._checkpoint = checkpoint
+        self._numbers = itertools.count()
+        self._lock = threading.Lock()
+        self._promised = self._written = 0
+        usage = shutil.disk_usage(folder)
+        self._free = usage.free if usage.total else None  # some FUSE mounts report no size
+
+    def reserve(self, size: int, file: str) -> None:
+        """Announces `size` more bytes from the archive `file`, and fails if they cannot fit."""
+        with self._lock:
+            self._promised += size
+            if self._free is not None and self._promised > self._free:
+                raise OSError(
+                    errno.ENOSPC,
+                    f"unpacking {file} needs at least {self._promised} bytes, "
+                    f"and only {self._free} are free",
+                )
+
+    def new_path(self) -> str:
+        with self._lock:
+            return os.path.join(self.folder, str(next(self._numbers)))
+
+    def write(self, path: str, member: Member, chunks: Iterable[bytes]) -> None:
+        # The kernel applies the umask. Other bits are not kept: a mode of 0 is of no use.
+        mode = 0o777 if member.executable else 0o666
+        with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
+            for chunk in chunks:
+                self._checkpoint()
+                file.write(chunk)
+                with self._lock:
+                    self._written += len(chunk)
+                    self.progress(self._written, self._promised)

@@ -1,0 +1,124 @@
+"""Zip files and wheels. zipfile reads the list; isal inflates, at twice zlib's speed."""
+
+import lzma
+import os
+import stat
+import struct
+import zipfile
+from collections.abc import Iterator
+from functools import partial
+from typing import cast
+
+from isal import igzip_lib, isal_zlib
+
+from extdeps.fetch import limits
+from extdeps.fetch.handles import CHUNK, Handle
+from extdeps.fetch.unpack.members import Kind, Member, damaged
+
+_LOCAL_HEADER = struct.Struct("<4s22xHH")
+_ZIP64_END = struct.Struct("<4s28xQ16x4s16x4s")  # with its locator, and the plain end's mark
+_UNIX = 3
+_ENCRYPTED = 1
+_DAMAGE: tuple[type[Exception], ...] = (
+    zipfile.BadZipFile,
+    cast(type[Exception], igzip_lib.IsalError),  # its stub calls it an instance
+    lzma.LZMAError,
+    struct.error,
+    OSError,
+    EOFError,
+    ValueError,
+    NotImplementedError,
+)
+
+
+def read_zip(handle: Handle) -> Iterator[Member]:
+    limits.check_entries(_declared_entries(handle))
+    try:
+        archive = zipfile.ZipFile(handle.stream())
+    except _DAMAGE as error:
+        raise damaged(error) from None
+    for info in archive.infolist():
+        yield _member(handle, archive, info)
+
+
+def _declared_entries(handle: Handle) -> int:
+    """The count of a zip64 file, read before zipfile loads the whole list into memory."""
+    span = _ZIP64_END.size + 18 + 0xFFFF
+    tail = handle.read(max(0, handle.size() - span), span)
+    position = tail.rfind(b"PK\x06\x06")
+    if not 0 <= position <= len(tail) - _ZIP64_END.size:
+        return 0
+    _, count, locator, end = _ZIP64_END.unpack_from(tail, position)
+    return count if (locator, end) == (b"PK\x06\x07", b"PK\x05\x06") else 0
+
+
+def _member(handle: Handle, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Member:
+    mode = info.external_attr >> 16
+    name = info.filename if info.create_system == _UNIX else info.filename.replace("\\", "/")
+    if name.endswith("/") or stat.S_ISDIR(mode):
+        return Member(name, Kind.FOLDER)
+    chunks = partial(_content, handle, archive, info)
+    if stat.S_ISLNK(mode):
+        if info.file_size > limits.MAX_PATH_BYTES:
+            raise damaged(f"the link {name} has a target of {info.file_size} bytes")
+        return Member(name, Kind.SYMLINK, target=os.fsdecode(b"".join(chunks())))
+    # A pipe's mode is what zip records for a file that it read from one.
+    if stat.S_IFMT(mode) not in (0, stat.S_IFREG, stat.S_IFIFO):
+        return Member(name, Kind.SPECIAL)
+    return Member(
+        name,
+        Kind.FILE,
+        info.file_size,
+        executable=bool(mode & 0o111),
+        chunks=chunks,
+        stored=partial(_stored, handle, info),
+        signature=(info.CRC, info.compress_size, info.compress_type),
+    )
+
+
+def _stored(handle: Handle, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    offset = info.header_offset
+    header = handle.read(offset, _LOCAL_HEADER.size) if 0 <= offset < 1 << 62 else b""
+    if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
+        raise damaged(f"{info.filename} has no header")
+    _, name_length, extra_length = _LOCAL_HEADER.unpack(header)
+    start = offset + _LOCAL_HEADER.size + name_length + extra_length
+    return handle.chunks(start, start + info.compress_size)
+
+
+def _content(handle: Handle, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    if info.flag_bits & _ENCRYPTED:
+        raise limits.Refused(f"{info.filename} is encrypted")
+    if info.compress_type == zipfile.ZIP_DEFLATED:
+        chunks = _inflate(_stored(handle, info))
+    elif info.compress_type == zipfile.ZIP_STORED:
+        chunks = _stored(handle, info)
+    else:
+        chunks = _through_zipfile(archive, info)
+    size = crc = 0
+    try:
+        for chunk in chunks:
+            size += len(chunk)
+            if size > info.file_size:
+                raise damaged(f"{info.filename} is longer than its entry says")
+            crc = isal_zlib.crc32(chunk, crc)
+            yield chunk
+    except _DAMAGE as error:
+        raise damaged(f"{info.filename}: {error}") from None
+    if (size, crc) != (info.file_size, info.CRC):
+        raise damaged(f"{info.filename} has a wrong size or CRC")
+
+
+def _inflate(stored: Iterator[bytes]) -> Iterator[bytes]:
+    inflater = igzip_lib.IgzipDecompressor(flag=igzip_lib.DECOMP_DEFLATE)
+    for data in stored:
+        # The bound on each piece keeps memory flat, however well the member is compressed.
+        while not inflater.eof and (piece := inflater.decompress(data, 2 * CHUNK)):
+            yield piece
+            data = b""
+
+
+def _through_zipfile(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    with archive.open(info) as file:
+        # For bzip2 and LZMA, zipfile bounds only what it reads, so ask for the least it will.
+        yield from iter(partial(file.read, 4096), b"")

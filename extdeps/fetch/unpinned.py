@@ -1,0 +1,51 @@
+"""A download with no digest to check it against, for writing a recipe."""
+
+import os
+import shutil
+import tempfile
+
+from extdeps.errors import FetchError
+from extdeps.fetch.credentials import without_credentials
+from extdeps.fetch.handles import Handle
+from extdeps.fetch.locations import local_path
+from extdeps.fetch.pins import Miss, Pin
+from extdeps.settings import Settings
+
+
+def download_unpinned(url: str, folder: str, settings: Settings) -> str:
+    """Saves `url` in `folder`, under the last part of its path, and returns the new file's path."""
+    shown = without_credentials(url)
+    pin = Pin(_file_name(shown))
+    target = os.path.join(folder, pin.file)
+    try:
+        os.makedirs(folder, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=folder) as work:
+            path = os.path.join(work, "download")
+            _save(url, pin, path, settings)
+            os.replace(path, target)
+    except Miss as miss:
+        raise FetchError(f"cannot fetch {shown}: {miss}", miss.hint or "Check the URL.") from None
+    except OSError as error:
+        raise FetchError(
+            f"cannot save {shown} in {folder}: {error.strerror}",
+            "Use a folder that you can write to, with room for the file.",
+        ) from error
+    return target
+
+
+def _save(url: str, pin: Pin, path: str, settings: Settings) -> None:
+    if local := local_path(url):
+        with Handle(local) as source, open(path, "xb") as target:
+            shutil.copyfileobj(source.stream(), target)
+    elif settings.offline:
+        raise Miss("EXTDEPS_OFFLINE is set", "Unset it, or give a file:// URL.")
+    else:
+        from extdeps.fetch.download import download
+
+        download(url, pin, path, settings)
+
+
+def _file_name(url: str) -> str:
+    path = url.partition("#")[0].partition("?")[0].split("://")[-1].partition("/")[2]
+    name = os.path.basename(path)
+    return "download" if name in ("", ".", "..") else name

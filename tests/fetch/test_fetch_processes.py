@@ -1,0 +1,157 @@
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+import zipfile
+from pathlib import Path
+
+import pytest
+from isal import igzip
+from support.archives import noise, pack, pinned, tree
+from support.server import Reply
+
+from extdeps import events
+from extdeps.fetch import forget_downloads
+from extdeps.fetch.unpack import Unpacker
+from extdeps.fetch.unpack.crew import Crew
+
+FILES = {"lib": noise(200_000)}
+DATA = pack(FILES)
+NO_LOCKS = "import fcntl; fcntl.flock = lambda *arguments: None"
+TAKE_CTRL_C = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+def finish(child):
+    output = child.communicate(timeout=120)[0]
+    assert child.returncode == 0, output
+    return output
+
+
+@pytest.mark.parametrize("death", [signal.SIGKILL, signal.SIGINT])
+def test_a_killed_download_is_resumed(fetcher, server, death):
+    archive = pinned(DATA, urls=(server.serve("/up", Reply(DATA, stall_at=70_000), DATA),))
+    child = fetcher.start(archive, before=TAKE_CTRL_C)
+    wait_until(lambda: fetcher.kept() == {"demo.tar.gz.partial": DATA[:70_000]})
+    child.send_signal(death)
+    assert child.wait(60) == -death
+    assert tree(child.destination) == {}
+    assert fetcher.install(archive) == FILES
+    assert server.requests[-1].headers["Range"] == "bytes=70000-"
+    assert fetcher.kept() == {"demo.tar.gz": DATA}
+
+
+def test_of_many_processes_one_downloads(fetcher, server):
+    archive = pinned(DATA, urls=(server.serve("/up", Reply(DATA, stall_at=1)),))
+    talk = "import logging; logging.basicConfig(level=logging.INFO)"
+    first = fetcher.start(archive)
+    assert server.stalled.wait(60)
+    waiters = [fetcher.start(archive, before=talk) for _ in range(3)]
+    for waiter in waiters:
+        assert f"Waiting for process {first.pid} " in waiter.stdout.readline()
+    server.release()
+    for child in (first, *waiters):
+        finish(child)
+        assert tree(child.destination) == FILES
+    assert len(server.requests) == 1
+
+
+def test_with_no_working_locks_every_process_gets_the_file(fetcher, server):
+    archive = pinned(DATA, urls=(server.serve("/up", Reply(DATA, stall_at=50_000)),))
+    again = (
+        "for turn in range(10):\n"
+        "    forget_downloads(archives, store)\n"
+        "    fetch_into(archives, f'{destination}/{turn}', store, Settings(), 'x86_64')"
+    )
+    children = [fetcher.start(archive, before=NO_LOCKS, after=again) for _ in range(4)]
+    wait_until(lambda: len(server.requests) == len(children))
+    server.release()
+    for child in children:
+        finish(child)
+        assert list(tree(child.destination).values()) == [FILES["lib"]] * 11
+
+
+@pytest.mark.parametrize("replacement", [None, pack({"lib": "other"})], ids=["gone", "replaced"])
+def test_the_verified_bytes_are_the_ones_unpacked(fetcher, server, monkeypatch, replacement):
+    archive = pinned(DATA, urls=(server.serve("/up", DATA),))
+    path, start = Path(fetcher.paths(archive)[0]), Unpacker.start
+
+    def meddle_first(*arguments):
+        forget_downloads([archive], fetcher.store)
+        if replacement:
+            path.parent.mkdir()
+            path.write_bytes(replacement)
+        start(*arguments)
+
+    monkeypatch.setattr(Unpacker, "start", meddle_first)
+    assert fetcher.install(archive) == FILES
+
+
+def test_unpacking_goes_on_while_the_next_archive_downloads(fetcher, server):
+    late = pack({"late": "x"})
+    slow = pinned(late, "late.tgz", urls=(server.serve("/late", Reply(late, stall_at=1)),))
+    child = fetcher.start(fetcher.local(DATA), slow)
+    wait_until(lambda: list(tree(child.destination).values()) == [FILES["lib"]])
+    server.release()
+    finish(child)
+    assert tree(child.destination) == {**FILES, "late": b"x"}
+
+
+@pytest.mark.parametrize("format", ["zip", "tar.gz"])
+def test_ctrl_c_stops_unpacking_within_a_chunk(fetcher, reported, monkeypatch, format):
+    archive = fetcher.local(pack({"zeros": bytes(8 << 20)}, format))
+    busy, checkpoint, passed = threading.Event(), Crew.checkpoint, []
+
+    def hold_the_second_chunk(crew):
+        if any(tree(fetcher.destination).values()):
+            busy.set()
+            assert crew._stopping.wait(60)
+            passed.append(sum(map(len, tree(fetcher.destination).values())))
+        checkpoint(crew)
+
+    def interrupt(crew):
+        assert busy.wait(60)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(Crew, "checkpoint", hold_the_second_chunk)
+    monkeypatch.setattr(Crew, "wait", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        fetcher.install(archive)
+    assert 0 < max(passed) <= 1 << 20
+    assert not [thread for thread in threading.enumerate() if "extdeps" in thread.name]
+    assert os.listdir(fetcher.destination) == []
+    assert "Unpacking demo.tar.gz" in reported.text(events.INFO)
+
+
+@pytest.mark.parametrize("format", ["zip", "tar.gz"])
+def test_memory_is_flat(fetcher, server, tmp_path, format):
+    """Half of the archive does not compress, and half compresses a thousand times."""
+    halves = {"noise": noise(1 << 20) * 48, "zeros": bytes(48 << 20)}
+    if format == "zip":
+        with zipfile.ZipFile(tmp_path / "big", "w") as archive:
+            archive.writestr("noise", halves["noise"])
+            archive.writestr("zeros", halves["zeros"], zipfile.ZIP_DEFLATED, compresslevel=1)
+        data = (tmp_path / "big").read_bytes()
+    else:
+        data = igzip.compress(pack(halves, "tar"), compresslevel=1)
+    peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
+    imports = "import extdeps.fetch.download, extdeps.fetch.unpack.tars, extdeps.fetch.unpack.zips"
+    big = pinned(data, urls=(server.serve("/big", data),))
+    child = fetcher.start(big, before=f"{imports}; {peak}", after=peak)
+    before, after = map(int, finish(child).split())
+    assert after - before < 25_000  # in KiB
+    assert tree(child.destination) == halves
+
+
+def test_importing_the_fetcher_loads_no_heavy_package():
+    code = "import sys, extdeps.fetch; print(*sys.modules)"
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"requests", "urllib3", "isal", "tarfile"}.intersection(modules)
