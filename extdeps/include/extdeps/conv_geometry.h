@@ -1,0 +1,306 @@
+// What every convolution op knows before it calls its library: checks, shapes and gradients.
+//
+// A convolution ties three tensors together: images x, weights w and responses y. Each op takes
+// two of them and gives the third.
+#pragma once
+#include "ops/op_register.h"
+
+namespace extdeps {
+
+enum class ConvRole { x, w, y };
+
+// The first three have one entry for each spatial dimension, of which there are 2 or 3.
+struct ConvOptions {
+    jittor::NanoVector stride, padding, dilation;
+    jittor::int64 groups;
+    jittor::NanoString xformat, wformat, yformat;  // an empty yformat follows xformat
+};
+
+// Axes are (N, C, spatial...) for x and y, and (O, C / groups, spatial...) for w, in any format.
+struct ConvTensor {
+    static constexpr int max_rank = 5;
+
+    jittor::int64 extent[max_rank];
+    int axis_at[max_rank];  // the axes in memory order
+    int rank;
+
+    jittor::NanoVector shape() const {
+        jittor::NanoVector in_memory_order;
+        for (int place = 0; place < rank; place++)
+            in_memory_order.push_back(extent[axis_at[place]]);
+        return in_memory_order;
+    }
+    // In elements.
+    jittor::int64 stride(int axis) const {
+        jittor::int64 step = 1;
+        for (int place = rank - 1; axis_at[place] != axis; place--) step *= extent[axis_at[place]];
+        return step;
+    }
+};
+
+// It has no padding, so it can be the key of a PlanCache.
+struct ConvGeometry {
+    jittor::int64 spatial_rank, groups;
+    jittor::int64 stride[3], padding[3], dilation[3];
+    ConvTensor x, w, y;
+
+    const ConvTensor& tensor(ConvRole role) const {
+        return role == ConvRole::x ? x : role == ConvRole::w ? w : y;
+    }
+};
+
+// The names of a library's three ops.
+struct ConvOpNames {
+    const char *forward, *backward_x, *backward_w;
+};
+
+// One call of a convolution op. Making one checks all but the dtype that the inputs share.
+class Convolution {
+public:
+    // The tensor to compute is null. `size` is its spatial size, and is empty for y.
+    Convolution(jittor::Var* x, jittor::Var* w, jittor::Var* y, const jittor::NanoVector& size,
+                const ConvOptions& options)
+        : result(!x   ? ConvRole::x
+                 : !w ? ConvRole::w
+                      : ConvRole::y),
+          x(x),
+          w(w),
+          y(y),
+          options_(options) {
+        read_options();
+        read_formats();
+        read_inputs();
+        if (result != ConvRole::y) read_size(size);
+        match_channels();
+        match_sizes();
+    }
+
+    // Makes the tensor to compute the output of `op`.
+    void create_output(jittor::Op& op) {
+        var(result) = op.create_output(geometry.tensor(result).shape(), first_input()->dtype());
+        gradient_ignores_outputs();
+    }
+
+    jittor::Var* output() const {
+        return result == ConvRole::x ? x : result == ConvRole::w ? w : y;
+    }
+    jittor::Var* first_input() const { return result == ConvRole::x ? w : x; }
+    jittor::Var* second_input() const { return result == ConvRole::y ? w : y; }
+
+    // Then the output is empty or all zeros, and vendors' libraries should not be asked.
+    bool has_empty_tensor() const { return x->num == 0 || w->num == 0 || y->num == 0; }
+
+    // For messages: "x has the shape [...] in the format abcd and w has ...".
+    Text describe_inputs() const {
+        Text text;
+        describe(text, result == ConvRole::x ? ConvRole::w : ConvRole::x) << " and ";
+        describe(text, result == ConvRole::y ? ConvRole::w : ConvRole::y);
+        return text;
+    }
+
+    // The sum of y * conv(x, w) is linear in each tensor, and each op is its derivative by one
+    // of them. So an input's gradient is the op that gives it, with dout in the output's place.
+    // Ops of 2 dimensions end with three formats, and ops of 3 with xformat alone.
+    template <int SpatialRank>
+    jittor::VarPtr gradient(const ConvOpNames& ops, jittor::Var* dout, int input_index) const {
+        jittor::Var* images = result == ConvRole::x ? dout : x;
+        jittor::Var* weights = result == ConvRole::w ? dout : w;
+        jittor::Var* responses = result == ConvRole::y ? dout : y;
+        if (input_index == 0 && result != ConvRole::x) {
+            return call_backward<SpatialRank>(ops.backward_x, weights, responses, geometry.x);
+        }
+        if (input_index == 1 && result != ConvRole::y) {
+            return call<SpatialRank>(ops.forward, images, weights);
+        }
+        return call_backward<SpatialRank>(ops.backward_w, images, responses, geometry.w);
+    }
+
+    const ConvRole result;
+    jittor::Var *x, *w, *y;
+    ConvGeometry geometry = {};
+
+private:
+    template <class... Parts>
+    [[noreturn]] __attribute__((cold, noinline)) void refuse(Parts... parts) const {
+        Text text;
+        (text << ... << parts) << "; " << describe_inputs();
+        fail(EXTDEPS_INVALID_ARGUMENT, text.c_str());
+    }
+
+    Text& describe(Text& text, ConvRole role) const {
+        const jittor::Var* tensor = role == ConvRole::x ? x : role == ConvRole::w ? w : y;
+        return text << letter(role) << " has the shape " << tensor->shape << " (" << format(role)
+                    << ")";
+    }
+
+    static char letter(ConvRole role) { return "xwy"[static_cast<int>(role)]; }
+    char axis_letter(int dimension) const { return "dhw"[dimension + 3 - geometry.spatial_rank]; }
+    jittor::Var*& var(ConvRole role) {
+        return role == ConvRole::x ? x : role == ConvRole::w ? w : y;
+    }
+    ConvTensor& tensor(ConvRole role) { return const_cast<ConvTensor&>(geometry.tensor(role)); }
+    const char* format(ConvRole role) const {
+        const char* yformat = options_.yformat.to_cstring();
+        if (role == ConvRole::y && *yformat) return yformat;
+        return (role == ConvRole::w ? options_.wformat : options_.xformat).to_cstring();
+    }
+
+    void read_options() {
+        geometry.spatial_rank = options_.stride.size();
+        read_option("stride", options_.stride, 1, geometry.stride);
+        read_option("padding", options_.padding, 0, geometry.padding);
+        read_option("dilation", options_.dilation, 1, geometry.dilation);
+        geometry.groups = options_.groups;
+        if (geometry.groups < 1) refuse("groups must be at least 1, not ", geometry.groups);
+    }
+
+    void read_option(const char* name, const jittor::NanoVector& given, int least,
+                     jittor::int64* values) const {
+        for (int dimension = 0; dimension < geometry.spatial_rank; dimension++) {
+            jittor::int64 value = values[dimension] = given.begin()[dimension];
+            if (value >= least && value <= INT32_MAX) continue;
+            refuse(name, axis_letter(dimension), " must be from ", least, " to 2147483647, not ",
+                   value);
+        }
+    }
+
+    void read_formats() {
+        bool is_flat = geometry.spatial_rank == 2;
+        const char* numbered = is_flat ? "abcd" : "abcde";
+        const char* images = is_flat ? "nchw" : "ncdhw";
+        const char* weights = is_flat ? "oihw" : "oidhw";
+        for (ConvRole role : {ConvRole::x, ConvRole::w, ConvRole::y}) {
+            const char* given = format(role);
+            const char* axes = role == ConvRole::w            ? weights
+                               : __builtin_strchr(given, 'n') ? images
+                                                              : numbered;
+            if (read_format(given, axes, tensor(role))) continue;
+            refuse(letter(role), "format must be a permutation of ", axes, ", not '", given, "'");
+        }
+    }
+
+    static bool read_format(const char* format, const char* axes, ConvTensor& tensor) {
+        unsigned seen = 0;
+        for (tensor.rank = 0; axes[tensor.rank]; tensor.rank++) {
+            const char* axis = *format ? __builtin_strchr(axes, *format++) : nullptr;
+            if (!axis) return false;
+            tensor.axis_at[tensor.rank] = axis - axes;
+            seen |= 1u << (axis - axes);
+        }
+        return !*format && seen + 1 == 1u << tensor.rank;
+    }
+
+    void read_inputs() {
+        for (ConvRole role : {ConvRole::x, ConvRole::w, ConvRole::y}) {
+            if (role == result) continue;
+            const jittor::Var& input = *var(role);
+            ConvTensor& axes = tensor(role);
+            if (input.shape.size() != axes.rank) {
+                refuse(letter(role), " must have ", axes.rank, " dimensions");
+            }
+            if (input.ns != first_input()->ns) {
+                refuse(letter(role), " must have the other input's dtype, ",
+                       first_input()->ns.to_cstring(), ", not ", input.ns.to_cstring());
+            }
+            const jittor::int64* extent = input.shape.begin();
+            for (int place = 0; place < axes.rank; place++) {
+                axes.extent[axes.axis_at[place]] = extent[place];
+            }
+        }
+    }
+
+    void read_size(const jittor::NanoVector& size) {
+        static constexpr const char* names[2][3] = {{"depth", "height", "width"},
+                                                    {"kd", "kh", "kw"}};
+        int least = result == ConvRole::w;
+        for (int dimension = 0; dimension < geometry.spatial_rank; dimension++) {
+            jittor::int64 value = tensor(result).extent[2 + dimension] = size.begin()[dimension];
+            if (value >= least && value <= INT32_MAX) continue;
+            refuse(names[least][dimension + 3 - geometry.spatial_rank], " must be from ", least,
+                   " to 2147483647, not ", value);
+        }
+    }
+
+    void match_channels() {
+        jittor::int64 *xs = geometry.x.extent, *ws = geometry.w.extent, *ys = geometry.y.extent;
+        jittor::int64 groups = geometry.groups;
+        if (result == ConvRole::x) {
+            xs[0] = ys[0];
+            if (__builtin_mul_overflow(ws[1], groups, &xs[1])) {
+                refuse("groups=", groups, " gives x too many channels");
+            }
+        } else if (result == ConvRole::w) {
+            ws[0] = ys[1];
+            ws[1] = xs[1] / groups;
+        } else {
+            ys[0] = xs[0];
+            ys[1] = ws[0];
+        }
+        if (xs[1] % groups) refuse("groups=", groups, " must divide x's channels, ", xs[1]);
+        if (ws[0] % groups) refuse("groups=", groups, " must divide the output channels, ", ws[0]);
+        if (xs[1] / groups != ws[1]) {
+            refuse("w's input channels must be x's channels / groups, ", xs[1] / groups);
+        }
+        if (ys[0] != xs[0]) refuse("y must have x's batch size, ", xs[0]);
+        if (ys[1] != ws[0]) refuse("y's channels must be w's output channels, ", ws[0]);
+    }
+
+    void match_sizes() {
+        for (int dimension = 0; dimension < geometry.spatial_rank; dimension++) {
+            const char* name = dimension_name(dimension);
+            jittor::int64 size = geometry.x.extent[2 + dimension];
+            jittor::int64 kernel = geometry.w.extent[2 + dimension];
+            jittor::int64 dilation = geometry.dilation[dimension];
+            jittor::int64 padded = size + 2 * geometry.padding[dimension];
+            if (kernel < 1) refuse("w's kernel ", name, " must be at least 1");
+            // By division, since the kernel's span may overflow.
+            if (padded < 1 || kernel - 1 > (padded - 1) / dilation) {
+                refuse("w's kernel, of ", name, " ", kernel, " with dilation ", dilation,
+                       ", is larger than x's padded ", name, ", ", padded);
+            }
+            jittor::int64 steps =
+                (padded - dilation * (kernel - 1) - 1) / geometry.stride[dimension];
+            jittor::int64& given = geometry.y.extent[2 + dimension];
+            if (result == ConvRole::y) given = steps + 1;
+            if (given == steps + 1) continue;
+            refuse("y's ", name, " must be ", steps + 1, " for an image of ", name, " ", size,
+                   " and a kernel of ", kernel);
+        }
+    }
+
+    const char* dimension_name(int dimension) const {
+        char axis = axis_letter(dimension);
+        return axis == 'd' ? "depth" : axis == 'h' ? "height" : "width";
+    }
+
+    template <int SpatialRank>
+    jittor::VarPtr call_backward(const char* name, jittor::Var* first, jittor::Var* second,
+                                 const ConvTensor& wanted) const {
+        const jittor::int64* size = wanted.extent + 2;
+        if constexpr (SpatialRank == 2) {
+            return call<2>(name, first, second, size[0], size[1]);
+        } else {
+            return call<3>(name, first, second, size[0], size[1], size[2]);
+        }
+    }
+
+    template <int SpatialRank, class... Leading>
+    jittor::VarPtr call(const char* name, Leading... leading) const {
+        auto with = [name](auto... arguments) {
+            return jittor::get_op_info(name)
+                .template get_constructor<jittor::VarPtr, decltype(arguments)...>()(arguments...);
+        };
+        const jittor::int64 *s = geometry.stride, *p = geometry.padding, *d = geometry.dilation;
+        if constexpr (SpatialRank == 2) {
+            return with(leading..., s[0], s[1], p[0], p[1], d[0], d[1], geometry.groups,
+                        format(ConvRole::x), format(ConvRole::w), format(ConvRole::y));
+        } else {
+            return with(leading..., s[0], s[1], s[2], p[0], p[1], p[2], d[0], d[1], d[2],
+                        geometry.groups, format(ConvRole::x));
+        }
+    }
+
+    ConvOptions options_;
+};
+
+}  // namespace extdeps

@@ -1,0 +1,168 @@
+// Chooses, builds and caches the primitives of a convolution.
+#include "convolution.h"
+#include "extdeps/plan_cache.h"
+#include "onednn.h"
+
+namespace extdeps::onednn {
+namespace {
+
+using jittor::int64;
+
+struct Problem {
+    ConvGeometry geometry;
+    ConvRole result;
+    int threads;  // a primitive divides its work among the threads that it was made for
+};
+
+struct Layouts {
+    Layout x, w, y;
+};
+
+// What a primitive is asked to work on. `chosen` leaves it to oneDNN, which mostly blocks channels.
+enum class Arrangement { chosen, channels_first, channels_last };
+
+// oneDNN's weights have a leading axis for groups, if there are several.
+void describe(Layout& layout, const ConvTensor& tensor, int64 groups, dnnl_format_tag_t tag) {
+    dnnl_dims_t extents, strides;
+    int rank = groups > 1 ? 5 : 4;
+    for (int axis = 0; axis < 4; axis++) {
+        extents[rank - 4 + axis] = tensor.extent[axis];
+        strides[rank - 4 + axis] = tensor.stride(axis);
+    }
+    if (groups > 1) {
+        extents[0] = groups;
+        extents[1] /= groups;
+        strides[0] = strides[1] * extents[1];
+    }
+    tag == dnnl_format_tag_undef ? layout.set(rank, extents, strides)
+                                 : layout.set(rank, extents, tag);
+}
+
+void describe(Layouts& layouts, const ConvGeometry& geometry, dnnl_format_tag_t images,
+              dnnl_format_tag_t weights) {
+    describe(layouts.x, geometry.x, 1, images);
+    describe(layouts.w, geometry.w, geometry.groups, weights);
+    describe(layouts.y, geometry.y, 1, images);
+}
+
+dnnl_status_t describe_primitive(Description& description, const ConvGeometry& geometry,
+                                 ConvRole result, const Layouts& layouts,
+                                 const_dnnl_primitive_desc_t forward) {
+    dnnl_dims_t stride, gaps, padding;
+    for (int dimension = 0; dimension < 2; dimension++) {
+        // Strides and dilations that are never applied could still overflow oneDNN's ints.
+        int64 kernel = geometry.w.extent[2 + dimension];
+        padding[dimension] = geometry.padding[dimension];
+        gaps[dimension] = kernel > 1 ? geometry.dilation[dimension] - 1 : 0;
+        int64 places = geometry.x.extent[2 + dimension] + 2 * padding[dimension] -
+                       (kernel - 1) * (gaps[dimension] + 1);
+        stride[dimension] =
+            geometry.stride[dimension] < places ? geometry.stride[dimension] : places;
+    }
+    LayoutView x = layouts.x, w = layouts.w, y = layouts.y;
+    constexpr dnnl_alg_kind_t direct = dnnl_convolution_direct;
+#if DNNL_VERSION_MAJOR >= 3
+    if (result == ConvRole::x) {
+        return dnnl_convolution_backward_data_primitive_desc_create(
+            description.receive(), engine(), direct, x, w, y, stride, gaps, padding, padding,
+            forward, attributes());
+    }
+    if (result == ConvRole::w) {
+        return dnnl_convolution_backward_weights_primitive_desc_create(
+            description.receive(), engine(), direct, x, w, nullptr, y, stride, gaps, padding,
+            padding, forward, attributes());
+    }
+    return dnnl_convolution_forward_primitive_desc_create(
+        description.receive(), engine(), dnnl_forward_training, direct, x, w, nullptr, y, stride,
+        gaps, padding, padding, attributes());
+#else
+    dnnl_convolution_desc_t operation;
+    dnnl_status_t status;
+    if (result == ConvRole::x) {
+        status = dnnl_dilated_convolution_backward_data_desc_init(&operation, direct, x, w, y,
+                                                                  stride, gaps, padding, padding);
+    } else if (result == ConvRole::w) {
+        status = dnnl_dilated_convolution_backward_weights_desc_init(
+            &operation, direct, x, w, nullptr, y, stride, gaps, padding, padding);
+    } else {
+        status = dnnl_dilated_convolution_forward_desc_init(&operation, dnnl_forward_training,
+                                                            direct, x, w, nullptr, y, stride, gaps,
+                                                            padding, padding);
+    }
+    if (status != dnnl_success) return status;
+    return dnnl_primitive_desc_create(description.receive(), &operation, attributes(), engine(),
+                                      forward);
+#endif
+}
+
+dnnl_status_t describe_primitive(Description& description, const Problem& problem,
+                                 Arrangement arrangement) {
+    const ConvGeometry& geometry = problem.geometry;
+    Layouts layouts;
+    if (arrangement == Arrangement::channels_first) {
+        describe(layouts, geometry, dnnl_nchw, geometry.groups > 1 ? dnnl_goihw : dnnl_oihw);
+    } else {
+        describe(layouts, geometry,
+                 arrangement == Arrangement::chosen ? dnnl_format_tag_any : dnnl_nhwc,
+                 dnnl_format_tag_any);
+    }
+    // A backward primitive wants the forward one as a hint.
+    Description forward;
+    if (problem.result != ConvRole::y) {
+        dnnl_status_t status = describe_primitive(forward, geometry, ConvRole::y, layouts, nullptr);
+        if (status != dnnl_success) return status;
+    }
+    return describe_primitive(description, geometry, problem.result, layouts, forward);
+}
+
+bool is_reference(const_dnnl_primitive_desc_t description) {
+    const char* name = "";
+    dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, &name);
+    return __builtin_strncmp(name, "ref", 3) == 0;
+}
+
+Arrangement fastest_arrangement(const Problem& problem) {
+    const ConvGeometry& geometry = problem.geometry;
+    bool is_pointwise = geometry.w.extent[2] * geometry.w.extent[3] == 1;
+    return is_pointwise && geometry.x.axis_at[1] == 1 ? Arrangement::channels_first
+                                                      : Arrangement::chosen;
+}
+
+struct Plan : Pipeline {
+    explicit Plan(const Problem& problem) {
+        Description description;
+        dnnl_status_t status;
+        for (Arrangement arrangement :
+             {fastest_arrangement(problem), Arrangement::chosen, Arrangement::channels_first}) {
+            status = describe_primitive(description, problem, arrangement);
+            if (status == dnnl_success && !is_reference(description)) break;
+        }
+        check(status, "plan this convolution");
+
+        Layouts given;
+        describe(given, problem.geometry, dnnl_format_tag_undef, dnnl_format_tag_undef);
+        const Operand x = {DNNL_ARG_SRC, given.x}, w = {DNNL_ARG_WEIGHTS, given.w};
+        const Operand dy = {DNNL_ARG_DIFF_DST, given.y};
+        if (problem.result == ConvRole::x) {
+            build(description, {w, dy, {DNNL_ARG_DIFF_SRC, given.x}});
+        } else if (problem.result == ConvRole::w) {
+            build(description, {x, dy, {DNNL_ARG_DIFF_WEIGHTS, given.w}});
+        } else {
+            build(description, {x, w, {DNNL_ARG_DST, given.y}});
+        }
+    }
+};
+
+PlanCache<Problem, Plan, 256> plans;
+
+}  // namespace
+
+void convolve(const ConvGeometry& geometry, ConvRole result, float* x, float* w, float* y) {
+    const Problem problem = {geometry, result, thread_count()};
+    auto plan = plans.lease(problem, problem);
+    result == ConvRole::x   ? plan->run(w, y, x)
+    : result == ConvRole::w ? plan->run(x, y, w)
+                            : plan->run(x, w, y);
+}
+
+}  // namespace extdeps::onednn
