@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from extdeps.ops.brackets import CLOSER_OF, pair_brackets, split_list
+from extdeps.ops.conditionals import blank_dead, jit_macros
 from extdeps.ops.declarations import Constructor, OpDeclaration
 from extdeps.ops.lexer import BLANK, Token, directive_name, logical_lines
 from extdeps.ops.origin import Origin, excerpt
@@ -63,7 +64,7 @@ class _Header:
         self.comments_before: dict[int, list[Token]] = {}
         self.structs: list[_Struct] = []
         self.struct_named: dict[str, _Struct] = {}
-        for line in logical_lines(origin.tokens):
+        for line in logical_lines(blank_dead(origin.tokens, jit_macros(()))):
             if directive_name(line) is not None:
                 self.comments_before.pop(len(self.tokens), None)
                 continue

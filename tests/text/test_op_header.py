@@ -119,6 +119,11 @@ def test_names_and_namespaces():
     ]
 
 
+def test_dead_branches_declare_nothing():
+    (constructor,) = constructors("#if 0\nMyOp(Old* x) {\n#else\nMyOp(int n);\n#endif")
+    assert constructor.parameters[0].name == "n"
+
+
 def test_a_shared_base_is_not_an_op():
     op = only_op("""
         struct Base : Op { Base(Var* x); DECLARE_jit_run; };
