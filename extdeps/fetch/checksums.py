@@ -40,10 +40,17 @@ class Tally:
         self._sha256 = hashlib.sha256()
         self._md5 = hashlib.md5(usedforsecurity=False) if with_md5 else None
 
+    def step(self) -> bool:
+        """Hashes one more slice, if the file has one."""
+        end = min(self.handle.size(), self.size + _SLICE)
+        if end <= self.size:
+            return False
+        self._add(self.size, end)
+        return True
+
     def catch_up(self) -> Measurement:
-        size = self.handle.size()
-        while self.size < size:
-            self._add(self.size, min(size, self.size + _SLICE))
+        while self.step():
+            pass
         md5 = self._md5.hexdigest() if self._md5 else ""
         return Measurement(self.size, md5, self._sha256.hexdigest())
 

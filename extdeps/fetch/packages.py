@@ -41,8 +41,8 @@ def fetch_packages(
     return misses
 
 
-class _AllInHand(Exception):
-    """Stops pip, which would go on to copy each file and to run an sdist's build backend."""
+class _AllArrived(Exception):
+    """Stops pip, which would go on to hash and copy each file, and run an sdist's build backend."""
 
 
 class _Run:
@@ -60,22 +60,27 @@ class _Run:
         self._saved = os.path.join(self._folder, "saved")
         self._tallies: dict[Request, Tally] = {}
         self._current: Request | None = None
+        self._sizes = {request: request.pin.size for request in requests}
         self._bytes_done: dict[Request, int] = {}
+        self._progress: events.Progress = lambda done, total: None
+        self._pip_has_spoken = False
         self._cleanup = ExitStack()
 
     def finish(self, settings: Settings, machine: str) -> dict[Request, Miss]:
-        with self._cleanup:
+        names = ", ".join(request.name for request in self._requests)
+        with self._cleanup, events.task(f"Downloading {names}") as self._progress:
             self._cleanup.callback(remove_tree, self._folder)
             try:
                 outcome = self._run_pip(settings, machine)
-            except _AllInHand:
-                return {}
+            except _AllArrived:
+                outcome = None
             except Miss as miss:
                 return dict.fromkeys(self._awaited, miss)
             misses = {}
-            for request in self._awaited:
+            for request in list(self._awaited):
                 try:
-                    self._collect(request, outcome)
+                    path = self._from_saved(request, outcome) if outcome else self._held(request)
+                    self._hand_over(request, path)
                 except Miss as miss:
                     misses[request] = miss
             return misses
@@ -87,79 +92,84 @@ class _Run:
             file.write(pip_command.requirements(self._requests))
         command = pip_command.command(self._requests, listing, self._saved, machine)
         environ = pip_command.environment(settings.environ, self._temporary)
-        names = ", ".join(request.name for request in self._requests)
-        # Leaving a task by an exception would show it as failed.
-        with events.task(f"Downloading {names}") as progress, suppress(_AllInHand):
-            started = False
+        try:
+            return processes.run(command, environ=environ, on_line=self._on_line)
+        except OSError as error:
+            if self._pip_has_spoken:
+                raise
+            raise Miss(f"pip cannot be started: {error}") from None
 
-            def on_line(line: str) -> None:
-                nonlocal started
-                started = True
-                self._read(line, progress)
-
-            try:
-                return processes.run(command, environ=environ, on_line=on_line)
-            except OSError as error:
-                if started:
-                    raise
-                raise Miss(f"pip cannot be started: {error}") from None
-        raise _AllInHand
-
-    def _read(self, line: str, progress: events.Progress) -> None:
-        finishing = False
-        if match := _PROGRESS.fullmatch(line):
-            finishing = match[1] == match[2]
-            self._advance(int(match[1]), int(match[2]), progress)
+    def _on_line(self, line: str) -> None:
+        self._pip_has_spoken = True
+        self._open_new_files()
+        if progress := _PROGRESS.fullmatch(line):
+            if self._current:
+                self._advance(self._current, int(progress[1]), int(progress[2]))
         else:
             events.detail(f"pip: {scrub(line)}")
             if match := _COLLECTING.match(line):
                 named = (request for request in self._requests if request.package == match[1])
                 self._current = next(named, None)
         for request in list(self._awaited):
-            with suppress(Miss):
-                self._follow(request, finishing and request == self._current)
-        if not self._awaited:
-            self._report(progress)
-            raise _AllInHand
+            self._follow(request)
+        self._stop_if_all_arrived()
 
-    def _advance(self, done: int, total: int, progress: events.Progress) -> None:
-        if self._current:
-            pin = self._current.pin
-            if pin.size and max(done, total) > pin.size:
-                raise too_long(max(done, total), pin)
-            self._bytes_done[self._current] = done
-            self._report(progress)
+    def _open_new_files(self) -> None:
+        for request in set(self._awaited).difference(self._tallies):
+            pattern = os.path.join(glob.escape(self._temporary), "*", glob.escape(request.pin.file))
+            for path in glob.glob(pattern)[:1]:
+                # A name of our own, since pip needs its own and removes it when it ends.
+                ours = os.path.join(self._folder, unique_name())
+                with suppress(OSError, Miss):
+                    os.link(path, ours)
+                    handle = self._cleanup.enter_context(Handle(ours))
+                    self._tallies[request] = Tally(handle, with_md5=bool(request.pin.md5))
 
-    def _report(self, progress: events.Progress) -> None:
-        sizes = [request.pin.size or 0 for request in self._requests]
-        progress(sum(self._bytes_done.values()), sum(sizes) if all(sizes) else None)
-
-    def _follow(self, request: Request, finishing: bool) -> None:
-        pin = request.pin
-        if request not in self._tallies:
-            pattern = os.path.join(glob.escape(self._temporary), "*", glob.escape(pin.file))
-            if not (paths := glob.glob(pattern)):
-                return
-            handle = self._cleanup.enter_context(Handle(paths[0]))
-            self._tallies[request] = Tally(handle, with_md5=bool(pin.md5))
-        tally = self._tallies[request]
-        if finishing:
+    def _advance(self, request: Request, done: int, total: int) -> None:
+        if request.pin.size and max(done, total) > request.pin.size:
+            raise too_long(max(done, total), request.pin)
+        self._sizes[request] = request.pin.size or total or None
+        self._report(request, done)
+        if done == total and request in self._tallies:
             # pip announces the last chunk just before it writes it.
-            tally.catch_up()
             deadline = time.monotonic() + _LAST_CHUNK_SECONDS
-            while tally.handle.size() < self._bytes_done[request] and time.monotonic() < deadline:
+            while self._tallies[request].handle.size() < total and time.monotonic() < deadline:
                 time.sleep(0.002)
-        if tally.catch_up().matches(pin):
-            ours = os.path.join(self._folder, unique_name())
-            try:
-                os.link(tally.handle.path, ours)  # pip may still need its own name
-            except OSError:
-                return
-            self._awaited.remove(request)
-            self._bytes_done[request] = tally.size
-            self._deliver(pin, ours)
 
-    def _collect(self, request: Request, outcome: processes.Outcome) -> None:
+    def _report(self, request: Request, done: int) -> None:
+        self._bytes_done[request] = max(done, self._bytes_done.get(request, 0))
+        sizes = [size or 0 for size in self._sizes.values()]
+        self._progress(sum(self._bytes_done.values()), sum(sizes) if all(sizes) else None)
+
+    def _follow(self, request: Request) -> None:
+        if not (tally := self._tallies.get(request)):
+            return
+        while tally.step():
+            self._stop_if_all_arrived()
+            self._report(request, tally.handle.size())
+        if tally.catch_up().matches(request.pin):
+            self._hand_over(request, tally.handle.path)
+
+    def _stop_if_all_arrived(self) -> None:
+        if all(
+            request in self._tallies
+            and self._tallies[request].handle.size() == self._sizes[request]
+            for request in self._awaited
+        ):
+            raise _AllArrived
+
+    def _hand_over(self, request: Request, path: str) -> None:
+        self._awaited.remove(request)
+        self._report(request, os.path.getsize(path))
+        self._deliver(request.pin, path)
+
+    def _held(self, request: Request) -> str:
+        tally = self._tallies[request]
+        if not tally.catch_up().matches(request.pin):
+            verify(tally.handle, request.pin)  # pip may have started the file afresh
+        return tally.handle.path
+
+    def _from_saved(self, request: Request, outcome: processes.Outcome) -> str:
         if outcome.status:
             raise _explain(outcome, request.pin)
         # pip checked the digest, so a file of another name may still be the pinned one.
@@ -168,7 +178,7 @@ class _Run:
         path = os.path.join(self._saved, name)
         with Handle(path) as handle:
             verify(handle, request.pin)
-        self._deliver(request.pin, path)
+        return path
 
 
 def _explain(outcome: processes.Outcome, pin: Pin) -> Miss:
