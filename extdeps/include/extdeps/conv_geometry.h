@@ -9,11 +9,32 @@ namespace extdeps {
 
 enum class ConvRole { x, w, y };
 
-// The first three have one entry for each spatial dimension, of which there are 2 or 3.
+// The spatial extents of a tensor to compute.
+using ConvSize = int[3];
+
+// The arguments that end a convolution op's signature, in their order.
 struct ConvOptions {
-    jittor::NanoVector stride, padding, dilation;
-    jittor::int64 groups;
-    jittor::NanoString xformat, wformat, yformat;  // an empty yformat follows xformat
+    using Format = const jittor::NanoString&;
+
+    ConvOptions(int strideh, int stridew, int paddingh, int paddingw, int dilationh, int dilationw,
+                int groups, Format xformat, Format wformat, Format yformat)
+        : spatial_rank(2),
+          stride{strideh, stridew},
+          padding{paddingh, paddingw},
+          dilation{dilationh, dilationw},
+          groups(groups),
+          formats{xformat, wformat, yformat} {}
+    ConvOptions(int strided, int strideh, int stridew, int paddingd, int paddingh, int paddingw,
+                int dilationd, int dilationh, int dilationw, int groups, Format xformat)
+        : spatial_rank(3),
+          stride{strided, strideh, stridew},
+          padding{paddingd, paddingh, paddingw},
+          dilation{dilationd, dilationh, dilationw},
+          groups(groups),
+          formats{xformat, "oidhw", xformat} {}
+
+    int spatial_rank, stride[3], padding[3], dilation[3], groups;
+    jittor::NanoString formats[3];  // by role; an empty one for y follows x's
 };
 
 // Axes are (N, C, spatial...) for x and y, and (O, C / groups, spatial...) for w, in any format.
@@ -58,7 +79,7 @@ struct ConvOpNames {
 class Convolution {
 public:
     // The tensor to compute is null. `size` is its spatial size, and is empty for y.
-    Convolution(jittor::Var* x, jittor::Var* w, jittor::Var* y, const jittor::NanoVector& size,
+    Convolution(jittor::Var* x, jittor::Var* w, jittor::Var* y, const ConvSize& size,
                 const ConvOptions& options)
         : result(!x   ? ConvRole::x
                  : !w ? ConvRole::w
@@ -77,25 +98,38 @@ public:
 
     // Makes the tensor to compute the output of `op`.
     void create_output(jittor::Op& op) {
-        var(result) = op.create_output(geometry.tensor(result).shape(), first_input()->dtype());
+        jittor::Var*& output = result == ConvRole::x ? x : result == ConvRole::w ? w : y;
+        output = op.create_output(geometry.tensor(result).shape(), first_input()->dtype());
         gradient_ignores_outputs();
     }
 
-    jittor::Var* output() const {
-        return result == ConvRole::x ? x : result == ConvRole::w ? w : y;
-    }
+    jittor::Var* output() const { return var(result); }
     jittor::Var* first_input() const { return result == ConvRole::x ? w : x; }
-    jittor::Var* second_input() const { return result == ConvRole::y ? w : y; }
 
     // Then the output is empty or all zeros, and vendors' libraries should not be asked.
     bool has_empty_tensor() const { return x->num == 0 || w->num == 0 || y->num == 0; }
 
-    // For messages: "x has the shape [...] in the format abcd and w has ...".
-    Text describe_inputs() const {
+    // A piece of a message. One type for both kinds keeps refusals quick to compile.
+    struct Words {
+        Words(const char* text) : text(text) {}
+        Words(jittor::int64 number) : number(number) {}
+        const char* text = nullptr;
+        jittor::int64 number = 0;
+    };
+
+    // Fails the call, adding the inputs' shapes and formats to the reason.
+    [[noreturn]] __attribute__((cold, noinline)) void refuse(
+        std::initializer_list<Words> reason) const {
         Text text;
-        describe(text, result == ConvRole::x ? ConvRole::w : ConvRole::x) << " and ";
-        describe(text, result == ConvRole::y ? ConvRole::w : ConvRole::y);
-        return text;
+        for (const Words& words : reason) words.text ? text << words.text : text << words.number;
+        const char* separator = "; ";
+        for (ConvRole role : {ConvRole::x, ConvRole::w, ConvRole::y}) {
+            if (role == result) continue;
+            text << separator << letter(role) << " has the shape " << var(role)->shape << " ("
+                 << format(role) << ")";
+            separator = " and ";
+        }
+        fail(EXTDEPS_INVALID_ARGUMENT, text.c_str());
     }
 
     // The sum of y * conv(x, w) is linear in each tensor, and each op is its derivative by one
@@ -120,47 +154,43 @@ public:
     ConvGeometry geometry = {};
 
 private:
-    template <class... Parts>
-    [[noreturn]] __attribute__((cold, noinline)) void refuse(Parts... parts) const {
-        Text text;
-        (text << ... << parts) << "; " << describe_inputs();
-        fail(EXTDEPS_INVALID_ARGUMENT, text.c_str());
+    static const char* letter(ConvRole role) {
+        return role == ConvRole::x ? "x" : role == ConvRole::w ? "w" : "y";
+    }
+    const char* axis_letter(int dimension) const { return pick(dimension, "d", "h", "w"); }
+    const char* dimension_name(int dimension) const {
+        return pick(dimension, "depth", "height", "width");
+    }
+    const char* pick(int dimension, const char* depth, const char* height,
+                     const char* width) const {
+        int from_end = geometry.spatial_rank - dimension;
+        return from_end == 3 ? depth : from_end == 2 ? height : width;
     }
 
-    Text& describe(Text& text, ConvRole role) const {
-        const jittor::Var* tensor = role == ConvRole::x ? x : role == ConvRole::w ? w : y;
-        return text << letter(role) << " has the shape " << tensor->shape << " (" << format(role)
-                    << ")";
-    }
-
-    static char letter(ConvRole role) { return "xwy"[static_cast<int>(role)]; }
-    char axis_letter(int dimension) const { return "dhw"[dimension + 3 - geometry.spatial_rank]; }
-    jittor::Var*& var(ConvRole role) {
+    jittor::Var* var(ConvRole role) const {
         return role == ConvRole::x ? x : role == ConvRole::w ? w : y;
     }
     ConvTensor& tensor(ConvRole role) { return const_cast<ConvTensor&>(geometry.tensor(role)); }
     const char* format(ConvRole role) const {
-        const char* yformat = options_.yformat.to_cstring();
-        if (role == ConvRole::y && *yformat) return yformat;
-        return (role == ConvRole::w ? options_.wformat : options_.xformat).to_cstring();
+        const char* given = options_.formats[static_cast<int>(role)].to_cstring();
+        return role == ConvRole::y && !*given ? options_.formats[0].to_cstring() : given;
     }
 
     void read_options() {
-        geometry.spatial_rank = options_.stride.size();
+        geometry.spatial_rank = options_.spatial_rank;
         read_option("stride", options_.stride, 1, geometry.stride);
         read_option("padding", options_.padding, 0, geometry.padding);
         read_option("dilation", options_.dilation, 1, geometry.dilation);
         geometry.groups = options_.groups;
-        if (geometry.groups < 1) refuse("groups must be at least 1, not ", geometry.groups);
+        if (geometry.groups < 1) refuse({"groups must be at least 1, not ", geometry.groups});
     }
 
-    void read_option(const char* name, const jittor::NanoVector& given, int least,
-                     jittor::int64* values) const {
+    void read_option(const char* name, const int* given, int least, jittor::int64* values) const {
         for (int dimension = 0; dimension < geometry.spatial_rank; dimension++) {
-            jittor::int64 value = values[dimension] = given.begin()[dimension];
-            if (value >= least && value <= INT32_MAX) continue;
-            refuse(name, axis_letter(dimension), " must be from ", least, " to 2147483647, not ",
-                   value);
+            values[dimension] = given[dimension];
+            if (given[dimension] >= least) continue;
+            refuse({name, axis_letter(dimension), " must be at least ", least, ", not ",
+                    given[dimension]});
         }
     }
 
@@ -175,7 +205,7 @@ private:
                                : __builtin_strchr(given, 'n') ? images
                                                               : numbered;
             if (read_format(given, axes, tensor(role))) continue;
-            refuse(letter(role), "format must be a permutation of ", axes, ", not '", given, "'");
+            refuse({letter(role), "format must be a permutation of ", axes, ", not '", given, "'"});
         }
     }
 
@@ -196,11 +226,11 @@ private:
             const jittor::Var& input = *var(role);
             ConvTensor& axes = tensor(role);
             if (input.shape.size() != axes.rank) {
-                refuse(letter(role), " must have ", axes.rank, " dimensions");
+                refuse({letter(role), " must have ", axes.rank, " dimensions"});
             }
             if (input.ns != first_input()->ns) {
-                refuse(letter(role), " must have the other input's dtype, ",
-                       first_input()->ns.to_cstring(), ", not ", input.ns.to_cstring());
+                refuse({letter(role), " must have the other input's dtype, ",
+                        first_input()->ns.to_cstring(), ", not ", input.ns.to_cstring()});
             }
             const jittor::int64* extent = input.shape.begin();
             for (int place = 0; place < axes.rank; place++) {
@@ -209,15 +239,13 @@ private:
         }
     }
 
-    void read_size(const jittor::NanoVector& size) {
-        static constexpr const char* names[2][3] = {{"depth", "height", "width"},
-                                                    {"kd", "kh", "kw"}};
-        int least = result == ConvRole::w;
+    void read_size(const ConvSize& size) {
+        bool is_kernel = result == ConvRole::w;
         for (int dimension = 0; dimension < geometry.spatial_rank; dimension++) {
-            jittor::int64 value = tensor(result).extent[2 + dimension] = size.begin()[dimension];
-            if (value >= least && value <= INT32_MAX) continue;
-            refuse(names[least][dimension + 3 - geometry.spatial_rank], " must be from ", least,
-                   " to 2147483647, not ", value);
+            tensor(result).extent[2 + dimension] = size[dimension];
+            if (size[dimension] >= is_kernel) continue;
+            refuse({is_kernel ? pick(dimension, "kd", "kh", "kw") : dimension_name(dimension),
+                    " must be at least ", is_kernel, ", not ", size[dimension]});
         }
     }
 
@@ -227,7 +255,7 @@ private:
         if (result == ConvRole::x) {
             xs[0] = ys[0];
             if (__builtin_mul_overflow(ws[1], groups, &xs[1])) {
-                refuse("groups=", groups, " gives x too many channels");
+                refuse({"groups=", groups, " gives x too many channels"});
             }
         } else if (result == ConvRole::w) {
             ws[0] = ys[1];
@@ -236,13 +264,14 @@ private:
             ys[0] = xs[0];
             ys[1] = ws[0];
         }
-        if (xs[1] % groups) refuse("groups=", groups, " must divide x's channels, ", xs[1]);
-        if (ws[0] % groups) refuse("groups=", groups, " must divide the output channels, ", ws[0]);
+        if (xs[1] % groups) refuse({"groups=", groups, " must divide x's channels, ", xs[1]});
+        if (ws[0] % groups)
+            refuse({"groups=", groups, " must divide the output channels, ", ws[0]});
         if (xs[1] / groups != ws[1]) {
-            refuse("w's input channels must be x's channels / groups, ", xs[1] / groups);
+            refuse({"w's input channels must be x's channels / groups, ", xs[1] / groups});
         }
-        if (ys[0] != xs[0]) refuse("y must have x's batch size, ", xs[0]);
-        if (ys[1] != ws[0]) refuse("y's channels must be w's output channels, ", ws[0]);
+        if (ys[0] != xs[0]) refuse({"y must have x's batch size, ", xs[0]});
+        if (ys[1] != ws[0]) refuse({"y's channels must be w's output channels, ", ws[0]});
     }
 
     void match_sizes() {
@@ -252,25 +281,20 @@ private:
             jittor::int64 kernel = geometry.w.extent[2 + dimension];
             jittor::int64 dilation = geometry.dilation[dimension];
             jittor::int64 padded = size + 2 * geometry.padding[dimension];
-            if (kernel < 1) refuse("w's kernel ", name, " must be at least 1");
+            if (kernel < 1) refuse({"w's kernel ", name, " must be at least 1"});
             // By division, since the kernel's span may overflow.
             if (padded < 1 || kernel - 1 > (padded - 1) / dilation) {
-                refuse("w's kernel, of ", name, " ", kernel, " with dilation ", dilation,
-                       ", is larger than x's padded ", name, ", ", padded);
+                refuse({"w's kernel, of ", name, " ", kernel, " with dilation ", dilation,
+                        ", is larger than x's padded ", name, ", ", padded});
             }
             jittor::int64 steps =
                 (padded - dilation * (kernel - 1) - 1) / geometry.stride[dimension];
             jittor::int64& given = geometry.y.extent[2 + dimension];
             if (result == ConvRole::y) given = steps + 1;
             if (given == steps + 1) continue;
-            refuse("y's ", name, " must be ", steps + 1, " for an image of ", name, " ", size,
-                   " and a kernel of ", kernel);
+            refuse({"y's ", name, " must be ", steps + 1, " for an image of ", name, " ", size,
+                    " and a kernel of ", kernel});
         }
-    }
-
-    const char* dimension_name(int dimension) const {
-        char axis = axis_letter(dimension);
-        return axis == 'd' ? "depth" : axis == 'h' ? "height" : "width";
     }
 
     template <int SpatialRank>

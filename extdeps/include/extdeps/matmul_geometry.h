@@ -20,20 +20,20 @@ class Matmul {
 public:
     Matmul(jittor::Var* a, jittor::Var* b, bool trans_a, bool trans_b) : a(a), b(b) {
         int rank = a->shape.size();
-        EXTDEPS_REQUIRE(rank >= 2 && b->shape.size() == rank)
-            << "a and b must have the same number of dimensions, 2 or more; " << describe_inputs();
-        EXTDEPS_REQUIRE(a->ns == b->ns) << "b must have a's dtype, " << a->ns << ", not " << b->ns;
+        if (rank < 2 || b->shape.size() != rank)
+            refuse("a and b must have the same number of dimensions, 2 or more");
+        if (a->ns != b->ns) refuse("a and b must have the same dtype");
         const jittor::int64 *as = a->shape.begin(), *bs = b->shape.begin();
         jittor::int64 batch = 1;
         for (int axis = 0; axis < rank - 2; axis++, as++, bs++) {
-            EXTDEPS_REQUIRE(*as == *bs)
-                << "a and b must have equal leading dimensions; " << describe_inputs();
+            if (*as != *bs) refuse("a and b must have equal leading dimensions");
             batch *= *as;
         }
         geometry = {batch, as[trans_a], bs[!trans_b], as[!trans_a], trans_a, trans_b};
-        EXTDEPS_REQUIRE(geometry.depth == bs[trans_b])
-            << (trans_a ? "a's rows (trans_a)" : "a's columns") << " must be as many as "
-            << (trans_b ? "b's columns (trans_b); " : "b's rows; ") << describe_inputs();
+        if (geometry.depth != bs[trans_b]) {
+            refuse(trans_a || trans_b ? "after transposing, a's columns must be as many as b's rows"
+                                      : "a's columns must be as many as b's rows");
+        }
     }
 
     // Makes c the output of `op`.
@@ -48,9 +48,12 @@ public:
     // Then c is empty or all zeros, and vendors' libraries should not be asked.
     bool has_empty_tensor() const { return a->num == 0 || b->num == 0; }
 
-    __attribute__((cold, noinline)) Text describe_inputs() const {
-        Text text;
-        return text << "a has the shape " << a->shape << " and b has the shape " << b->shape;
+    // Fails the call, adding the inputs' shapes and dtypes to the reason.
+    [[noreturn]] __attribute__((cold, noinline)) void refuse(const char* reason) const {
+        Text text(reason);
+        text << "; a has the shape " << a->shape << " (" << a->ns << ") and b has the shape "
+             << b->shape << " (" << b->ns << ")";
+        fail(EXTDEPS_INVALID_ARGUMENT, text.c_str());
     }
 
     // `name` is the op's own: its gradients are products too.

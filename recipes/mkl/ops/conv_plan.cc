@@ -121,19 +121,35 @@ bool is_reference(const_dnnl_primitive_desc_t description) {
     return __builtin_strncmp(name, "ref", 3) == 0;
 }
 
+// Channels first, oneDNN multiplies matrices where they lie. That saves every reorder, but unless
+// the kernel is one pixel it costs an unfolded copy of x. The bounds come from ResNet-50 on AVX2.
+bool prefers_matrices(const ConvGeometry& geometry, ConvRole result) {
+    const int64 *x = geometry.x.extent, *w = geometry.w.extent, *y = geometry.y.extent;
+    int64 inputs = w[1], outputs = w[0] / geometry.groups, pixels = y[2] * y[3];
+    bool is_pointwise = w[2] * w[3] == 1;
+    bool keeps_size = x[2] == y[2] && x[3] == y[3];
+    bool has_few_pixels = x[0] * pixels <= 64;  // so that reordering w outweighs the rest
+    if (outputs < 8) return false;
+    if (result == ConvRole::w) return is_pointwise || (outputs >= 256 && pixels <= 1024);
+    if (result == ConvRole::y) return has_few_pixels || (is_pointwise && keeps_size && pixels > 64);
+    return inputs <= 4 || (is_pointwise && inputs <= 512 && pixels > 64);
+}
+
 Arrangement fastest_arrangement(const Problem& problem) {
     const ConvGeometry& geometry = problem.geometry;
-    bool is_pointwise = geometry.w.extent[2] * geometry.w.extent[3] == 1;
-    return is_pointwise && geometry.x.axis_at[1] == 1 ? Arrangement::channels_first
+    if (geometry.x.stride(1) == 1 && geometry.x.extent[1] > 1) return Arrangement::channels_last;
+    return prefers_matrices(geometry, problem.result) ? Arrangement::channels_first
                                                       : Arrangement::chosen;
 }
 
 struct Plan : Pipeline {
     explicit Plan(const Problem& problem) {
         Description description;
-        dnnl_status_t status;
-        for (Arrangement arrangement :
-             {fastest_arrangement(problem), Arrangement::chosen, Arrangement::channels_first}) {
+        dnnl_status_t status = dnnl_unimplemented;
+        for (Arrangement arrangement : {fastest_arrangement(problem), Arrangement::chosen,
+                                        Arrangement::channels_first, Arrangement::channels_last}) {
+            // Channels last, version 2.2 gives wrong sums for wide kernels on some channel counts.
+            if (arrangement == Arrangement::channels_last && DNNL_VERSION_MAJOR < 3) continue;
             status = describe_primitive(description, problem, arrangement);
             if (status == dnnl_success && !is_reference(description)) break;
         }

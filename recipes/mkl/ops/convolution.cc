@@ -14,21 +14,22 @@ static bool fits_int(const ConvTensor& tensor, const int64* padding) {
     return count <= INT32_MAX;
 }
 
-Convolution::Convolution(jittor::Op& op, Var* x, Var* w, Var* y, const jittor::NanoVector& size,
+Convolution::Convolution(jittor::Op& op, Var* x, Var* w, Var* y, const ConvSize& size,
                          const ConvOptions& options)
     : extdeps::Convolution(x, w, y, size, options) {
-    const Var* input = first_input();
-    EXTDEPS_REQUIRE(input->ns == jittor::ns_float32) << (!x   ? "w and y"
-                                                         : !w ? "x and y"
-                                                              : "x and w")
-                                                     << " must be float32, not " << input->ns;
+    const jittor::NanoString& dtype = first_input()->ns;
+    if (dtype != jittor::ns_float32) {
+        refuse({!x   ? "w and y"
+                : !w ? "x and y"
+                     : "x and w",
+                " must be float32, not ", dtype.to_cstring()});
+    }
     const char* too_large = !fits_int(geometry.x, geometry.padding) ? "x, with its padding,"
                             : !fits_int(geometry.w, nullptr)        ? "w"
                             : !fits_int(geometry.y, nullptr)        ? "y"
                                                                     : nullptr;
-    EXTDEPS_REQUIRE(!too_large) << too_large
-                                << " is too large: oneDNN takes up to 2147483647 elements; "
-                                << describe_inputs();
+    if (too_large)
+        refuse({too_large, " is too large: oneDNN takes up to ", INT32_MAX, " elements"});
     create_output(op);
 }
 

@@ -8,7 +8,7 @@ class Convolution : extdeps::Convolution {
 public:
     // The tensor to compute is null, and `size` is its height and width. It becomes op's output.
     Convolution(jittor::Op& op, jittor::Var* x, jittor::Var* w, jittor::Var* y,
-                const jittor::NanoVector& size, const ConvOptions& options);
+                const ConvSize& size, const ConvOptions& options);
 
     void run() const;
     jittor::VarPtr grad(jittor::Var* dout, int input_index) const;

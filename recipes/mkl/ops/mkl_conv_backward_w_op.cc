@@ -7,12 +7,7 @@ MklConvBackwardWOp::MklConvBackwardWOp(Var* x, Var* y, int kh, int kw, int strid
                                        int groups, NanoString xformat, NanoString wformat,
                                        NanoString yformat)
     : convolution(*this, x, nullptr, y, {kh, kw},
-                  {{strideh, stridew},
-                   {paddingh, paddingw},
-                   {dilationh, dilationw},
-                   groups,
-                   xformat,
-                   wformat,
-                   yformat}) {}
+                  {strideh, stridew, paddingh, paddingw, dilationh, dilationw, groups, xformat,
+                   wformat, yformat}) {}
 
 }  // namespace jittor

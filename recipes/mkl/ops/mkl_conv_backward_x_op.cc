@@ -7,12 +7,7 @@ MklConvBackwardXOp::MklConvBackwardXOp(Var* w, Var* y, int height, int width, in
                                        int dilationw, int groups, NanoString xformat,
                                        NanoString wformat, NanoString yformat)
     : convolution(*this, nullptr, w, y, {height, width},
-                  {{strideh, stridew},
-                   {paddingh, paddingw},
-                   {dilationh, dilationw},
-                   groups,
-                   xformat,
-                   wformat,
-                   yformat}) {}
+                  {strideh, stridew, paddingh, paddingw, dilationh, dilationw, groups, xformat,
+                   wformat, yformat}) {}
 
 }  // namespace jittor

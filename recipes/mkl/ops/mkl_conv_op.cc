@@ -6,12 +6,7 @@ MklConvOp::MklConvOp(Var* x, Var* w, int strideh, int stridew, int paddingh, int
                      int dilationh, int dilationw, int groups, NanoString xformat,
                      NanoString wformat, NanoString yformat)
     : convolution(*this, x, w, nullptr, {},
-                  {{strideh, stridew},
-                   {paddingh, paddingw},
-                   {dilationh, dilationw},
-                   groups,
-                   xformat,
-                   wformat,
-                   yformat}) {}
+                  {strideh, stridew, paddingh, paddingw, dilationh, dilationw, groups, xformat,
+                   wformat, yformat}) {}
 
 }  // namespace jittor
