@@ -1,3 +1,87 @@
-"""Gets native libraries onto a machine and callable from Python."""
+"""Gets native libraries onto a machine and callable from Python.
+
+mkl = extdeps.load("mkl")
+c = mkl.matmul(a, b)
+"""
+
+from extdeps.errors import (
+    ArgumentError,
+    ArgumentTypeError,
+    ArgumentValueError,
+    ChecksumError,
+    CompileError,
+    DeviceError,
+    Error,
+    FetchError,
+    LoadError,
+    NotFoundError,
+    OpError,
+    OutOfMemoryError,
+    RecipeError,
+    SettingsError,
+    SmokeTestError,
+    StoreError,
+    ToolchainError,
+)
 
 __version__ = "0.1.0"
+
+TYPE_CHECKING = False  # importing typing for this would double the time that our import takes
+if TYPE_CHECKING:
+    from extdeps.api.custom import compile_custom_op, compile_custom_ops
+    from extdeps.api.inline import code
+    from extdeps.api.libraries import install, load
+    from extdeps.api.loading import Ops
+    from extdeps.library.model import Library
+    from extdeps.runtime.functions import Op
+
+_MODULES = {
+    "Library": "library.model",
+    "Op": "runtime.functions",
+    "Ops": "api.loading",
+    "code": "api.inline",
+    "compile_custom_op": "api.custom",
+    "compile_custom_ops": "api.custom",
+    "install": "api.libraries",
+    "load": "api.libraries",
+}
+
+__all__ = [
+    "ArgumentError",
+    "ArgumentTypeError",
+    "ArgumentValueError",
+    "ChecksumError",
+    "CompileError",
+    "DeviceError",
+    "Error",
+    "FetchError",
+    "Library",
+    "LoadError",
+    "NotFoundError",
+    "Op",
+    "OpError",
+    "Ops",
+    "OutOfMemoryError",
+    "RecipeError",
+    "SettingsError",
+    "SmokeTestError",
+    "StoreError",
+    "ToolchainError",
+    "code",
+    "compile_custom_op",
+    "compile_custom_ops",
+    "install",
+    "load",
+]
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'extdeps' has no attribute '{name}'")
+        globals()[name] = getattr(__import__(f"extdeps.{_MODULES[name]}", fromlist=[name]), name)
+        return globals()[name]
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

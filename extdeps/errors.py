@@ -71,6 +71,10 @@ class OpError(Error):
     """An op failed while it ran."""
 
 
+class OutOfMemoryError(OpError, MemoryError):
+    """An op's outputs or scratch memory could not be allocated."""
+
+
 class DeviceError(Error):
     """A GPU or its driver is missing, or failed."""
 

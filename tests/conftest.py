@@ -1,6 +1,9 @@
 import os
 
+import pytest
 from hypothesis import HealthCheck, settings
+
+import extdeps
 
 settings.register_profile(
     "seeded",
@@ -15,3 +18,27 @@ settings.load_profile("seeded")
 for name in list(os.environ):
     if name.startswith("EXTDEPS_"):
         del os.environ[name]
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shared_store(tmp_path_factory):
+    """The store of every test that does not ask for an empty one. Parallel workers share it."""
+    base = tmp_path_factory.getbasetemp()
+    folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "store"
+    os.environ["EXTDEPS_HOME"] = str(folder)
+    return folder
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """An empty store."""
+    folder = tmp_path / "store"
+    monkeypatch.setenv("EXTDEPS_HOME", str(folder))
+    return folder
+
+
+@pytest.fixture(scope="session", params=["3.2.0", "2.2.0"])
+def mkl(request, shared_store):
+    if request.param == "3.2.0" and os.uname().machine != "x86_64":
+        pytest.skip("oneDNN 3.2.0 is published only for x86_64 processors")
+    return extdeps.load(f"mkl=={request.param}")

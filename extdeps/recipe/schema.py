@@ -1,7 +1,6 @@
 """What a recipe.toml holds. Field names are its keys; docs/recipes.md explains each."""
 
 import posixpath
-from collections.abc import Mapping
 from typing import Annotated, Literal, NamedTuple
 
 from extdeps.recipe.fields import (
@@ -91,6 +90,11 @@ def _one_action(step: BuildStep) -> BuildStep:
     return step
 
 
+class Link(NamedTuple):
+    path: RelativePath
+    target: RelativePath
+
+
 class When(NamedTuple):
     arch: Machine = ""
     cuda: CudaMajor = ""
@@ -99,10 +103,11 @@ class When(NamedTuple):
 class Variant(NamedTuple):
     version: Version
     when: When = When()
+    series: tuple[Version, ...] = ()
     archive: tuple[Annotated[Archive, _complete_archive], ...] = ()
     patch: tuple[Patch, ...] = ()
     build: tuple[Annotated[BuildStep, _one_action], ...] = ()
-    links: Mapping[str, RelativePath] = {}
+    links: tuple[Link, ...] = ()
 
 
 class Provides(NamedTuple):
@@ -124,6 +129,7 @@ class Smoke(NamedTuple):
 class VersionMacros(NamedTuple):
     header: RelativePath
     macros: tuple[Text, ...]
+    divisors: tuple[Positive, ...] = ()
 
 
 class Detect(NamedTuple):
@@ -132,10 +138,19 @@ class Detect(NamedTuple):
     version: VersionMacros | None = None
     min_version: Version = ""
     system: Literal["auto", "on-request"] = "auto"
-    python_dirs: tuple[RelativePath, ...] = ()
+    within: Name = ""
+    beside: tuple[FileName, ...] = ()
     variables: tuple[Text, ...] = ()
     prefixes: tuple[Text, ...] = ()
     help: Text = ""
+
+
+class Kernel(NamedTuple):
+    """A specialisation that is compiled at install, and not at its first call."""
+
+    op: Text
+    key: Text
+    device: Literal["cpu", "cuda"] = "cpu"
 
 
 class Recipe(NamedTuple):
@@ -150,3 +165,4 @@ class Recipe(NamedTuple):
     needs: tuple[Text, ...] = ()
     detect: Detect = Detect(system="on-request")
     variant: tuple[Variant, ...] = ()
+    kernel: tuple[Kernel, ...] = ()

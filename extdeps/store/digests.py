@@ -11,6 +11,8 @@ try:
 except ImportError:
     from hashlib import sha256 as _small_sha256
 
+_SMALL_FILE_BYTES = 1 << 18
+
 
 def digest_text(text: str) -> str:
     digest: str = _small_sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
@@ -23,9 +25,11 @@ def digest_key(inputs: object) -> str:
 
 
 def digest_file(path: str) -> str:
-    import hashlib
-
     with open(path, "rb") as file:
+        if os.fstat(file.fileno()).st_size <= _SMALL_FILE_BYTES and "hashlib" not in sys.modules:
+            return str(_small_sha256(file.read()).hexdigest())
+        import hashlib
+
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -61,3 +61,13 @@ def remove_tree(path: str) -> None:
 
 def is_inside(path: str, folder: str) -> bool:
     return path == folder or path.startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def tree_size(path: str) -> int:
+    """The bytes in a file, or in all the files of a folder. Links are not followed."""
+    try:
+        if os.path.islink(path) or not os.path.isdir(path):
+            return os.lstat(path).st_size
+        return sum(tree_size(os.path.join(path, name)) for name in os.listdir(path))
+    except OSError:
+        return 0

@@ -29,6 +29,7 @@ class Store:
         self.root = os.path.realpath(root)
         self.libraries = os.path.join(self.root, "libraries-v1")
         self.builds = os.path.join(self.root, "builds-v1")
+        self.kernels = os.path.join(self.root, "kernels-v1")
         self.downloads = os.path.join(self.root, "downloads-v1")
         self.logs = os.path.join(self.root, "logs-v1")
         self.locks = os.path.join(self.root, "locks-v1")
@@ -37,6 +38,11 @@ class Store:
     def is_writable(self) -> bool:
         """False only for a store that exists and is closed to us; `writing` reports the rest."""
         return not os.path.isdir(self.root) or os.access(self.root, os.W_OK)
+
+    def libraries_named(self, name: str) -> list[str]:
+        """The entry of that name, and those that add their GPU architectures to it."""
+        names = (other for other in list_folder(self.libraries) if other.startswith(name))
+        return [os.path.join(self.libraries, other) for other in names]
 
     def lock(self, name: str, activity: str) -> AbstractContextManager[None]:
         return locks.exclusive(os.path.join(self.locks, name), activity)

@@ -90,6 +90,14 @@ using float64 = double;
 using index_t = int64;
 }  // namespace jittor
 
+#ifdef EXTDEPS_WITH_COMPLEX
+#include <complex>
+namespace jittor {
+using complex64 = std::complex<float>;
+using complex128 = std::complex<double>;
+}  // namespace jittor
+#endif
+
 #ifdef EXTDEPS_WITH_HALF
 #include "extdeps/half.h"
 #endif

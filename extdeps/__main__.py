@@ -1,0 +1,3 @@
+from extdeps.cli import main
+
+main()

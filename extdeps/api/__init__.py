@@ -1,0 +1,1 @@
+"""install, load and code: the only place that strings the steps together."""

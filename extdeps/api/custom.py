@@ -1,0 +1,57 @@
+"""extdeps.compile_custom_ops and extdeps.compile_custom_op."""
+
+import os
+from collections.abc import Sequence
+
+from extdeps.api.loading import Ops, load_project
+from extdeps.api.session import Flags, Needs, Session, read_flags, read_needs
+from extdeps.errors import ArgumentTypeError, ArgumentValueError, CompileError
+from extdeps.ops.sources import OpSources, SourceFile, read_sources
+from extdeps.runtime.functions import Op
+
+Path = str | os.PathLike[str]
+
+
+def compile_custom_ops(
+    files: Path | Sequence[Path], extra_flags: Flags = "", needs: Needs = ()
+) -> Ops:
+    """Compiles op sources, or finds them compiled, and returns their ops.
+
+    Each NAME_op.h is paired with its NAME_op.cc, and other sources are linked in; a folder
+    stands for the files in it. `needs` names the libraries whose headers and binaries they use.
+    """
+    try:
+        paths = [
+            os.fsdecode(file)
+            for file in ([files] if isinstance(files, str | os.PathLike) else files)
+        ]
+    except TypeError:
+        raise ArgumentTypeError("files must be a list of paths") from None
+    if any("\0" in path for path in paths):
+        raise ArgumentValueError("a path in files holds a NUL character", "Take it out.")
+    sources = read_sources(map(os.path.expanduser, paths), read_flags(extra_flags))
+    return Ops(sources.label, "Ops compiled by extdeps.", _load(sources, needs))
+
+
+def compile_custom_op(
+    header: str, source: str, name: str, extra_flags: Flags = "", needs: Needs = ()
+) -> Op:
+    """Compiles one op from bare text, adding the includes and the namespace, and returns it."""
+    for argument, value in {"header": header, "source": source, "name": name}.items():
+        if not isinstance(value, str):
+            raise ArgumentTypeError(f"{argument} must be a string, not {type(value).__name__}")
+    if not (name.isascii() and name.isidentifier() and len(name) <= 100):
+        raise ArgumentValueError(f"name is {name!r}", "Give the name that the op's name() returns.")
+    files = SourceFile(f"{name}_op.cc", source), SourceFile(f"{name}_op.h", header)
+    ops = _load(OpSources(files, read_flags(extra_flags)), needs)
+    if name not in ops:
+        raise CompileError(
+            f"the header declares {', '.join(ops)}, and no op named '{name}'",
+            "Give the name that the op's name() returns.",
+        )
+    return ops[name]
+
+
+def _load(sources: OpSources, needs: Needs) -> dict[str, Op]:
+    session = Session()
+    return load_project(session, session.project(sources, read_needs(needs)))

@@ -1,0 +1,91 @@
+"""Bringing built ops into this process."""
+
+from collections.abc import Sequence
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
+
+from extdeps.api.session import Session
+from extdeps.library.model import Library
+from extdeps.ops.keys import KernelKey
+from extdeps.ops.targets import OpProject
+from extdeps.runtime.bridge import load_bridge
+from extdeps.runtime.descriptions import CUDA, CallDescription
+from extdeps.runtime.functions import Op, load_ops
+from extdeps.toolchain.cache import Built
+
+if TYPE_CHECKING:
+    from extdeps.runtime.cuda import CudaRuntime
+
+
+class Ops(ModuleType):
+    """A library's ops, as attributes. Being a module, it works with help() and dir()."""
+
+    library: Library
+    """Only on what `load` returns."""
+
+    def __init__(self, name: str, doc: str, ops: dict[str, Op], prefix: str = "") -> None:
+        super().__init__(name, doc)
+        self.__all__ = sorted(ops)
+        short = {name.removeprefix(prefix): op for name, op in ops.items()}
+        vars(self).update(short | ops)
+
+    def __getattr__(self, name: str) -> Any:
+        raise AttributeError(
+            f"{self.__name__} has no op '{name}'; it has {', '.join(self.__all__) or 'none'}"
+        )
+
+    def __repr__(self) -> str:
+        return f"<ops of {self.__name__}: {', '.join(self.__all__)}>"
+
+
+class Provider:
+    """Serves a loaded op library with kernels, and with the CUDA runtime."""
+
+    def __init__(self, session: Session, project: OpProject, op_library: Built) -> None:
+        self.project = project
+        self.op_library = op_library
+        self._policy = session.policy._replace(force=False, require_gpu=False, retest_built=False)
+        self._home = session.store.root
+        self._cuda_runtime: CudaRuntime | None = None
+
+    def session(self) -> Session:
+        """Today's settings, with the store that the op library lies in."""
+        return Session(self._policy, EXTDEPS_HOME=self._home)
+
+    def kernel(self, call: CallDescription) -> Built:
+        return self.session().build_kernel(self.project, self.op_library, key_of(call))
+
+    def cuda_runtime(self) -> "CudaRuntime":
+        if self._cuda_runtime is None:
+            from extdeps.library.model import with_needs
+            from extdeps.runtime.cuda import CudaRuntime
+
+            libraries = with_needs(self.session().with_cuda(self.project.libraries))
+            cuda = next(library for library in libraries if library.name == "cuda")
+            self._cuda_runtime = CudaRuntime(cuda.cdll)
+        return self._cuda_runtime
+
+
+_loaded: dict[str, tuple[Provider, dict[str, Op]]] = {}
+
+
+def key_of(call: CallDescription) -> KernelKey:
+    return KernelKey(call.op, "cuda" if call.device[0] == CUDA else "cpu", call.key or "")
+
+
+def load_libraries(libraries: Sequence[Library]) -> None:
+    for library in libraries:
+        library.load()
+
+
+def load_project(
+    session: Session, project: OpProject, kind: type[Provider] = Provider
+) -> dict[str, Op]:
+    op_library, bridge = session.build_ops(project)
+    if op_library.path not in _loaded:
+        load_libraries(project.libraries)
+        provider = kind(session, project, op_library)
+        _loaded[op_library.path] = provider, load_ops(op_library, load_bridge(bridge), provider)
+    provider, ops = _loaded[op_library.path]
+    provider.project = project  # the same text, but the folder that it came from may be gone
+    return ops

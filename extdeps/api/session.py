@@ -1,0 +1,177 @@
+"""One command or API call: its settings, its libraries, and building ops against them."""
+
+import os
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from functools import partial
+
+from extdeps.errors import ArgumentTypeError, ArgumentValueError, Error, suggest
+from extdeps.library.discovery import SOURCES
+from extdeps.library.model import Library, with_needs
+from extdeps.library.resolver import Policy, Resolver
+from extdeps.ops.keys import KernelKey
+from extdeps.ops.sources import OpSources, read_sources
+from extdeps.ops.targets import (
+    OpProject,
+    index_kernel,
+    kernel_target,
+    library_target,
+    runtime_target,
+)
+from extdeps.recipe.catalogue import RecipeFile
+from extdeps.recipe.spec import Spec, SpecLike, parse_spec
+from extdeps.runtime.bridge import bridge_target
+from extdeps.settings import Settings
+from extdeps.toolchain.cache import Built, Target
+from extdeps.toolchain.flags import anchored
+
+Flags = str | Sequence[str]
+Needs = SpecLike | Sequence[SpecLike]
+
+
+class Session(Resolver):
+    def __init__(self, policy: Policy | None = None, **environ: str) -> None:
+        """`environ` holds settings that take the place of the environment's."""
+        policy = policy or Policy()
+        if policy.source not in SOURCES:
+            raise ArgumentValueError(
+                f"source is {policy.source!r}", suggest(str(policy.source), SOURCES)
+            )
+        super().__init__(Settings({**os.environ, **environ}), policy)
+
+    def install(self, spec: Spec, with_ops: bool = True) -> tuple[Library, OpProject | None]:
+        """Makes a library ready; the project is that of its ops, if it has any."""
+        file = self.catalogue.find(spec)
+        if not (with_ops and file.ops_folder):
+            return self.resolve(spec), None
+        sources = read_sources([file.ops_folder])
+
+        def lacks_ops(library: Library) -> str:
+            target = library_target(OpProject(sources, [library]), self.toolchain)
+            if self.toolchain.can_build or target.find():
+                return ""
+            return f"its ops are not compiled: {target.explain_miss()}"
+
+        with self._building_ahead():
+            library = self.resolve(spec, objection=lacks_ops)
+            project = OpProject(sources, [library])
+            op_library, _ = self.build_ops(project, force=self.policy.force)
+        self._build_listed_kernels(file, project, op_library)
+        return library, project
+
+    def project(self, sources: OpSources, needs: Sequence[Spec]) -> OpProject:
+        with self._building_ahead():
+            libraries = [self.resolve(spec, is_need=True) for spec in needs]
+            if _uses_cuda(sources):
+                libraries = self.with_cuda(libraries)
+        return OpProject(sources, libraries)
+
+    def with_cuda(self, libraries: Sequence[Library]) -> list[Library]:
+        if any(library.name == "cuda" for library in with_needs(libraries)):
+            return list(libraries)
+        return [*libraries, self.resolve(Spec("cuda"), is_need=True)]
+
+    def build_ops(self, project: OpProject, force: bool = False) -> tuple[Built, Built]:
+        """The op library, and the bridge that calls it."""
+        ops, bridge = library_target(project, self.toolchain), bridge_target(self.toolchain)
+        found_ops, found_bridge = None if force else ops.find(), bridge.find()
+        if found_ops and found_bridge:
+            return found_ops, found_bridge
+        from extdeps import parallel
+
+        built_ops, built_bridge = parallel.run_all([partial(ops.get, force), partial(bridge.get)])
+        return built_ops, built_bridge
+
+    def build_kernel(self, project: OpProject, op_library: Built, key: KernelKey) -> Built:
+        if key.device == "cuda":
+            project = project._replace(libraries=self.with_cuda(project.libraries))
+        return self.finish_kernel(
+            kernel_target(project, op_library, key, self.toolchain), op_library, key
+        )
+
+    def finish_kernel(self, target: Target, op_library: Built, key: KernelKey) -> Built:
+        kernel = target.get()
+        index_kernel(self.store, op_library, key, kernel)
+        return kernel
+
+    def _build_listed_kernels(
+        self, file: RecipeFile, project: OpProject, op_library: Built
+    ) -> None:
+        keys = [KernelKey(one.op, one.device, one.key) for one in file.recipe.kernel]
+        if not (self.toolchain.can_build and self.policy.install):
+            return
+        missing = [
+            key
+            for key in keys
+            if not kernel_target(project, op_library, key, self.toolchain).find()
+        ]
+        if missing:
+            from extdeps import parallel
+
+            parallel.run_all(
+                [partial(self.build_kernel, project, op_library, key) for key in missing]
+            )
+
+    @contextmanager
+    def _building_ahead(self) -> Iterator[None]:
+        """If anything has to be installed, compiles what needs no library in the meantime."""
+        import threading
+
+        def build(target: Target) -> None:
+            with suppress(Error):  # the step that needs it will try again, and report
+                target.get()
+
+        targets = [runtime_target(self.toolchain), bridge_target(self.toolchain)]
+        threads = [threading.Thread(target=build, args=[one], daemon=True) for one in targets]
+        unstarted = threads.copy()
+
+        def start() -> None:
+            with suppress(IndexError):
+                while True:
+                    unstarted.pop().start()
+
+        self.before_installing = start
+        try:
+            yield
+        except KeyboardInterrupt:
+            from extdeps import processes
+
+            processes.stop_all()
+            raise
+        finally:
+            self.before_installing = lambda: None
+            for thread in threads:
+                if thread.is_alive():
+                    thread.join()
+
+
+def _uses_cuda(sources: OpSources) -> bool:
+    texts = (file.name + file.text for file in sources.files)
+    hints = ("cuda", ".cu", "cub/", "thrust/", "__global__", "__device__")
+    if not any(hint in text for text in texts for hint in hints):
+        return False  # the usual case, which then needs no parsing
+    from extdeps.ops.building import uses_cuda
+
+    return uses_cuda(sources)
+
+
+def read_flags(extra_flags: Flags) -> tuple[str, ...]:
+    try:
+        words = shlex.split(extra_flags) if isinstance(extra_flags, str) else extra_flags
+        flags = [os.fsdecode(word) for word in words]
+    except TypeError:
+        raise ArgumentTypeError("extra_flags must be a string, or a list of strings") from None
+    except ValueError as error:
+        raise ArgumentValueError(
+            f"extra_flags cannot be split: {error}", "Check its quotes."
+        ) from None
+    if any("\0" in flag for flag in flags):
+        raise ArgumentValueError("extra_flags holds a NUL character", "Take it out.")
+    return tuple(anchored(flags))
+
+
+def read_needs(needs: Needs) -> list[Spec]:
+    if isinstance(needs, str) or not isinstance(needs, Sequence):
+        return [parse_spec(needs)]
+    return [parse_spec(spec) for spec in needs]

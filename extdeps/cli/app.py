@@ -1,0 +1,38 @@
+"""The command group. A command's module is imported only when it is used."""
+
+from importlib import import_module
+
+import click
+
+from extdeps import __version__
+from extdeps.cli.options import verbosity_options
+
+_MODULES = {
+    "install": "install",
+    "list": "inspect",
+    "info": "inspect",
+    "verify": "upkeep",
+    "remove": "upkeep",
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_MODULES)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _MODULES:
+            return None
+        module = import_module(f"extdeps.cli.{_MODULES[cmd_name]}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
+        return command
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, message="extdeps %(version)s")
+@verbosity_options
+def app() -> None:
+    """Gets native libraries onto this machine, checked and ready to use.
+
+    A SPEC is a name (mkl), a name and version (mkl==2.2.0), or a recipe's path (./my-recipe).
+    """

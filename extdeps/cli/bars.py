@@ -1,0 +1,53 @@
+"""Progress bars for a terminal."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
+
+from extdeps import events
+from extdeps.cli.reporting import amount
+
+
+class Bars:
+    """Shown only while a task runs, so that what a command prints in between stays intact."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._progress = Progress(
+            SpinnerColumn(),
+            TextColumn("{task.description}", markup=False),
+            BarColumn(bar_width=24),
+            TextColumn("{task.fields[amount]}"),
+            TimeElapsedColumn(),
+            console=Console(stderr=True),
+            transient=True,
+            redirect_stdout=False,
+        )
+
+    def write(self, line: str) -> None:
+        self._progress.console.print(
+            line, markup=False, highlight=False, emoji=False, soft_wrap=True
+        )
+
+    @contextmanager
+    def task(self, description: str) -> Iterator[events.Progress]:
+        with self._lock:
+            self._progress.start()
+            task = self._progress.add_task(description, total=None, amount="")
+
+        def advance(done: int, total: int | None) -> None:
+            self._progress.update(task, completed=done, total=total, amount=amount(done, total))
+
+        try:
+            yield advance
+        finally:
+            with self._lock:
+                self._progress.remove_task(task)
+                if not self._progress.tasks:
+                    self._progress.stop()
+
+    def close(self) -> None:
+        self._progress.stop()

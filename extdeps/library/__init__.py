@@ -1,0 +1,1 @@
+"""Finding or installing one library."""

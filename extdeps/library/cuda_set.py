@@ -1,0 +1,81 @@
+"""Choosing the one CUDA major version that all CUDA libraries of a process share."""
+
+import os
+from typing import NamedTuple
+
+from extdeps.errors import DeviceError, LoadError, SettingsError
+from extdeps.library.places import environment_packages
+from extdeps.library.receipt import installed_entries
+from extdeps.recipe.fields import CUDA_MAJORS, normal_cuda
+from extdeps.toolchain.driver import driver
+from extdeps.toolchain.mapped import is_library_named, mapped_files
+from extdeps.toolchain.tools import Toolchain
+
+
+class CudaChoice(NamedTuple):
+    major: str
+    reason: str
+
+
+def choose_cuda(toolchain: Toolchain) -> CudaChoice:
+    """Raises if the choice cannot work in this process, or with this machine's driver."""
+    requested, loaded = _requested(toolchain), _loaded()
+    if requested and loaded and requested.major != loaded.major:
+        raise LoadError(
+            f"CUDA majors cannot be mixed: EXTDEPS_CUDA is {requested.major}, and {loaded.reason}",
+            f"Set EXTDEPS_CUDA={loaded.major} or unset it, or use a build of that other package "
+            f"for CUDA {requested.major}.",
+        )
+    supported = driver().version
+    choice = requested or loaded or _installed() or _stored(toolchain) or _for_driver(supported)
+    if supported and supported[0] < int(choice.major):
+        can_use_older = str(supported[0]) in CUDA_MAJORS
+        raise DeviceError(
+            f"NVIDIA's driver is too old: it supports CUDA {supported[0]}.{supported[1]}, and CUDA "
+            f"{choice.major} was chosen because {choice.reason}",
+            "Update the driver"
+            + (f", or set EXTDEPS_CUDA={supported[0]}." if can_use_older else "."),
+        )
+    return choice
+
+
+def _requested(toolchain: Toolchain) -> CudaChoice | None:
+    value = toolchain.settings.text("EXTDEPS_CUDA")
+    try:
+        major = normal_cuda(value.partition(".")[0]) if value else ""
+    except ValueError as error:
+        raise SettingsError(f"EXTDEPS_CUDA: {error}", "Set it to a major version.") from None
+    return CudaChoice(major, "EXTDEPS_CUDA says so") if major else None
+
+
+def _loaded() -> CudaChoice | None:
+    for path in mapped_files():
+        major = os.path.basename(path).removeprefix("libcudart.so.").partition(".")[0]
+        if is_library_named(path, "cudart") and major in CUDA_MAJORS:
+            return CudaChoice(major, f"this process has loaded {path}")
+    return None
+
+
+def _installed() -> CudaChoice | None:
+    packages = environment_packages()
+    for name in ("nvidia_cuda_runtime", "nvidia_cuda_runtime_cu12"):
+        major = packages.get(name, "").partition(".")[0]
+        if major in CUDA_MAJORS:
+            return CudaChoice(major, f"this Python has {name} {packages[name]}")
+    return None
+
+
+def _stored(toolchain: Toolchain) -> CudaChoice | None:
+    """Where nothing can be installed, only the set that the store holds can serve."""
+    if toolchain.can_build:
+        return None
+    majors = {receipt.cuda for receipt in installed_entries(toolchain.store).values() if receipt}
+    majors.discard("")
+    return CudaChoice(majors.pop(), "the store holds no other") if len(majors) == 1 else None
+
+
+def _for_driver(supported: tuple[int, int] | None) -> CudaChoice:
+    if supported is None:
+        return CudaChoice(CUDA_MAJORS[0], "that is the default")
+    usable = (major for major in CUDA_MAJORS if int(major) <= supported[0])
+    return CudaChoice(next(usable, CUDA_MAJORS[-1]), "that is the nearest to the driver's")

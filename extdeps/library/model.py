@@ -1,0 +1,132 @@
+"""An installed library."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from extdeps.errors import LoadError
+from extdeps.library.receipt import FILE_NAME, Origin, Receipt, SmokeResult
+from extdeps.toolchain.flags import Usage, compile_flags, link_flags, unique
+from extdeps.toolchain.tools import Nvcc
+
+if TYPE_CHECKING:
+    import ctypes
+
+
+class Library:
+    """A library that passed its smoke test. All paths are absolute."""
+
+    def __init__(self, entry: str, receipt: Receipt, needs: Sequence["Library"]) -> None:
+        self.entry = entry
+        self.receipt = receipt
+        self.needs = list(needs)
+        self.name = receipt.name
+        self.version = receipt.version
+        self.origin: Origin = receipt.origin
+        self.identity = os.path.basename(entry)
+        self.root = self._path(receipt.root)
+
+    def __repr__(self) -> str:
+        return f"<Library {self.name} {self.version} ({self.origin}) at {self.root}>"
+
+    @property
+    def smoke(self) -> SmokeResult:
+        """`ran`; or `built`, if the part of its smoke test that needs a GPU has not run."""
+        return self.receipt.smoke.result if self.receipt.smoke else "built"
+
+    @property
+    def include_dirs(self) -> list[str]:
+        """Its own, then those of the libraries that its headers need."""
+        return unique(folder for usage in usages([self]) for folder in usage.include_dirs)
+
+    @property
+    def lib_dirs(self) -> list[str]:
+        return list(self.usage.lib_dirs)
+
+    @property
+    def libraries(self) -> list[str]:
+        """Its shared libraries, the main one first."""
+        files = sorted(self.receipt.libraries, key=lambda f: f.name != self.receipt.main_library)
+        return [self._path(file.path) for file in files]
+
+    @property
+    def programs(self) -> list[str]:
+        return [self._path(program) for program in self.receipt.programs]
+
+    @property
+    def cflags(self) -> list[str]:
+        return compile_flags(usages([self]))
+
+    @property
+    def ldflags(self) -> list[str]:
+        return link_flags(usages([self]))
+
+    @property
+    def cdll(self) -> "ctypes.CDLL":
+        """The vendor's main library."""
+        handles = self.load()
+        if self.receipt.main_library not in handles:
+            raise LoadError(
+                f"{self.name} has no shared library", "Use its include_dirs, or name it in `needs`."
+            )
+        return handles[self.receipt.main_library]
+
+    def load(self) -> dict[str, "ctypes.CDLL"]:
+        """Loads it into this process, after what it needs."""
+        from extdeps.store import leases
+        from extdeps.toolchain.loader import open_unique
+
+        for need in self.needs:
+            need.load()
+        leases.hold(os.path.join(self.entry, FILE_NAME))
+        return {
+            file.name: open_unique(self._path(file.path), file.size, file.soname, self.identity)
+            for file in self.receipt.libraries
+        }
+
+    @cached_property
+    def usage(self) -> Usage:
+        receipt = self.receipt
+        return Usage(
+            identity=self.identity,
+            include_dirs=tuple(map(self._path, receipt.include_dirs)),
+            link_dirs=tuple(map(self._path, receipt.link_dirs)),
+            lib_dirs=tuple(map(self._path, receipt.lib_dirs)),
+            names=tuple(file.name for file in reversed(receipt.libraries) if file.linked),
+            cflags=receipt.cflags,
+            ldflags=receipt.ldflags,
+        )
+
+    def as_nvcc(self) -> Nvcc | None:
+        program = next((path for path in self.programs if os.path.basename(path) == "nvcc"), None)
+        return Nvcc(program, self.usage.include_dirs) if program else None
+
+    def _path(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.entry, path))
+
+
+def with_needs(libraries: Iterable[Library]) -> list[Library]:
+    """The libraries and all that they need, each once, and each before what it needs."""
+    ordered: dict[str, Library] = {}
+
+    def visit(library: Library) -> None:
+        other = ordered.get(library.name)
+        if other is None:
+            for need in reversed(library.needs):
+                visit(need)
+            ordered[library.name] = library
+        elif other.identity != library.identity:
+            raise LoadError(
+                f"two copies of {library.name} are asked for at once: {other.version} at "
+                f"{other.root}, and {library.version} at {library.root}",
+                "Ask for one version of it, and name that one first.",
+            )
+
+    for library in reversed(list(libraries)):
+        visit(library)
+    return list(reversed(ordered.values()))
+
+
+def usages(libraries: Iterable[Library]) -> list[Usage]:
+    return [library.usage for library in with_needs(libraries)]

@@ -1,0 +1,166 @@
+"""Where copies that we did not install may be. Each function is one step of the search."""
+
+import os
+import sys
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from extdeps.errors import SettingsError
+from extdeps.library.copies import Place, prefix_place
+from extdeps.library.receipt import Origin
+from extdeps.recipe.schema import Recipe, Variant
+from extdeps.recipe.variants import Platform, variants_for
+from extdeps.settings import Settings
+from extdeps.store.files import is_inside, list_folder
+from extdeps.toolchain.flags import unique
+from extdeps.toolchain.machine import which
+from extdeps.toolchain.mapped import is_library_named, mapped_files
+
+_LARGEST_WRAPPER = 4096
+
+
+class Search(NamedTuple):
+    recipe: Recipe
+    platform: Platform
+    settings: Settings
+
+    def prefix(self, origin: Origin, folder: str, why: str = "") -> Place:
+        return prefix_place(origin, folder, self.recipe, self.platform.arch, why)
+
+
+def root_variable(name: str) -> str:
+    return f"EXTDEPS_{name.upper().replace('-', '_')}_ROOT"
+
+
+def override(search: Search) -> Place | None:
+    name, settings = search.recipe.name, search.settings
+    if root := settings.path(root_variable(name)):
+        return search.prefix("override", root, root_variable(name))
+    variables = f"{name}_include_path", f"{name}_lib_path"
+    include, lib = map(settings.path, variables)
+    if include and (lib or not search.recipe.provides.libraries):
+        return Place(
+            "override", os.path.dirname(include), [include], [lib], " and ".join(variables)
+        )
+    if include or lib:
+        raise SettingsError(
+            f"only one of {' and '.join(variables)} is set",
+            f"Set both, or set {root_variable(name)} instead.",
+        )
+    if name in search.recipe.provides.programs and settings.text(f"{name}_path"):
+        program = settings.text(f"{name}_path")
+        prefix = _program_prefix(which(program, settings) or os.path.abspath(program))
+        return search.prefix("override", prefix, f"{name}_path")
+    return None
+
+
+def mapped_copies(search: Search) -> list[str]:
+    names = search.recipe.provides.libraries[:1]
+    return [path for name in names for path in mapped_files() if is_library_named(path, name)]
+
+
+def mapped_place(search: Search, path: str) -> Place:
+    folder = os.path.dirname(path)
+    conda = search.settings.path("CONDA_PREFIX")
+    origin: Origin = "system"
+    if any(is_inside(path, os.path.realpath(site)) for site in _site_folders()):
+        origin = "python"
+    elif conda and is_inside(path, os.path.realpath(conda)):
+        origin = "conda"
+    place = search.prefix(origin, _prefix_above(folder), "already loaded in this process")
+    return place._replace(lib_dirs=[folder])
+
+
+def python_places(search: Search) -> Iterator[Place]:
+    """Vendors' wheels in this Python's environment: the same ones that the recipe downloads."""
+    variants = [v for v in variants_for(search.recipe, search.platform) if _packages(v)]
+    for site in _site_folders() if variants else ():
+        installed = installed_packages(site)
+        for variant in variants:
+            if all(package in installed for package in _packages(variant)):
+                root = variant.archive[0].root
+                # A wheel's data folder is installed into the prefix, three above site-packages.
+                folder = os.path.join(site, "../../.." if root.endswith(".data/data") else root)
+                yield search.prefix("python", os.path.realpath(folder), "this Python's packages")
+
+
+def conda_places(search: Search) -> Iterator[Place]:
+    own = sys.prefix if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) else ""
+    for prefix in unique(filter(None, [search.settings.path("CONDA_PREFIX"), own])):
+        yield search.prefix("conda", os.path.realpath(prefix))
+
+
+def system_places(search: Search) -> Iterator[Place]:
+    import glob
+
+    detect, settings = search.recipe.detect, search.settings
+    for variable in (*detect.variables, "CMAKE_PREFIX_PATH"):
+        for prefix in settings.paths(variable):
+            yield search.prefix("system", os.path.realpath(prefix), variable)
+    for name in (*search.recipe.provides.programs, *detect.beside):
+        if program := which(name, settings):
+            yield search.prefix("system", _program_prefix(program), f"{name} on PATH")
+    # A cluster's modules announce themselves through these.
+    includes = [*settings.paths("CPATH"), *settings.paths("CPLUS_INCLUDE_PATH")]
+    for variable in ("LD_LIBRARY_PATH", "LIBRARY_PATH"):
+        for folder in settings.paths(variable):
+            if os.path.basename(folder) != "stubs":
+                place = search.prefix("system", _prefix_above(os.path.realpath(folder)), variable)
+                yield place._replace(
+                    lib_dirs=[folder], include_dirs=[*place.include_dirs, *includes]
+                )
+    for folder in includes:
+        place = search.prefix("system", _prefix_above(os.path.realpath(folder)), "CPATH")
+        yield place._replace(include_dirs=[folder, *place.include_dirs])
+    for pattern in (*detect.prefixes, f"/opt/{search.recipe.name}", "/usr/local", "/usr"):
+        for prefix in sorted(glob.glob(os.path.expanduser(pattern)), reverse=True):
+            yield search.prefix("system", os.path.realpath(prefix))
+
+
+def installed_packages(site: str) -> dict[str, str]:
+    """The versions of the packages in a site-packages folder, by name with underscores."""
+    records = (name[:-10] for name in list_folder(site) if name.endswith(".dist-info"))
+    return {_key(record.partition("-")[0]): record.partition("-")[2] for record in records}
+
+
+def environment_packages() -> dict[str, str]:
+    folders = reversed(_site_folders())
+    return {name: version for site in folders for name, version in installed_packages(site).items()}
+
+
+def _site_folders() -> list[str]:
+    # The current folder and the script's come first in sys.path, and are not the environment.
+    first = 0 if sys.flags.safe_path or (sys.path[:1] and sys.path[0].endswith("-packages")) else 1
+    return [
+        folder for folder in sys.path[first:] if os.path.isabs(folder) and os.path.isdir(folder)
+    ]
+
+
+def _packages(variant: Variant) -> list[str]:
+    packages = [_key(archive.package.partition("==")[0]) for archive in variant.archive]
+    return packages if all(packages) else []
+
+
+def _key(package: str) -> str:
+    return package.lower().replace("-", "_").replace(".", "_")
+
+
+def _prefix_above(folder: str) -> str:
+    parent = os.path.dirname(folder)
+    return os.path.dirname(parent) if folder.endswith("-linux-gnu") else parent
+
+
+def _program_prefix(program: str) -> str:
+    """The prefix of a program, or of the one that it starts if it is a small wrapper script."""
+    import re
+
+    real = os.path.realpath(program)
+    try:
+        with open(real, "rb") as file:
+            text = os.fsdecode(file.read(_LARGEST_WRAPPER))
+    except OSError:
+        text = ""
+    name = re.escape(os.path.basename(program))
+    wrapped = re.findall(rf"""[\s"'](/[^\s"']*/{name})\b""", text) if text[:2] == "#!" else []
+    target = next((path for path in wrapped if os.path.isfile(path)), real)
+    return os.path.dirname(os.path.dirname(os.path.realpath(target)))

@@ -1,0 +1,80 @@
+"""The record of an installed library. An entry without one is not installed."""
+
+import os
+from collections.abc import Mapping
+from typing import Literal, NamedTuple
+
+from extdeps.store.files import list_folder, read_record
+from extdeps.store.layout import Store
+
+FILE_NAME = "receipt.json"
+TREE = "root"
+"""The folder of an entry that holds a download's files."""
+
+Origin = Literal["download", "python", "conda", "system", "override"]
+SmokeResult = Literal["ran", "built"]
+
+
+class SharedFile(NamedTuple):
+    name: str
+    path: str
+    soname: str
+    size: int
+    linked: bool = True
+    """False for a companion, which is loaded but not linked."""
+
+
+class SmokeRecord(NamedTuple):
+    result: SmokeResult
+    source_sha256: str
+    needs: tuple[str, ...] = ()
+    """The entries that the program was linked with."""
+    note: str = ""
+    wants_gpu: bool = False
+
+
+class Receipt(NamedTuple):
+    """Relative paths start from the entry."""
+
+    name: str
+    version: str
+    origin: Origin
+    root: str
+    include_dirs: tuple[str, ...]
+    link_dirs: tuple[str, ...]
+    lib_dirs: tuple[str, ...]
+    headers: tuple[str, ...]
+    libraries: tuple[SharedFile, ...]
+    """In the order to load them."""
+    main_library: str = ""
+    programs: tuple[str, ...] = ()
+    cflags: tuple[str, ...] = ()
+    ldflags: tuple[str, ...] = ()
+    cuda: str = ""
+    cuda_archs: tuple[str, ...] = ()
+    smoke: SmokeRecord | None = None
+    stamps: Mapping[str, str] = {}
+    """Of a found copy's files, when they passed the smoke test."""
+
+
+def read_receipt(entry: str) -> Receipt | None:
+    return read_record(Receipt, os.path.join(entry, FILE_NAME))
+
+
+def installed_entries(store: Store) -> dict[str, Receipt | None]:
+    """Every entry's folder, with its receipt unless that is damaged."""
+    entries = (os.path.join(store.libraries, name) for name in list_folder(store.libraries))
+    return {entry: read_receipt(entry) for entry in entries}
+
+
+def why_incomplete(entry: str, receipt: Receipt) -> str:
+    """What stat alone can tell of damage, or nothing."""
+    sizes: dict[str, int | None] = dict.fromkeys((*receipt.headers, *receipt.programs))
+    sizes.update((file.path, file.size) for file in receipt.libraries)
+    for name, size in sizes.items():
+        path = os.path.join(entry, name)
+        if not os.path.isfile(path):
+            return f"{path} is missing"
+        if size is not None and os.path.getsize(path) != size:
+            return f"{path} has {os.path.getsize(path)} bytes, not {size}"
+    return ""

@@ -1,0 +1,213 @@
+"""From a SPEC to a library: the first candidate that is installed, or can be."""
+
+import os
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from extdeps import events
+from extdeps.errors import LoadError, NotFoundError, RecipeError, SmokeTestError, ToolchainError
+from extdeps.library.copies import Miss
+from extdeps.library.discovery import Candidate, Discovery, Source
+from extdeps.library.model import Library
+from extdeps.library.places import Search, root_variable
+from extdeps.library.receipt import read_receipt, why_incomplete
+from extdeps.library.staleness import Retest, retest_due
+from extdeps.recipe.catalogue import Catalogue, RecipeFile
+from extdeps.recipe.spec import Spec
+from extdeps.recipe.variants import Platform, depends_on_cuda
+from extdeps.settings import Settings
+from extdeps.store.layout import Store
+from extdeps.toolchain.tools import Nvcc, Toolchain
+
+if TYPE_CHECKING:
+    from extdeps.library.cuda_set import CudaChoice
+    from extdeps.library.install import Installation
+
+
+class Policy(NamedTuple):
+    source: Source = "auto"
+    install: bool = True
+    """If false, only what has a receipt is used, and nothing is run or written."""
+    force: bool = False
+    require_gpu: bool = False
+    retest_built: bool = False
+    """Whether to finish a smoke test that lacked a GPU, if there is one now."""
+
+
+class Resolver:
+    """Serves one command or one API call, during which each library is chosen once."""
+
+    def __init__(self, settings: Settings, policy: Policy) -> None:
+        self.settings = settings
+        self.policy = policy
+        self.store = Store(settings.home)
+        self.catalogue = Catalogue(settings)
+        self.toolchain = Toolchain(settings, self.store, self.nvcc)
+        self.before_installing: Callable[[], None] = lambda: None
+        self._chosen: dict[str, list[tuple[str, Library]]] = {}
+
+    @cached_property
+    def cuda(self) -> "CudaChoice":
+        from extdeps.library.cuda_set import choose_cuda
+
+        return choose_cuda(self.toolchain)
+
+    def platform(self, file: RecipeFile) -> Platform:
+        return Platform(
+            self.toolchain.machine, self.cuda.major if depends_on_cuda(file.recipe) else ""
+        )
+
+    def nvcc(self) -> Nvcc:
+        library = self.resolve(Spec("nvcc"), is_need=True)
+        nvcc = library.as_nvcc()
+        if nvcc is None:
+            raise RecipeError(f"the nvcc in {library.root} has no nvcc", "Add it to 'programs'.")
+        return nvcc
+
+    def discover(self, spec: Spec) -> Discovery:
+        file = self.catalogue.find(spec)
+        within = file.recipe.detect.within
+        host = self.resolve(Spec(within), is_need=True) if within else None
+        search = Search(file.recipe, self.platform(file), self.settings)
+        return Discovery(search, spec, self.policy.source, self.store, host)
+
+    def resolve(
+        self,
+        spec: Spec,
+        is_need: bool = False,
+        objection: Callable[[Library], str] = lambda library: "",
+    ) -> Library:
+        """`objection` may give a reason to pass over a library that is otherwise ready."""
+        file = self.catalogue.find(spec)
+        for constraint, library in self._chosen.get(file.path, ()):
+            if constraint == spec.constraint or (is_need and spec.admits(library.version)):
+                return library
+        if not self.settings.switch(f"use_{file.name}", default=True):
+            raise NotFoundError(f"{file.name} is turned off", f"Unset use_{file.name}.")
+        self._refuse_cycles(file, [])
+        misses: list[Miss] = []
+        for finding in self.discover(spec):
+            if isinstance(finding, Candidate):
+                outcome = self._try(finding, file, self.policy.force and not is_need)
+                reason = outcome if isinstance(outcome, str) else objection(outcome)
+                if isinstance(outcome, Library) and not reason:
+                    self._chosen.setdefault(file.path, []).append((spec.constraint, outcome))
+                    return outcome
+                misses.append(Miss(str(finding), reason))
+                if finding.is_binding:
+                    break
+            else:
+                misses.append(finding)
+            events.detail(f"{file.name}: {misses[-1]}")
+        raise self._not_found(file, spec, misses)
+
+    def _try(self, candidate: Candidate, file: RecipeFile, force: bool) -> Library | str:
+        """The candidate as a library, or why it cannot be one."""
+        can_install = self.policy.install and self.toolchain.obstacle is None
+        if candidate.copy and can_install:
+            self._needs(file)  # first, so that their failures are not held against this copy
+        try:
+            ready = "it is to be installed again" if force else self._open(candidate, file)
+            if isinstance(ready, Library) or not can_install:
+                return ready
+            if candidate.copy and not self.store.is_writable() and not candidate.is_binding:
+                return "it has no receipt, and the store is read-only"
+            if candidate.copy or candidate.may_download or force:
+                return self._install(candidate, file, force)
+            return ready
+        except (SmokeTestError, LoadError) as error:
+            if candidate.copy is None or candidate.is_binding:
+                raise
+            events.warn(f"Passing over the {file.name} in {candidate}: {error.message}")
+            return error.message
+
+    def _needs(self, file: RecipeFile) -> list[Library]:
+        return [self.resolve(need, is_need=True) for need in file.needs]
+
+    def _open(self, candidate: Candidate, file: RecipeFile) -> Library | str:
+        receipt = read_receipt(candidate.entry)
+        if receipt is None:
+            return "its receipt is damaged" if os.path.isdir(candidate.entry) else "not installed"
+        if problem := why_incomplete(candidate.entry, receipt):
+            return problem
+        if receipt.cuda_archs:
+            from extdeps.toolchain.archs import why_not_covered
+
+            if problem := why_not_covered(receipt.cuda_archs, self.toolchain):
+                return problem
+        library = Library(candidate.entry, receipt, self._needs(file))
+        due = self._retest_due(library, file)
+        if due is None:
+            return library
+        return self._installation(file).retest(library, rebuild=due == "rebuild")
+
+    def _retest_due(self, library: Library, file: RecipeFile) -> Retest | None:
+        policy = self.policy
+        if not policy.install:
+            return None
+        due = retest_due(library, file, self.toolchain)
+        if due is None and library.smoke == "built" and (policy.require_gpu or policy.retest_built):
+            from extdeps.toolchain.driver import gpus
+
+            return "rerun" if policy.require_gpu or gpus() else None
+        return due
+
+    def _install(self, candidate: Candidate, file: RecipeFile, force: bool) -> Library:
+        from extdeps import parallel
+
+        self.before_installing()
+        name = os.path.basename(candidate.entry)
+        activity = f"installing {file.name} {candidate.version}"
+        with parallel.one_thread(candidate.entry), self.store.lock(name, activity):
+            # Whoever held the lock may have done the work, perhaps for other GPU architectures.
+            for other in () if force else self.store.libraries_named(name):
+                ready = self._open(candidate._replace(entry=other), file)
+                if isinstance(ready, Library):
+                    return ready
+            installation = self._installation(file, force)
+            if candidate.copy:
+                return installation.adopt(candidate.copy, candidate.entry)
+            assert candidate.variant
+            return installation.download(candidate.variant)
+
+    def _installation(self, file: RecipeFile, force: bool = False) -> "Installation":
+        from extdeps import parallel
+        from extdeps.library.install import Installation
+
+        def find_needs() -> Sequence[Library]:
+            return parallel.run_all([partial(self.resolve, need, True) for need in file.needs])
+
+        return Installation(
+            file, self.platform(file), self.toolchain, find_needs, force, self.policy.require_gpu
+        )
+
+    def _refuse_cycles(self, file: RecipeFile, chain: list[RecipeFile]) -> None:
+        if any(earlier.path == file.path for earlier in chain):
+            names = " -> ".join(one.name for one in (*chain, file))
+            raise RecipeError(f"{file.path}: needs: goes in a circle: {names}", "Break the circle.")
+        within = [Spec(file.recipe.detect.within)] if file.recipe.detect.within else []
+        for need in (*file.needs, *within):
+            try:
+                needed = self.catalogue.find(need)
+            except RecipeError as error:
+                raise RecipeError(f"{file.path}: needs: {error.message}", error.hint) from None
+            self._refuse_cycles(needed, [*chain, file])
+
+    def _not_found(self, file: RecipeFile, spec: Spec, misses: Sequence[Miss]) -> Exception:
+        wanted = file.name + spec.constraint
+        tried = "".join(f"\n  {miss}" for miss in misses)
+        obstacle = self.toolchain.obstacle
+        if not self.policy.install:
+            return NotFoundError(
+                f"{wanted} is not installed{tried}", f"Run `extdeps install {wanted}`."
+            )
+        if obstacle:
+            return ToolchainError(
+                f"cannot install {wanted}: {obstacle.message}{tried}", obstacle.hint
+            )
+        remedy = f"If you have a copy, set {root_variable(file.name)} to its folder."
+        return NotFoundError(
+            f"no usable copy of {wanted} was found{tried}",
+            f"{file.recipe.detect.help} {remedy}".strip(),
+        )

@@ -1,0 +1,80 @@
+"""The smoke test: a real program, built with the flags that we export, and run."""
+
+import os
+
+from extdeps import events, processes
+from extdeps.errors import CompileError, SmokeTestError
+from extdeps.library.model import Library, usages, with_needs
+from extdeps.library.receipt import SmokeRecord, SmokeResult
+from extdeps.recipe.catalogue import RecipeFile
+from extdeps.settings import Settings
+from extdeps.store.digests import digest_file
+from extdeps.toolchain.compiler import first_error
+from extdeps.toolchain.flags import Origin, compile_flags, link_flags
+from extdeps.toolchain.tools import Toolchain
+from extdeps.toolchain.workshop import Unit, Workshop
+
+PROGRAM = "smoke"
+NO_GPU_STATUS = 77
+
+_DEFAULT_TIMEOUT_SECONDS = 5 * 60
+
+
+def build_and_run(library: Library, file: RecipeFile, toolchain: Toolchain) -> SmokeRecord:
+    """Tests `library`, and leaves the program in its entry so that it can be run again."""
+    store = toolchain.store
+    linked = usages([library])
+    nvcc = next(filter(None, (one.as_nvcc() for one in with_needs([library]))), None)
+    if nvcc:
+        toolchain = Toolchain(toolchain.settings, store, lambda: nvcc)
+    source = file.smoke_source
+    unit = Unit(source, compile_flags(linked), path=source, cuda=source.endswith(".cu"))
+    with events.task(f"Smoke-testing {library.name} {library.version}"), store.staging() as folder:
+        workshop = Workshop(toolchain, folder)
+        origin = Origin(folder=library.entry, store=store.root)
+        try:
+            workshop.link(workshop.compile([unit]), PROGRAM, link_flags(linked, origin))
+        except CompileError as error:
+            raise SmokeTestError(
+                f"{_subject(library)} failed its smoke test: {error.message}", error.hint
+            ) from None
+        os.replace(os.path.join(folder, PROGRAM), os.path.join(library.entry, PROGRAM))
+        result, note = run(library, file.recipe.smoke.gpu, toolchain.settings)
+    needs = tuple(need.identity for need in with_needs(library.needs))
+    return SmokeRecord(result, digest_file(source), needs, note, file.recipe.smoke.gpu)
+
+
+def run(library: Library, wants_gpu: bool, settings: Settings) -> tuple[SmokeResult, str]:
+    """Runs the program in the library's entry. With `built` comes the reason that it gave."""
+    import tempfile
+
+    program = os.path.join(library.entry, PROGRAM)
+    limit = settings.number("EXTDEPS_SMOKE_TIMEOUT", _DEFAULT_TIMEOUT_SECONDS)
+    try:
+        with tempfile.TemporaryDirectory(prefix="extdeps-smoke-") as scratch:
+            outcome = processes.run([program], environ=settings.environ, cwd=scratch, timeout=limit)
+    except OSError as error:
+        is_noexec = os.statvfs(library.entry).f_flag & os.ST_NOEXEC
+        raise SmokeTestError(
+            f"cannot start the smoke test of {_subject(library)}: {error}",
+            "The store's file system is mounted noexec. Set EXTDEPS_HOME to a folder on another."
+            if is_noexec
+            else f"Run `extdeps install --force {library.name}`.",
+        ) from None
+    if outcome.status == 0:
+        return "ran", ""
+    if outcome.status == NO_GPU_STATUS and wants_gpu:
+        return "built", outcome.output.strip().rpartition("\n")[2]
+    raise SmokeTestError(
+        f"{_subject(library)} failed its smoke test: the program {outcome.describe()}\n"
+        f"{first_error(outcome.output)}".rstrip(),
+        "If it needs longer, raise EXTDEPS_SMOKE_TIMEOUT (seconds)."
+        if outcome.timed_out
+        else "That copy does not work on this machine. Try another version or `--source`; "
+        "`extdeps doctor` shows the choices.",
+    )
+
+
+def _subject(library: Library) -> str:
+    where = "" if library.origin == "download" else f" in {library.root}"
+    return f"{library.name} {library.version}{where}"

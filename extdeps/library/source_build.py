@@ -1,0 +1,116 @@
+"""What a variant does to its unpacked files: patches, links and build steps."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from extdeps import events
+from extdeps.errors import RecipeError
+from extdeps.library.model import Library, usages
+from extdeps.recipe.catalogue import RecipeFile
+from extdeps.recipe.schema import BuildStep, Patch, Variant
+from extdeps.store.files import is_inside
+from extdeps.toolchain.compiler import run_tool
+from extdeps.toolchain.flags import Origin, compile_flags, link_flags, sort_flags
+from extdeps.toolchain.machine import job_count
+from extdeps.toolchain.tools import Toolchain
+from extdeps.toolchain.workshop import Unit, Workshop
+
+
+def finish_tree(
+    root: str, file: RecipeFile, variant: Variant, needs: Sequence[Library], toolchain: Toolchain
+) -> tuple[str, ...]:
+    """Returns the GPU architectures that it compiled for, if any."""
+    for index, patch in enumerate(variant.patch):
+        _apply(patch, root, f"{file.path}: patch[{index}]")
+    archs: tuple[str, ...] = ()
+    for step in variant.build:
+        with events.task(f"Building {file.name} {variant.version}"):
+            if step.run:
+                command = _fill(step.run, root, toolchain)
+                run_tool(
+                    toolchain, command, root, f"build {file.name} with `{shlex.join(command)}`"
+                )
+            else:
+                archs = _compile_library(step, root, file, needs, toolchain) or archs
+    for index, link in enumerate(variant.links):
+        where = f"{file.path}: links[{index}]"
+        path, target = _inside(root, link.path, where), _inside(root, link.target, where)
+        if os.path.lexists(path) or not os.path.exists(target):
+            raise RecipeError(
+                f"{where}: '{link.target}' must exist, and '{link.path}' must not",
+                "Both paths start from the library's root.",
+            )
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        os.symlink(os.path.relpath(target, os.path.dirname(path)), path)
+    return archs
+
+
+def _inside(root: str, relative: str, where: str) -> str:
+    path = os.path.realpath(os.path.join(root, relative))
+    if not is_inside(path, root):
+        raise RecipeError(f"{where}: '{relative}' leads out of the library", "Correct the path.")
+    return path
+
+
+def _apply(patch: Patch, root: str, where: str) -> None:
+    path = _inside(root, patch.file, where)
+    if not os.path.isfile(path):
+        raise RecipeError(f"{where}: the archive has no file {patch.file}", "Correct the path.")
+    with open(path, "rb") as file:
+        content = file.read()
+    found = content.count(patch.old.encode())
+    if found != patch.times:
+        raise RecipeError(
+            f"{where}: its 'old' text stands {found} times in {patch.file}, not {patch.times}",
+            "Correct 'old', or set 'times'.",
+        )
+    mode = os.stat(path).st_mode
+    os.unlink(path)  # it may be a hard link to a file that must stay as it is
+    with open(path, "wb") as file:
+        file.write(content.replace(patch.old.encode(), patch.new.encode()))
+    os.chmod(path, mode)
+
+
+def _fill(words: Sequence[str], root: str, toolchain: Toolchain) -> list[str]:
+    values = {
+        "{root}": root,
+        "{jobs}": str(job_count(toolchain.settings)),
+        "{cxx}": shlex.join(toolchain.cxx),
+    }
+    filled: list[str] = []
+    for word in words:
+        if word == "{cxx}":
+            filled += toolchain.cxx
+            continue
+        for placeholder, value in values.items():
+            word = word.replace(placeholder, value)
+        filled.append(word)
+    return filled
+
+
+def _compile_library(
+    step: BuildStep, root: str, file: RecipeFile, needs: Sequence[Library], toolchain: Toolchain
+) -> tuple[str, ...]:
+    provides, linked = file.recipe.provides, usages(needs)
+    own_headers = [f"-I{os.path.join(root, folder)}" for folder in provides.include_dirs]
+    given = _fill(step.flags, root, toolchain)
+    flags = [*own_headers, *compile_flags(linked), *given]
+    units = [
+        Unit(
+            f"{name} of {file.name}",
+            flags,
+            os.path.join(root, name),
+            cuda=name in step.cuda_sources,
+        )
+        for name in (*step.cuda_sources, *step.sources)
+    ]
+    soname = f"lib{step.library}.so"
+    lib_dir = os.path.join(root, next(iter(provides.lib_dirs), "lib"))
+    os.makedirs(lib_dir, exist_ok=True)
+    with toolchain.store.staging() as folder:
+        workshop = Workshop(toolchain, folder)
+        linking = ["-shared", f"-Wl,-soname,{soname}", "-Wl,-z,defs", *sort_flags(given).link]
+        linking += link_flags(linked, Origin(lib_dir, toolchain.store.root))
+        workshop.link(workshop.compile(units), os.path.join(lib_dir, soname), linking)
+        return workshop.cuda_archs

@@ -1,0 +1,87 @@
+"""Verifying and removing what the store holds."""
+
+import os
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from extdeps import events
+from extdeps.errors import SmokeTestError
+from extdeps.library import smoke
+from extdeps.library.inventory import changed_files
+from extdeps.library.model import Library
+from extdeps.library.receipt import TREE, Receipt, SmokeResult, installed_entries, why_incomplete
+from extdeps.recipe.spec import Spec
+from extdeps.settings import Settings
+from extdeps.store.files import list_folder
+from extdeps.store.layout import Store
+from extdeps.toolchain.cache import read_build
+from extdeps.toolchain.manifest import Manifest, read_manifest
+
+
+class Verdict(NamedTuple):
+    entry: str
+    name: str
+    version: str
+    smoke: SmokeResult | None
+    problems: list[str]
+
+
+def entries_of(store: Store, name: str, spec: Spec) -> dict[str, Receipt | None]:
+    """Every installed copy of a library that the SPEC admits, damaged ones too."""
+    return {
+        entry: receipt
+        for entry, receipt in installed_entries(store).items()
+        for found_name, version in [name_and_version(entry, receipt)]
+        if found_name == name and spec.admits(version)
+    }
+
+
+def name_and_version(entry: str, receipt: Receipt | None) -> tuple[str, str]:
+    if receipt:
+        return receipt.name, receipt.version
+    parts = os.path.basename(entry).split("-")
+    at = next((at for at, part in enumerate(parts) if at and part[:1].isdecimal()), len(parts) - 1)
+    return "-".join(parts[:at]), parts[at]
+
+
+def verify(entry: str, receipt: Receipt | None, store: Store, settings: Settings) -> Verdict:
+    name, version = name_and_version(entry, receipt)
+    if receipt is None or receipt.smoke is None:
+        return Verdict(entry, name, version, None, [f"the receipt in {entry} is damaged"])
+    with events.task(f"Verifying {name} {version}"):
+        problems = changed_files(entry) if receipt.root == TREE else []
+        problems = problems or list(filter(None, [why_incomplete(entry, receipt)]))
+        result = None
+        if not problems:  # a program that loads changed files is not run
+            try:
+                result, _ = smoke.run(
+                    Library(entry, receipt, []), receipt.smoke.wants_gpu, settings
+                )
+            except SmokeTestError as error:
+                problems.append(error.message)
+        problems += [
+            f"its compiled code in {folder} is damaged"
+            for folder in builds_using(store, entry)
+            if read_build(folder) is None
+        ]
+    return Verdict(entry, name, version, result, problems)
+
+
+def remove(entry: str, store: Store) -> None:
+    """Removes an entry and what was compiled against it. A found copy's own files stay."""
+    for folder in builds_using(store, entry):
+        store.discard(folder)
+        store.discard(os.path.join(store.kernels, os.path.basename(folder)))
+    store.discard(entry)
+
+
+def all_builds(store: Store) -> Iterator[tuple[str, Manifest | None]]:
+    for key in list_folder(store.builds):
+        for name in list_folder(os.path.join(store.builds, key)):
+            folder = os.path.join(store.builds, key, name)
+            yield folder, read_manifest(folder)
+
+
+def builds_using(store: Store, entry: str) -> list[str]:
+    name = os.path.relpath(entry, store.root)
+    return [folder for folder, manifest in all_builds(store) if manifest and name in manifest.uses]

@@ -1,0 +1,1 @@
+"""From op sources to op libraries and their kernels."""

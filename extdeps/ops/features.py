@@ -1,0 +1,95 @@
+"""What a source needs, told from the words in it."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from extdeps.ops.lexer import identifiers, includes
+from extdeps.ops.sources import SourceFile
+
+_MATH = (
+    "abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 "
+    "expm1 fabs fdim floor fma fmax fmin fmod frexp hypot ilogb isfinite isinf isnan ldexp lgamma "
+    "llrint llround log log10 log1p log2 lrint lround modf nan nearbyint nextafter pow remainder "
+    "rint round scalbn signbit sin sinh sqrt tan tanh tgamma trunc"
+)
+_CONSTANTS = "INFINITY NAN HUGE_VAL M_E M_LN2 M_LN10 M_PI M_PI_2 M_PI_4 M_SQRT2 M_SQRT1_2"
+
+# A word that is missing here costs only time: the source is then compiled with every header.
+_SHORTCUTS = {
+    "-DEXTDEPS_WITH_MAP": "unordered_map",
+    "-DEXTDEPS_WITH_MATH": " ".join([_MATH, *(f"{name}f" for name in _MATH.split()), _CONSTANTS]),
+    "-DEXTDEPS_WITH_OPTIONAL": "optional nullopt",
+    "-DEXTDEPS_WITH_STREAMS": "cerr cout endl ostream ostringstream stringstream setprecision setw",
+    "-DEXTDEPS_WITH_STRING": "string to_string",
+    "-DEXTDEPS_WITH_UTILITY": "move pair swap",
+    "-DEXTDEPS_WITH_VECTOR": "vector",
+    "-includealgorithm": "max min sort",
+    "-includecstdio": "fprintf printf puts snprintf",
+    "-includecstdlib": "abort calloc malloc rand",
+    "-includecstring": "memcmp memcpy memmove memset strcmp strlen",
+    "-includelimits": "numeric_limits",
+    "-includestdexcept": "invalid_argument logic_error out_of_range runtime_error",
+}
+_TYPES = {
+    "-DEXTDEPS_WITH_HALF": "float16 bfloat16",
+    "-DEXTDEPS_WITH_COMPLEX": "complex64 complex128",
+}
+_DEVICE_WORDS = {"__global__", "__device__"}
+_DEVICE_HEADERS = ("cub/", "thrust/", "cooperative_groups", "curand_kernel")
+_CUDA_HEADERS = ("helper_cuda.h", "cuda.h", "cuda_", "cuda/")
+
+
+class Features(NamedTuple):
+    words: set[str]
+    headers: set[str]
+
+    @property
+    def has_device_code(self) -> bool:
+        is_device_header = (name.startswith(_DEVICE_HEADERS) for name in self.headers)
+        return bool(self.words & _DEVICE_WORDS) or any(is_device_header)
+
+    @property
+    def uses_cuda(self) -> bool:
+        return self.has_device_code or any(name.startswith(_CUDA_HEADERS) for name in self.headers)
+
+    @property
+    def knows_streams(self) -> bool:
+        return "current_stream" in self.words
+
+    @property
+    def type_flags(self) -> list[str]:
+        return self._flags(_TYPES)
+
+    @property
+    def shortcut(self) -> list[str]:
+        """Flags that leave out the standard headers which the source seems not to use."""
+        return ["-DEXTDEPS_LIGHT", *self._flags(_SHORTCUTS)]
+
+    def _flags(self, table: dict[str, str]) -> list[str]:
+        flags = []
+        for flag, words in table.items():
+            if not self.words.isdisjoint(words.split()):
+                flags += ["-include", flag[8:]] if flag.startswith("-include") else [flag]
+        return flags
+
+
+def scan(text: str, files: Sequence[SourceFile] = (), folders: Sequence[str] = ()) -> Features:
+    """The features of `text`, and of the headers among `files` or in `folders` that it includes."""
+    features = Features(set(), set())
+    pending = [text]
+    while pending:
+        current = pending.pop()
+        features.words.update(identifiers(current))
+        for name in set(includes(current)) - features.headers:
+            features.headers.add(name)
+            pending += [file.text for file in files if file.name == name] or _read(name, folders)
+    return features
+
+
+def _read(name: str, folders: Sequence[str]) -> list[str]:
+    for path in (os.path.join(folder, name) for folder in folders):
+        if os.path.isfile(path) and os.access(path, os.R_OK):
+            with open(path, encoding="utf-8", errors="replace") as file:
+                return [file.read()]
+    return []

@@ -1,0 +1,110 @@
+"""The C++ that is generated around a user's op: its registration, and a kernel's entry."""
+
+import re
+
+from extdeps.ops.declarations import Constructor, OpDeclaration, Parameter
+from extdeps.ops.defaults import signature_text
+from extdeps.ops.lexer import includes
+from extdeps.ops.origin import line_directive
+from extdeps.ops.output import GENERATED_FILE
+
+_BARE_INCLUDES = ("op.h", "var.h", "ops/op_register.h")
+
+
+def c_string(text: str) -> str:
+    escaped = (
+        chr(byte) if 32 <= byte < 127 and chr(byte) not in '"\\?' else f"\\{byte:03o}"
+        for byte in text.encode("utf-8", "surrogateescape")
+    )
+    return f'"{"".join(escaped)}"'
+
+
+def opens_namespace(text: str) -> bool:
+    return bool(re.search(r"^\s*namespace\s+jittor\s*\{", text, re.MULTILINE))
+
+
+def clothe(text: str, header: str = "") -> str:
+    """Gives bare text its includes and its namespace."""
+    # Its own includes are read first at file scope, so that their guards empty them in place.
+    lines = [f'#include "{name}"' for name in _BARE_INCLUDES]
+    for name in includes(text):
+        lines += [f'#if __has_include("{name}")', f'#include "{name}"', "#endif"]
+    lines += [f'#include "{header}"'] if header else []
+    body = [text] if opens_namespace(text) else ["namespace jittor {", text, "}"]
+    return "\n".join([*lines, *body, ""])
+
+
+def registration(op: OpDeclaration, header: str, knows_streams: bool | None) -> str:
+    """`knows_streams` is None in a library that does not use CUDA."""
+    namespace, _, name = op.cxx_class.rpartition("::")
+    run = "nullptr" if op.specialised else "extdeps_run"
+    lines = ['#include "extdeps/glue.h"']
+    lines += [] if knows_streams is None else ['#include "helper_cuda.h"']
+    lines += [f"namespace {namespace} {{" if namespace else ""]
+    for index, constructor in enumerate(op.constructors):
+        glue = f"ExtdepsGlue{name}{index}"
+        # One line, so that an error in a default is shown at the user's own constructor.
+        members = _members(op, constructor, knows_streams)
+        info = [
+            "sizeof(ExtdepsOpInfo)",
+            *map(c_string, (op.name, signature_text(op.name, constructor), constructor.doc)),
+            f"{glue}::extdeps_arguments",
+            str(len(constructor.parameters)),
+            str(int(constructor.multiple_outputs)),
+        ]
+        run_member = run if op.specialised else f"{glue}::{run}"
+        lines += [
+            line_directive(header, constructor.line)
+            + f"namespace {{ struct {glue} : ::extdeps::ScopeOf<{name}> {{ {members} }}; "
+            f"const ::extdeps::Definition {glue}Definition = "
+            f"{{{{{', '.join(info)}}}, {glue}::extdeps_construct, {run_member}}}; "
+            f"const ::extdeps::Registration {glue}Registration({glue}Definition); }}"
+        ]
+    return "\n".join(["", *lines, "}" if namespace else "", ""])
+
+
+def _members(op: OpDeclaration, constructor: Constructor, knows_streams: bool | None) -> str:
+    parameters = constructor.parameters
+    table = "".join(f"{_argument_info(parameter)}, " for parameter in parameters)
+    reads = " ".join(_read_argument(one, index) for index, one in enumerate(parameters))
+    moved = (f"static_cast<ExtdepsType{at}&&>(extdeps_{at})" for at in range(len(parameters)))
+    run = _in_order("static_cast<::jittor::Op*>(extdeps_op)->run();", knows_streams)
+    return (
+        f"static constexpr ExtdepsArgumentInfo extdeps_arguments[] = {{{table}{{}}}}; "
+        "static ::jittor::Op* extdeps_construct(::extdeps::Arguments& extdeps_given) "
+        f"{{ {reads} return new ::{op.cxx_class}({', '.join(moved)}); }} "
+        f"static void extdeps_run(void* extdeps_op) {{ {run} }}"
+    )
+
+
+def _argument_info(parameter: Parameter) -> str:
+    default = "nullptr" if parameter.default is None else c_string(parameter.default)
+    return (
+        f"{{{c_string(parameter.name)}, {c_string(parameter.cxx_type)}, {default}, "
+        f"EXTDEPS_VALUE_{parameter.kind.upper()}, {parameter.list_depth}, "
+        f"{int(parameter.optional)}}}"
+    )
+
+
+def _read_argument(parameter: Parameter, index: int) -> str:
+    kind = f"ExtdepsType{index}"
+    value = f"extdeps_given.get<{kind}>({index})"
+    if parameter.default is not None:
+        default = (
+            f"[] {{ {kind} extdeps_default = {parameter.default}; return extdeps_default; }}()"
+        )
+        value = f"extdeps_given.given({index}) ? {value} : {default}"
+    return f"using {kind} = {parameter.cxx_type}; {kind} extdeps_{index} = {value};"
+
+
+def kernel_entry(statement: str, knows_streams: bool | None) -> str:
+    """The function that the runtime calls; `statement` may use `extdeps_op`."""
+    body = _in_order(statement, knows_streams)
+    generated = line_directive(GENERATED_FILE, 1)
+    return f'\n{generated}extern "C" void extdeps_kernel(void* extdeps_op) {{ {body} }}\n'
+
+
+def _in_order(statement: str, knows_streams: bool | None) -> str:
+    if knows_streams is None:
+        return statement
+    return f"::extdeps::run_on_cuda<{str(knows_streams).lower()}>([&] {{ {statement} }});"

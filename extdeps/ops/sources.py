@@ -1,0 +1,119 @@
+"""The sources of one op library, read once so that its kernels are made from the same text."""
+
+import os
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from extdeps.errors import CompileError
+from extdeps.store.digests import digest_text
+from extdeps.store.files import list_folder
+
+HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
+SOURCE_SUFFIXES = (".cc", ".cpp", ".cu")
+
+
+class SourceFile(NamedTuple):
+    path: str
+    """Absolute; or only a name, for text that lies in no file."""
+    text: str
+
+    @property
+    def name(self) -> str:
+        return os.path.basename(self.path)
+
+    @property
+    def stem(self) -> str:
+        return os.path.splitext(self.name)[0]
+
+    @property
+    def is_bare(self) -> bool:
+        """Whether it was given as text, without the includes and the namespace."""
+        return not os.path.isabs(self.path)
+
+
+class OpSources(NamedTuple):
+    files: tuple[SourceFile, ...]
+    flags: tuple[str, ...] = ()
+
+    @property
+    def folders(self) -> list[str]:
+        return list(
+            dict.fromkeys(os.path.dirname(one.path) for one in self.files if not one.is_bare)
+        )
+
+    @property
+    def op_headers(self) -> list[SourceFile]:
+        return [file for file in self.files if file.name.endswith("_op.h")]
+
+    @property
+    def compiled(self) -> list[SourceFile]:
+        return [file for file in self.files if file.name.endswith(SOURCE_SUFFIXES)]
+
+    @property
+    def label(self) -> str:
+        """A name for the library, fit for a file."""
+        names = [header.stem.removesuffix("_op") for header in self.op_headers]
+        prefixes = {name.partition("_")[0] for name in names}
+        stem = names[0] if len(names) == 1 else prefixes.pop() if len(prefixes) == 1 else ""
+        plain = "".join(letter if letter.isascii() and letter.isalnum() else "_" for letter in stem)
+        return plain[:40].strip("_") or "custom"
+
+    def digests(self) -> dict[str, str]:
+        folders = self.folders
+        return {
+            f"{folders.index(os.path.dirname(file.path))}/{file.name}"
+            if len(folders) > 1
+            else file.name: digest_text(file.text)
+            for file in self.files
+        }
+
+    def source_of(self, header: SourceFile) -> SourceFile:
+        return next(file for file in self.compiled if file.stem == header.stem)
+
+
+def read_sources(paths: Iterable[str], flags: Sequence[str] = ()) -> OpSources:
+    """Reads files, and the files in folders."""
+    files: list[str] = []
+    for path in map(os.path.realpath, paths):
+        if os.path.isdir(path):
+            suffixes = HEADER_SUFFIXES + SOURCE_SUFFIXES
+            names = (
+                name for name in list_folder(path) if name.endswith(suffixes) and name[0] != "."
+            )
+            files += [os.path.join(path, name) for name in names]
+        else:
+            files.append(path)
+    ordered = sorted(set(files), key=lambda path: (os.path.basename(path), path))
+    return paired(OpSources(tuple(map(_read, ordered)), tuple(flags)))
+
+
+def _read(path: str) -> SourceFile:
+    if not path.endswith(HEADER_SUFFIXES + SOURCE_SUFFIXES):
+        raise CompileError(
+            f"{path} is neither a header nor a source",
+            f"Give files that end in {', '.join(HEADER_SUFFIXES + SOURCE_SUFFIXES)}; "
+            "link others through extra_flags.",
+        )
+    try:
+        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
+            return SourceFile(path, file.read())
+    except OSError as error:
+        raise CompileError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
+
+
+def paired(sources: OpSources) -> OpSources:
+    """Checks that each op has one header and one source."""
+    headers = [file.stem for file in sources.op_headers]
+    bodies = [file.stem for file in sources.compiled]
+    for file in sources.op_headers + [one for one in sources.compiled if one.stem.endswith("_op")]:
+        if headers.count(file.stem) > 1 or bodies.count(file.stem) > 1:
+            raise CompileError(f"{file.path}: two files are named {file.stem}", "Rename one.")
+        if file.stem not in headers or file.stem not in bodies:
+            other = file.stem + (".cc" if file.stem in headers else ".h")
+            raise CompileError(
+                f"{file.path} is unpaired: {other} is not among the files", "Add it."
+            )
+    if not headers:
+        given = ", ".join(file.path for file in sources.files) or "nothing"
+        raise CompileError(f"there is no op among {given}", "An op is NAME_op.h with NAME_op.cc.")
+    return sources

@@ -1,0 +1,78 @@
+"""A SPEC: which recipe, and which of its versions."""
+
+import os
+from typing import NamedTuple
+
+from extdeps.errors import ArgumentTypeError, RecipeError
+from extdeps.recipe.fields import normal_name
+from extdeps.settings import absolute
+
+SpecLike = str | os.PathLike[str]
+
+_FORMS = "Write a name (mkl), a name and version (mkl==2.2.0), or a recipe's path (./my-recipe)."
+
+
+class Spec(NamedTuple):
+    name: str = ""
+    path: str = ""
+    constraint: str = ""
+    """Such as `==2.2.0` or `>=9,<10`."""
+
+    def admits(self, version: str) -> bool:
+        if not self.constraint:
+            return True
+        wanted = self.constraint.removeprefix("==")
+        if wanted[0].isalnum() and not {",", "*"}.intersection(wanted):
+            return is_in_series(version, wanted)
+        from packaging.specifiers import InvalidSpecifier, SpecifierSet
+        from packaging.version import InvalidVersion, Version
+
+        try:
+            return SpecifierSet(self.constraint).contains(Version(version), prereleases=True)
+        except InvalidVersion:
+            return False
+        except InvalidSpecifier:
+            raise RecipeError(f"'{self.constraint}' is not a version range", _FORMS) from None
+
+
+def parse_spec(spec: SpecLike, base: str = "") -> Spec:
+    """Reads a SPEC. A relative path starts from `base`, or else from the current folder."""
+    if not isinstance(spec, str | os.PathLike):
+        raise ArgumentTypeError(f"a SPEC is a string or a path, not {type(spec).__name__}", _FORMS)
+    text = os.fsdecode(spec).strip()
+    if "\0" in text:
+        raise RecipeError(f"{text!r} is not a SPEC", _FORMS)
+    if not isinstance(spec, str) or (_is_path(text) and os.path.exists(_locate(text, base))):
+        return Spec(path=_locate(text, base))
+    # A folder's name may hold the operators' characters, so only the last part is searched.
+    start = text.rfind("/") + 1
+    cut = next((at for at in range(start + 1, len(text)) if text[at] in "=<>!~"), len(text))
+    subject, constraint = text[:cut].strip(), "".join(text[cut:].split())
+    if constraint and not constraint.strip("=<>!~"):
+        raise RecipeError(f"'{text}' lacks a version", _FORMS)
+    if _is_path(subject):
+        return Spec(path=_locate(subject, base), constraint=constraint)
+    try:
+        return Spec(name=normal_name(subject), constraint=constraint)
+    except ValueError:
+        raise RecipeError(f"'{text}' is not a SPEC", _FORMS) from None
+
+
+def _is_path(text: str) -> bool:
+    # A bare word is never a path: a recipe can run code, so it must be asked for plainly.
+    return "/" in text or text in (".", "..", "~") or text.endswith(".toml")
+
+
+def _locate(path: str, base: str) -> str:
+    return absolute(os.path.join(base, os.path.expanduser(path)))
+
+
+def is_in_series(version: str, series: str) -> bool:
+    """Whether `version` is `series` or a release of it: 2.2.0 is in 2, 2.2 and 2.2.0.0."""
+    wanted = series.split(".")
+    return (version.split(".") + ["0"] * len(wanted))[: len(wanted)] == wanted
+
+
+def version_order(version: str) -> tuple[int, ...]:
+    numbers = [int(part) if part.isdecimal() else 0 for part in version.split(".")]
+    return tuple(numbers + [0] * (6 - len(numbers)))

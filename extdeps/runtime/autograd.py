@@ -1,0 +1,83 @@
+"""Ops as nodes of torch's graph. Imported only once the caller has imported torch."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from extdeps.errors import ArgumentValueError
+from extdeps.runtime.torch_arrays import torch
+
+Gradient = Callable[[Sequence[Any], Sequence[Any], int, Any, int], Any]
+"""From the inputs, the outputs, one output's index and gradient, and an input's index: that
+input's gradient, or None."""
+
+
+class ExtdepsOp(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(
+        context: Any,
+        run: Callable[[], Sequence[Any]],
+        gradient: Gradient,
+        reads_outputs: bool,
+        forwarded: Sequence[int],
+        *inputs: Any,
+    ) -> tuple[Any, ...]:
+        outputs = tuple(run())
+        if not all(isinstance(output, torch.Tensor) for output in outputs):
+            raise ArgumentValueError(
+                "an input requires grad, but the results are not torch tensors",
+                "Detach the input, or leave out like=.",
+            )
+        context.gradient, context.forwarded = gradient, forwarded
+        is_tensor = [isinstance(array, torch.Tensor) for array in inputs]
+        pairs = list(zip(inputs, is_tensor, strict=True))
+        context.others = [None if is_saved else array for array, is_saved in pairs]
+        saved = [array if is_saved else None for array, is_saved in pairs]
+        context.save_for_backward(*saved, *(outputs if reads_outputs else ()))
+        context.set_materialize_grads(False)
+        return outputs
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable  # type: ignore[untyped-decorator]
+    def backward(context: Any, *given: Any) -> tuple[Any, ...]:
+        saved, others = context.saved_tensors, context.others
+        inputs = [
+            other if array is None else array for array, other in zip(saved, others, strict=False)
+        ]
+        outputs = saved[len(others) :]
+        gradients: list[Any] = [None] * len(inputs)
+        for output, incoming in enumerate(given):
+            source = context.forwarded[output] if context.forwarded else -1
+            for wanted, is_needed in enumerate(context.needs_input_grad[4:]):
+                if incoming is None or not is_needed or source not in (-1, wanted):
+                    continue
+                part = (
+                    incoming
+                    if source >= 0
+                    else context.gradient(inputs, outputs, output, incoming, wanted)
+                )
+                if part is not None:
+                    gradients[wanted] = (
+                        part if gradients[wanted] is None else gradients[wanted] + part
+                    )
+        return (None, None, None, None, *gradients)
+
+
+def record(
+    run: Callable[[], Sequence[Any]],
+    gradient: Gradient,
+    inputs: Sequence[Any],
+    reads_outputs: bool,
+    forwarded: Sequence[int] = (),
+) -> list[Any]:
+    """Runs an op so that its outputs lead back to `inputs`.
+
+    `forwarded` gives, for each output, the input that it is, or -1.
+    """
+    return list(ExtdepsOp.apply(run, gradient, reads_outputs, forwarded, *inputs))
+
+
+def cannot_write_in_place(op: str) -> ArgumentValueError:
+    return ArgumentValueError(
+        f"{op}: writing into existing tensors cannot be differentiated, and one requires grad",
+        "Let it make its outputs, or call it under torch.no_grad().",
+    )

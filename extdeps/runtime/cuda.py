@@ -1,0 +1,81 @@
+"""The few calls of the CUDA runtime that moving arrays takes."""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from extdeps.errors import DeviceError, OutOfMemoryError
+from extdeps.toolchain.driver import NO_DRIVER_HINT, driver
+
+_OUT_OF_MEMORY = 2
+_INFER_DIRECTION = 4
+
+
+class CudaRuntime:
+    def __init__(self, cudart: ctypes.CDLL) -> None:
+        self._cudart = cudart
+        self._describe = ctypes.CFUNCTYPE(ctypes.c_char_p, ctypes.c_int)(
+            ("cudaGetErrorString", cudart)
+        )
+        self._has_gpu = False
+
+    def why_unusable(self) -> DeviceError | None:
+        if self._has_gpu:
+            return None
+        count = ctypes.c_int(0)  # without a driver it is left unwritten
+        status = self._cudart.cudaGetDeviceCount(ctypes.byref(count))
+        self._has_gpu = status == 0 and count.value > 0
+        if self._has_gpu:
+            return None
+        if driver().version is None:
+            return DeviceError(f"it needs a GPU, and {driver().problem}", NO_DRIVER_HINT)
+        return DeviceError(
+            f"it needs a GPU, and CUDA finds none: {self._describe(status).decode()}",
+            "Check `nvidia-smi` and CUDA_VISIBLE_DEVICES; `extdeps doctor` shows what was found.",
+        )
+
+    def current_device(self) -> int:
+        number = ctypes.c_int()
+        self._call("cudaGetDevice", ctypes.byref(number))
+        return number.value
+
+    @contextmanager
+    def on_device(self, number: int) -> Iterator[None]:
+        previous = self.current_device()
+        if previous != number:
+            self._call("cudaSetDevice", number)
+        try:
+            yield
+        finally:
+            if previous != number:
+                self._call("cudaSetDevice", previous)
+
+    def allocate(self, size: int, stream: int) -> int:
+        address = ctypes.c_void_p()
+        length = ctypes.c_size_t(max(size, 1))
+        self._call("cudaMallocAsync", ctypes.byref(address), length, ctypes.c_void_p(stream))
+        return address.value or 0
+
+    def free(self, address: int, stream: int) -> None:
+        self._call("cudaFreeAsync", ctypes.c_void_p(address), ctypes.c_void_p(stream))
+
+    def copy(self, target: int, source: int, size: int, stream: int) -> None:
+        if size:
+            ends = ctypes.c_void_p(target), ctypes.c_void_p(source)
+            queue = ctypes.c_void_p(stream)
+            self._call("cudaMemcpyAsync", *ends, ctypes.c_size_t(size), _INFER_DIRECTION, queue)
+
+    def wait_for(self, stream: int) -> None:
+        self._call("cudaStreamSynchronize", ctypes.c_void_p(stream))
+
+    def _call(self, name: str, *arguments: object) -> None:
+        status = getattr(self._cudart, name)(*arguments)
+        if status == 0:
+            return
+        self._cudart.cudaGetLastError()  # else the next launch would report it again
+        message = f"{name} failed: {self._describe(status).decode()}"
+        if status == _OUT_OF_MEMORY:
+            raise OutOfMemoryError(message, "Free memory on the GPU, or use smaller arrays.")
+        raise DeviceError(
+            message, "An earlier kernel may be the cause: try CUDA_LAUNCH_BLOCKING=1."
+        )

@@ -1,0 +1,64 @@
+"""What the bridge tells us of ops and calls, and the codes of extdeps/op_abi.h."""
+
+from typing import Any, NamedTuple
+
+ABI_VERSION = 1
+CPU, CUDA = 1, 2
+TENSOR, INT, BOOL, FLOAT, STRING, WORD, SHAPE = 2, 3, 5, 6, 7, 8, 9
+INVALID_ARGUMENT, BAD_BUFFER, DEVICE_ERROR, OUT_OF_MEMORY = 1, 3, 6, 7
+
+Device = tuple[int, int]
+HOST: Device = (CPU, 0)
+
+
+def device_name(device: Device) -> str:
+    return "the CPU" if device[0] == CPU else f"cuda:{device[1]}"
+
+
+class Argument(NamedTuple):
+    name: str
+    default: str | None
+    kind: int
+    list_depth: int
+
+
+class Overload(NamedTuple):
+    name: str
+    signature: str
+    doc: str
+    arguments: tuple[tuple[str, str | None, int, int], ...]
+
+    @property
+    def parameters(self) -> list[Argument]:
+        return [Argument(*fields) for fields in self.arguments]
+
+
+class Buffer(NamedTuple):
+    name: str
+    dtype: str
+    shape: tuple[int, ...]
+    bytes: int
+    forwarded_input: int
+
+
+class CallDescription(NamedTuple):
+    op: str
+    device: Device
+    key: str | None
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+    multiple_outputs: bool
+    gradient_reads_outputs: bool
+
+
+def read_description(fields: tuple[Any, ...]) -> CallDescription:
+    op, device, key, inputs, outputs, multiple_outputs, reads_outputs = fields
+    return CallDescription(
+        op,
+        device,
+        None if key is None else key.decode(errors="surrogateescape"),
+        tuple(map(Buffer._make, inputs)),
+        tuple(map(Buffer._make, outputs)),
+        bool(multiple_outputs),
+        bool(reads_outputs),
+    )

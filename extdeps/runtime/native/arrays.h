@@ -1,0 +1,65 @@
+// NumPy arrays that an op can use as they are. All others go through Python.
+#pragma once
+#include "extdeps/dtypes.h"
+#include "python.h"
+
+namespace bridge {
+
+using extdeps::dtype_count;
+using extdeps::dtype_table;
+
+static PyObject* array_type;
+static NumpyArray::New new_array;
+static PyObject* numpy_dtypes[dtype_count];  // None where NumPy has no such dtype
+
+inline int find_numpy_dtype(PyObject* dtype) {
+    for (int index = 0; index < dtype_count; index++) {
+        if (numpy_dtypes[index] == dtype) return index;
+    }
+    return -1;
+}
+
+inline const NumpyArray& fields_of(PyObject* array) {
+    return *reinterpret_cast<const NumpyArray*>(body_of(array));
+}
+
+inline bool describe_plain_array(PyObject* object, ExtdepsTensor& tensor, int more_flags = 0) {
+    if (type_of(object) != array_type) return false;
+    const NumpyArray& array = fields_of(object);
+    int flags = NumpyArray::contiguous | NumpyArray::aligned | more_flags;
+    int dtype = find_numpy_dtype(array.dtype);
+    if ((array.flags & flags) != flags || dtype < 0) return false;
+    tensor = {array.data,  {EXTDEPS_CPU, 0}, array.rank, dtype_table[dtype].dtype,
+              array.shape, nullptr,          0};
+    return true;
+}
+
+inline size_t byte_count(const ExtdepsTensor& tensor) {
+    size_t bytes = tensor.dtype.bits / 8;
+    for (int axis = 0; axis < tensor.rank; axis++) bytes *= tensor.shape[axis];
+    return bytes;
+}
+
+inline bool same_layout(const ExtdepsTensor& a, const ExtdepsTensor& b) {
+    if (a.rank != b.rank || a.dtype.code != b.dtype.code || a.dtype.bits != b.dtype.bits) {
+        return false;
+    }
+    for (int axis = 0; axis < a.rank; axis++) {
+        if (a.shape[axis] != b.shape[axis]) return false;
+    }
+    return true;
+}
+
+inline bool overlap(const ExtdepsTensor& a, const ExtdepsTensor& b) {
+    auto start = [](const ExtdepsTensor& tensor) {
+        return reinterpret_cast<uintptr_t>(tensor.data);
+    };
+    return start(a) < start(b) + byte_count(b) && start(b) < start(a) + byte_count(a);
+}
+
+inline PyObject* shape_tuple(const ExtdepsTensor& tensor) {
+    return make_tuple(tensor.rank,
+                      [&](int axis) { return PyLong_FromLongLong(tensor.shape[axis]); });
+}
+
+}  // namespace bridge

@@ -1,0 +1,243 @@
+// Matching Python's arguments to a constructor's.
+#pragma once
+#include <string.h>
+
+#include "arrays.h"
+#include "extdeps/small_vector.h"
+
+namespace bridge {
+
+using extdeps::SmallVector;
+
+// extdeps.runtime.hooks, which holds what is easier said in Python.
+static PyObject* hooks;
+
+struct PythonCall {
+    PyObject* const* arguments;
+    Py_ssize_t positional_count;
+    PyObject* keywords;  // a tuple of names, or null
+};
+
+// Why an overload does not fit. Python puts it into words.
+struct Mismatch {
+    const char* what;
+    const char* name;
+    PyObject* given;
+};
+
+class Binding {
+public:
+    struct Tensor {
+        PyObject* object;
+        const char* name;
+        ExtdepsTensor* described;
+    };
+
+    Binding() {}
+    Binding(const Binding&) = delete;
+    ~Binding() {
+        for (PyObject* object : owned_) Py_DecRef(object);
+        for (void* block : blocks_) ::operator delete(block);
+    }
+
+    // With `exactly`, an int is no float and a bool is no int.
+    bool bind(const ExtdepsOpInfo& op, const PythonCall& call, bool exactly) {
+        SmallVector<PyObject*, 16> given;
+        if (!place(op, call, given)) return false;
+        exactly_ = exactly;
+        all_plain = true;
+        tensors.resize(0);
+        values.resize(op.argument_count);
+        for (int index = 0; index < op.argument_count; index++) {
+            argument_ = &op.arguments[index];
+            ExtdepsValue& value = values[index];
+            bool is_pointer = argument_->kind == EXTDEPS_VALUE_TENSOR && !argument_->list_depth;
+            if (given[index] == None && argument_->optional) {
+                value.kind = EXTDEPS_VALUE_NONE;
+            } else if (!given[index] ||
+                       (given[index] == None && is_pointer && argument_->default_value)) {
+                value.kind = EXTDEPS_VALUE_DEFAULT;
+                if (!argument_->default_value) return refuse("missing", argument_->name, None);
+            } else if (!convert(given[index], argument_->kind, argument_->list_depth, value)) {
+                return false;
+            }
+        }
+        return true;
+    }
+
+    template <class Item>
+    Item* allocate(size_t count) {
+        size_t words = (count * sizeof(Item) + 7) / 8;
+        if (words <= sizeof arena_ / 8 - arena_used_) {
+            arena_used_ += words;
+            return reinterpret_cast<Item*>(arena_ + arena_used_ - words);
+        }
+        blocks_.reserve(blocks_.size() + 1);
+        blocks_.push_back(::operator new(words * 8));
+        return static_cast<Item*>(blocks_[blocks_.size() - 1]);
+    }
+
+    PyObject* own(PyObject* object) {
+        owned_.push_back(checked(object));
+        return object;
+    }
+
+    SmallVector<ExtdepsValue, 16> values;
+    SmallVector<Tensor, 8> tensors;
+    PyObject* out = None;
+    PyObject* like = None;
+    bool all_plain = true;
+    Mismatch mismatch = {};
+
+private:
+    bool refuse(const char* what, const char* name, PyObject* given) {
+        mismatch = {what, name, given};
+        return false;
+    }
+
+    bool place(const ExtdepsOpInfo& op, const PythonCall& call, SmallVector<PyObject*, 16>& given) {
+        if (call.positional_count > op.argument_count) {
+            return refuse("too many", "", own(PyLong_FromLongLong(call.positional_count)));
+        }
+        given.resize(op.argument_count);
+        for (int index = 0; index < op.argument_count; index++) {
+            given[index] = index < call.positional_count ? call.arguments[index] : nullptr;
+        }
+        out = like = None;
+        for (Py_ssize_t at = 0, count = call.keywords ? PyTuple_Size(call.keywords) : 0; at < count;
+             at++) {
+            PyObject* keyword = PyTuple_GetItem(call.keywords, at);
+            PyObject* object = call.arguments[call.positional_count + at];
+            const char* name = text_of(keyword);
+            if (!name) return refuse("unknown", "", keyword);
+            int index = 0;
+            while (index < op.argument_count && strcmp(op.arguments[index].name, name) != 0)
+                index++;
+            if (index < op.argument_count) {
+                if (given[index]) return refuse("twice", name, object);
+                given[index] = object;
+            } else if (strcmp(name, "out") == 0) {
+                out = object;
+            } else if (strcmp(name, "like") == 0) {
+                like = object;
+            } else {
+                return refuse("unknown", "", keyword);
+            }
+        }
+        return true;
+    }
+
+    // Null for a string that C cannot hold.
+    static const char* text_of(PyObject* string) {
+        Py_ssize_t size;
+        const char* text = PyUnicode_AsUTF8AndSize(string, &size);
+        if (!text) PyErr_Clear();
+        return text && strlen(text) == size_t(size) ? text : nullptr;
+    }
+
+    bool convert(PyObject* object, int kind, int depth, ExtdepsValue& value) {
+        if (depth == 0 && kind == EXTDEPS_VALUE_TENSOR) return convert_tensor(object, value);
+        if (!is_builtin(object, kind, depth)) {
+            PyObject* plain = own(
+                PyObject_CallMethod(hooks, "to_builtin", "Oiii", object, kind, depth, exactly_));
+            if (plain == None) return refuse("type", argument_->name, object);
+            object = plain;
+        }
+        if (depth > 0 || kind == EXTDEPS_VALUE_SHAPE)
+            return convert_items(object, kind, depth, value);
+        value.kind = kind;
+        if (kind == EXTDEPS_VALUE_INT) return convert_integer(object, value);
+        if (kind == EXTDEPS_VALUE_BOOL) {
+            value.as.integer = object == &_Py_TrueStruct;
+        } else if (kind == EXTDEPS_VALUE_FLOAT) {
+            value.as.real = PyFloat_AsDouble(object);
+            if (PyErr_Occurred()) return out_of_range(object);
+        } else if (type_of(object) != &PyUnicode_Type) {
+            value.as.text = dtype_table[find_numpy_dtype(object)].name;
+        } else if (!(value.as.text = text_of(object))) {
+            return refuse("text", argument_->name, object);
+        }
+        return true;
+    }
+
+    bool is_builtin(PyObject* object, int kind, int depth) const {
+        PyObject* type = type_of(object);
+        if (depth > 0 || kind == EXTDEPS_VALUE_SHAPE) return is_tuple_or_list(object);
+        switch (kind) {
+            case EXTDEPS_VALUE_INT:
+                return type == &PyLong_Type;
+            case EXTDEPS_VALUE_BOOL:
+                return object == &_Py_TrueStruct || object == &_Py_FalseStruct;
+            case EXTDEPS_VALUE_FLOAT:
+                return type == &PyFloat_Type || (type == &PyLong_Type && !exactly_);
+            case EXTDEPS_VALUE_WORD:
+                return type == &PyUnicode_Type || (object != None && find_numpy_dtype(object) >= 0);
+            default:
+                return type == &PyUnicode_Type;
+        }
+    }
+
+    bool convert_tensor(PyObject* object, ExtdepsValue& value) {
+        ExtdepsTensor* tensor = allocate<ExtdepsTensor>(1);
+        if (!describe_plain_array(object, *tensor)) {
+            Ref is_array(PyObject_CallMethod(hooks, "is_array", "(O)", object));
+            if (is_array != &_Py_TrueStruct) return refuse("type", argument_->name, object);
+            all_plain = false;
+        }
+        tensors.push_back({object, argument_->name, tensor});
+        value.kind = EXTDEPS_VALUE_TENSOR;
+        value.as.tensor = tensor;
+        return true;
+    }
+
+    bool convert_integer(PyObject* object, ExtdepsValue& value) {
+        int overflow;
+        value.as.integer = PyLong_AsLongLongAndOverflow(object, &overflow);
+        if (!overflow) return true;
+        value.kind = EXTDEPS_VALUE_UINT;
+        value.as.natural = PyLong_AsUnsignedLongLong(object);
+        return !PyErr_Occurred() || out_of_range(object);
+    }
+
+    bool out_of_range(PyObject* object) {
+        PyErr_Clear();
+        return refuse("range", argument_->name, object);
+    }
+
+    bool convert_items(PyObject* sequence, int kind, int depth, ExtdepsValue& value) {
+        Py_ssize_t count = PySequence_Size(sequence);
+        if (count < 0) throw PythonError();
+        if (count > INT32_MAX) return refuse("range", argument_->name, None);
+        value.count = count;
+        value.kind = depth > 0 ? EXTDEPS_VALUE_LIST : EXTDEPS_VALUE_SHAPE;
+        ExtdepsValue* items = depth > 0 ? allocate<ExtdepsValue>(count) : nullptr;
+        int64_t* extents = depth > 0 ? nullptr : allocate<int64_t>(count);
+        for (Py_ssize_t index = 0; index < count; index++) {
+            // Owned, since another thread may change the list while the op runs.
+            PyObject* item = own(PySequence_GetItem(sequence, index));
+            if (items) {
+                if (!convert(item, kind, depth - 1, items[index])) return false;
+                continue;
+            }
+            ExtdepsValue extent;
+            if (!convert(item, EXTDEPS_VALUE_INT, 0, extent)) return false;
+            if (extent.kind == EXTDEPS_VALUE_UINT) return out_of_range(item);
+            extents[index] = extent.as.integer;
+        }
+        if (items) {
+            value.as.items = items;
+        } else {
+            value.as.extents = extents;
+        }
+        return true;
+    }
+
+    const ExtdepsArgumentInfo* argument_ = nullptr;
+    bool exactly_ = false;
+    SmallVector<PyObject*, 24> owned_;
+    SmallVector<void*, 2> blocks_;
+    uint64_t arena_[192];
+    size_t arena_used_ = 0;
+};
+
+}  // namespace bridge

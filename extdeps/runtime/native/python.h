@@ -1,0 +1,166 @@
+// The parts of Python's stable ABI and of NumPy's C ABI that the bridge uses. Declaring them here
+// means that no development headers are needed, and that one build serves every Python.
+#pragma once
+#include <stddef.h>
+#include <stdint.h>
+#include <unistd.h>
+
+extern "C" {
+struct PyObject;
+using Py_ssize_t = ptrdiff_t;
+
+struct PyMethodDef {
+    const char* name;
+    void* function;
+    int flags;
+    const char* doc;
+};
+enum { METH_VARARGS = 0x1, METH_KEYWORDS = 0x2, METH_FASTCALL = 0x80 };
+
+extern PyObject _Py_NoneStruct, _Py_TrueStruct, _Py_FalseStruct;
+extern PyObject PyLong_Type, PyFloat_Type, PyUnicode_Type, PyTuple_Type, PyList_Type;
+
+void Py_IncRef(PyObject*);
+void Py_DecRef(PyObject*);
+PyObject* Py_BuildValue(const char*, ...);
+int PyArg_ParseTuple(PyObject*, const char*, ...);
+PyObject* PyObject_CallMethod(PyObject*, const char*, const char*, ...);
+PyObject* PyCFunction_NewEx(PyMethodDef*, PyObject*, PyObject*);
+int PyType_IsSubtype(PyObject*, PyObject*);
+
+PyObject* PyLong_FromLongLong(long long);
+long long PyLong_AsLongLongAndOverflow(PyObject*, int*);
+unsigned long long PyLong_AsUnsignedLongLong(PyObject*);
+void* PyLong_AsVoidPtr(PyObject*);
+double PyFloat_AsDouble(PyObject*);
+const char* PyUnicode_AsUTF8AndSize(PyObject*, Py_ssize_t*);
+PyObject* PyTuple_New(Py_ssize_t);
+Py_ssize_t PyTuple_Size(PyObject*);
+PyObject* PyTuple_GetItem(PyObject*, Py_ssize_t);
+int PyTuple_SetItem(PyObject*, Py_ssize_t, PyObject*);
+Py_ssize_t PySequence_Size(PyObject*);
+PyObject* PySequence_GetItem(PyObject*, Py_ssize_t);
+
+PyObject* PyCapsule_New(void*, const char*, void (*)(PyObject*));
+void* PyCapsule_GetPointer(PyObject*, const char*);
+int PyCapsule_SetName(PyObject*, const char*);
+
+PyObject* PyErr_Occurred();
+PyObject* PyErr_NoMemory();
+void PyErr_Clear();
+void PyErr_Fetch(PyObject**, PyObject**, PyObject**);
+void PyErr_Restore(PyObject*, PyObject*, PyObject*);
+void PyErr_WriteUnraisable(PyObject*);
+
+void* PyEval_SaveThread();
+void PyEval_RestoreThread(void*);
+int PyGILState_Ensure();
+void PyGILState_Release(int);
+}
+
+namespace bridge {
+
+// Thrown when a Python exception is set.
+struct PythonError {};
+
+template <class Pointer>
+Pointer* checked(Pointer* pointer) {
+    if (!pointer) throw PythonError();
+    return pointer;
+}
+
+// Owns one reference.
+class Ref {
+public:
+    explicit Ref(PyObject* object) : object_(checked(object)) {}
+    Ref(const Ref&) = delete;
+    Ref& operator=(const Ref&) = delete;
+    ~Ref() {
+        if (object_) Py_DecRef(object_);
+    }
+    operator PyObject*() const { return object_; }
+    PyObject* get() const { return object_; }
+    PyObject* release() {
+        PyObject* object = object_;
+        object_ = nullptr;
+        return object;
+    }
+
+private:
+    PyObject* object_;
+};
+
+PyObject* const None = &_Py_NoneStruct;
+
+inline PyObject* shared(PyObject* object) {
+    Py_IncRef(object);
+    return object;
+}
+
+// The size of the fields that every object starts with; the last is its type.
+static size_t object_head_size;
+
+inline const char* body_of(PyObject* object) {
+    return reinterpret_cast<const char*>(object) + object_head_size;
+}
+
+inline PyObject* type_of(PyObject* object) {
+    return reinterpret_cast<PyObject* const*>(body_of(object))[-1];
+}
+
+inline bool is_tuple_or_list(PyObject* object) {
+    PyObject* type = type_of(object);
+    return type == &PyTuple_Type || type == &PyList_Type || PyType_IsSubtype(type, &PyTuple_Type);
+}
+
+template <class Item>
+PyObject* make_tuple(Py_ssize_t count, Item item) {
+    Ref tuple(PyTuple_New(count));
+    for (Py_ssize_t index = 0; index < count; index++) {
+        PyTuple_SetItem(tuple, index, checked(item(index)));
+    }
+    return tuple.release();
+}
+
+// At exit Python ends a daemon thread that asks for the GIL. Unwinding would run our destructors
+// without the GIL, so the thread sleeps instead, as it does from Python 3.14 on.
+template <class Acquire>
+auto taking_the_gil(Acquire acquire) {
+    try {
+        return acquire();
+    } catch (...) {
+        for (;;) pause();
+    }
+}
+
+template <class Work>
+auto without_the_gil(Work work) {
+    void* thread = PyEval_SaveThread();
+    auto result = work();
+    taking_the_gil([&] { PyEval_RestoreThread(thread); });
+    return result;
+}
+
+template <class Work>
+void with_the_gil(Work work) {
+    int state = taking_the_gil(PyGILState_Ensure);
+    taking_the_gil(work);
+    PyGILState_Release(state);
+}
+
+struct NumpyArray {
+    void* data;
+    int rank;
+    const int64_t* shape;
+    const int64_t* strides;
+    PyObject* base;
+    PyObject* dtype;
+    int flags;
+
+    enum { contiguous = 0x1, aligned = 0x100, writeable = 0x400 };
+    enum { type_slot = 2, new_from_dtype_slot = 94 };
+    using New = PyObject* (*)(PyObject* type, PyObject* dtype, int rank, const int64_t* shape,
+                              const int64_t* strides, void* data, int flags, PyObject* like);
+};
+
+}  // namespace bridge

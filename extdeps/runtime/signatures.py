@@ -1,0 +1,38 @@
+"""An op's signature, for inspect and help."""
+
+import ast
+from collections.abc import Sequence
+from inspect import Parameter, Signature
+
+from extdeps.ops.defaults import python_default
+from extdeps.runtime.descriptions import Overload
+
+
+class _CxxExpression(str):
+    def __repr__(self) -> str:
+        return str(self)
+
+
+def signature_of(overloads: Sequence[Overload]) -> Signature:
+    if len(overloads) > 1:
+        parameters = [Parameter("arguments", Parameter.VAR_POSITIONAL)]
+    else:
+        parameters = [
+            Parameter(one.name, Parameter.POSITIONAL_OR_KEYWORD, default=_value(one.default))
+            for one in overloads[0].parameters
+        ]
+    names = {parameter.name for parameter in parameters}
+    extra = [name for name in ("out", "like") if name not in names]
+    parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in extra]
+    if len(overloads) > 1:
+        parameters.append(Parameter("keywords", Parameter.VAR_KEYWORD))
+    return Signature(parameters)
+
+
+def _value(default: str | None) -> object:
+    if default is None:
+        return Parameter.empty
+    try:
+        return ast.literal_eval(python_default(default))
+    except (ValueError, SyntaxError):
+        return _CxxExpression(default)

@@ -1,0 +1,81 @@
+"""torch's tensors. This module is imported only once the caller has imported torch."""
+
+import sys
+from typing import Any
+
+from extdeps.errors import ArgumentTypeError, DeviceError
+from extdeps.runtime.arrays import ITEM_SIZES, Family, View, known_dtype, refuse_output
+from extdeps.runtime.descriptions import CPU, CUDA, HOST, Device
+
+torch: Any = sys.modules["torch"]
+
+_DTYPES = {name: getattr(torch, name) for name in ITEM_SIZES if hasattr(torch, name)}
+_DTYPE_NAMES = {dtype: name for name, dtype in _DTYPES.items()}
+
+
+class TorchFamily(Family):
+    lends_device_memory = True
+
+    def device(self, array: Any, name: str) -> Device:
+        if array.is_cpu:
+            return HOST
+        if array.is_cuda and not torch.version.hip:
+            return (CUDA, array.get_device())
+        raise DeviceError(f"{name} is on {array.device}", "Move it to the CPU or an NVIDIA GPU.")
+
+    def stream(self, device: Device) -> int:
+        return int(torch.cuda.current_stream(device[1]).cuda_stream)
+
+    def read(self, array: Any, name: str, stream: int, copy: bool = False) -> View:
+        view = self._view(array, name)
+        if copy or not self._is_dense(array, view):
+            values = array.detach().resolve_conj().resolve_neg()
+            view = self._view(values.clone(memory_format=torch.contiguous_format), name)
+        return view
+
+    def write(self, array: Any, name: str, stream: int) -> View:
+        view = self._view(array, name)
+        if not self._is_dense(array, view):
+            raise refuse_output(name, "is strided, unaligned or conjugated")
+        return view
+
+    def empty(
+        self, shape: tuple[int, ...], dtype: str, device: Device, stream: int
+    ) -> tuple[Any, View]:
+        place = "cpu" if device[0] == CPU else f"cuda:{device[1]}"
+        array = torch.empty(shape, dtype=_DTYPES[dtype], device=place)
+        return array, View(array, array.data_ptr(), shape, dtype, device)
+
+    def can_hold(self, device: Device) -> bool:
+        return True
+
+    def written(self, array: Any) -> None:
+        torch.autograd.graph.increment_version(array)
+
+    def duplicate(self, array: Any) -> Any:
+        return array.clone()
+
+    def reinterpret(self, block: Any, shape: tuple[int, ...], dtype: str) -> Any:
+        """The start of a block of bytes, as a tensor."""
+        size = View(None, 0, shape, dtype, HOST).bytes
+        return block[:size].view(_DTYPES[dtype]).reshape(shape)
+
+    def _view(self, array: Any, name: str) -> View:
+        dtype = _DTYPE_NAMES.get(array.dtype) or known_dtype(str(array.dtype), name)
+        try:
+            if array.layout is not torch.strided or array.is_nested:
+                raise RuntimeError("it is sparse or nested")
+            address = array.data_ptr()
+        except RuntimeError as error:
+            raise ArgumentTypeError(
+                f"{name} is a tensor without plain memory: {error}",
+                "Pass a dense tensor, outside vmap and other transforms.",
+            ) from None
+        return View(array, address, tuple(array.shape), dtype, self.device(array, name))
+
+    def _is_dense(self, array: Any, view: View) -> bool:
+        is_aligned = view.address % min(ITEM_SIZES[view.dtype], 8) == 0
+        return is_aligned and array.is_contiguous() and not (array.is_conj() or array.is_neg())
+
+
+TORCH = TorchFamily()

@@ -1,0 +1,1 @@
+"""Compilers, the compile cache, and loading what they make."""

@@ -1,0 +1,154 @@
+"""Running a compiler, and making sense of what it says."""
+
+import os
+import re
+import shlex
+import shutil
+import signal
+import threading
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cache
+from typing import NamedTuple
+
+from extdeps import events, processes
+from extdeps.errors import CompileError, StoreError, ToolchainError
+from extdeps.store.files import unique_name
+from extdeps.toolchain.machine import job_count, which
+from extdeps.toolchain.tools import Toolchain
+
+_DEFAULT_TIMEOUT_SECONDS = 30 * 60
+_SHOWN_LINES = 25
+_SHOWN_COLUMNS = 400
+_ERROR_LINE = re.compile(r"\b(error|fatal)\b ?[:#]|undefined reference|cannot find|multiple def")
+_KILLED = re.compile(
+    r"Killed signal terminated|internal compiler error: Killed|died due to signal 9"
+)
+_FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded")
+
+
+class CompilerFacts(NamedTuple):
+    version: str
+    is_clang: bool
+    programs: tuple[str, ...]
+    """The files that do the work, behind any wrapper."""
+    system_dirs: tuple[str, ...]
+
+
+class RejectedError(CompileError):
+    """The compiler ran to its end, and refused the source."""
+
+    log_folder = ""
+
+
+@cache
+def _job_slots(count: int) -> threading.Semaphore:
+    return threading.Semaphore(count)
+
+
+os.register_at_fork(after_in_child=_job_slots.cache_clear)
+
+
+def run_tool(
+    toolchain: Toolchain,
+    command: Sequence[str],
+    folder: str,
+    work: str,
+    aliases: Mapping[str, str] | None = None,
+) -> str:
+    """Runs a compiler or a build step in `folder`, and returns what it printed.
+
+    `work` completes "cannot ..."; `aliases` maps the paths that the tool saw to the user's.
+    """
+    settings = toolchain.settings
+    limit = settings.number("EXTDEPS_COMPILE_TIMEOUT", _DEFAULT_TIMEOUT_SECONDS)
+    # Errors are found by their English words. TMPDIR keeps a killed compiler's files in staging.
+    environ = {**settings.environ, "LC_ALL": "C", "LANGUAGE": "C", "TMPDIR": "."}
+    events.detail(f"Running {shlex.join(command)}")
+    try:
+        with _job_slots(job_count(settings)):
+            outcome = processes.run(command, environ=environ, cwd=folder, timeout=limit)
+    except OSError as error:
+        raise ToolchainError(
+            f"cannot {work}: {command[0]} does not start: {error.strerror}",
+            "Install it, or correct the setting or recipe that names it.",
+        ) from None
+    output = outcome.output
+    if outcome.status == 0:
+        return output
+    for alias, path in (aliases or {}).items():
+        output = output.replace(alias, path)
+    tool = f"cannot {work}: {os.path.basename(command[0])}"
+    if outcome.timed_out:
+        raise ToolchainError(
+            f"{tool} ran past the limit of {limit} s, and was stopped",
+            "If it needs longer, raise EXTDEPS_COMPILE_TIMEOUT (seconds).",
+        )
+    if outcome.status in (-signal.SIGKILL, 128 + signal.SIGKILL) or _KILLED.search(output):
+        raise ToolchainError(
+            f"{tool} was killed, most likely for lack of memory",
+            "Set MAX_JOBS=1, or give this process more memory.",
+        )
+    if full := _FULL_DISK.search(output):
+        raise StoreError(
+            f"{tool} cannot write in the store {toolchain.store.root}: {full[0]}",
+            "Free space there, or set EXTDEPS_HOME to another folder.",
+        )
+    kept = os.path.join(toolchain.store.logs, unique_name())
+    hint = _keep_log(command, folder, output, kept)
+    rejection = RejectedError(f"{tool} {outcome.describe()}:\n{first_error(output)}", hint)
+    rejection.log_folder = kept
+    raise rejection
+
+
+def first_error(output: str) -> str:
+    """The first real error with the lines around it, out of what may be megabytes."""
+    lines = output.strip().splitlines()
+    first = next((at for at, line in enumerate(lines) if _ERROR_LINE.search(line)), None)
+    start = max(0, len(lines) - _SHOWN_LINES if first is None else first - 8)
+    return "\n".join(line[:_SHOWN_COLUMNS] for line in lines[start : start + _SHOWN_LINES])
+
+
+def _keep_log(command: Sequence[str], folder: str, output: str, kept: str) -> str:
+    """Saves the output and the generated sources, and says how to use them."""
+    with suppress(OSError):
+        os.makedirs(kept)
+        for name in os.listdir(folder):
+            if name.startswith(("unit-", "link-")) or name.endswith(".h"):
+                with suppress(FileNotFoundError):  # other compilers are at work in the folder
+                    shutil.copy(f"{folder}/{name}", kept, follow_symlinks=False)
+        with open(os.path.join(kept, "output.log"), "w", encoding="utf-8") as log:
+            log.write(output)
+        with open(os.path.join(kept, "rerun.sh"), "w", errors="surrogateescape") as script:
+            script.write(f'cd "$(dirname "$0")" && {shlex.join(command)}\n')
+        rerun = shlex.join(["sh", os.path.join(kept, "rerun.sh")])
+        return f"The whole output is in {kept}/output.log. To run it again: {rerun}"
+    return f"The command was: {shlex.join(command)}"
+
+
+def probe(toolchain: Toolchain, folder: str) -> CompilerFacts:
+    """Asks the C++ compiler what it is, and where it looks."""
+    command = [*toolchain.cxx, "-E", "-v", "-x", "c++", os.devnull]
+    try:
+        output = run_tool(toolchain, command, folder, "use the C++ compiler")
+    except RejectedError as error:
+        raise ToolchainError(error.message, "Set CXX to a working g++ or clang++.") from None
+    version = re.search(r"^.*\b(?:gcc|clang) version \S+", output, re.MULTILINE)
+    front_ends = re.findall(r'^ "?(/[^"\n]*?(?:cc1plus|clang[^/"\s]*))"? -', output, re.MULTILINE)
+    search_list = output.partition("#include <...> search starts here:")[2]
+    folders = search_list.partition("End of search list")[0].splitlines()
+    helpers = (which(name, toolchain.settings) for name in (*toolchain.cxx, "as", "ld"))
+    return CompilerFacts(
+        version=version[0] if version else "unknown",
+        is_clang="clang version" in output,
+        programs=tuple(os.path.realpath(path) for path in (*helpers, *front_ends) if path),
+        system_dirs=tuple(os.path.realpath(line.strip()) for line in folders if line.strip()),
+    )
+
+
+def read_depfile(path: str) -> list[str]:
+    """The prerequisites in a makefile rule that a compiler wrote."""
+    with open(path, "rb") as file:
+        rule = os.fsdecode(file.read()).replace("\\\n", " ").partition(":")[2]
+    words = re.findall(r"(?:\\[ \t#]|[^ \t\n])+", rule)
+    return [re.sub(r"\\([ \t#])", r"\1", word).replace("$$", "$") for word in words]

@@ -1,0 +1,20 @@
+"""The files that a process has mapped."""
+
+import os
+
+
+def mapped_files(process: str = "self") -> list[str]:
+    try:
+        with open(f"/proc/{process}/maps", "rb") as maps:
+            lines = maps.read().split(b"\n")
+    except OSError:
+        return []
+    paths = dict.fromkeys(line[line.find(b"/") :] for line in lines if b"/" in line)
+    return [os.fsdecode(path).removesuffix(" (deleted)") for path in paths]
+
+
+def is_library_named(path: str, name: str) -> bool:
+    """Whether `path` is libNAME.so, with or without a version after it."""
+    file = os.path.basename(path)
+    stem, found, version = file.partition(".so")
+    return bool(found) and stem == f"lib{name}" and not version.strip(".0123456789")

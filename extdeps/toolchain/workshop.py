@@ -1,0 +1,181 @@
+"""Compiling and linking in a staging folder, while noting every file that has a part in it."""
+
+import os
+from collections.abc import Iterable, Sequence
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, NamedTuple
+
+from extdeps import parallel
+from extdeps.store.digests import Fingerprint, digest_key, fingerprint
+from extdeps.store.files import is_inside, remove_tree, unique_name, write_record
+from extdeps.toolchain import flags
+from extdeps.toolchain.cache import Built, Target, read_build
+from extdeps.toolchain.compiler import CompilerFacts, RejectedError, probe, read_depfile, run_tool
+from extdeps.toolchain.machine import cpu_features
+from extdeps.toolchain.manifest import FILE_NAME, Manifest
+from extdeps.toolchain.tools import PACKAGE, Toolchain
+
+if TYPE_CHECKING:
+    from extdeps.toolchain.nvcc import NvccRunner
+
+_BASE_FLAGS = ("-std=c++17", "-O2", "-fPIC")
+_UNTRUSTED = Fingerprint("0 changed while it was being compiled")
+
+
+class Unit(NamedTuple):
+    """One file to compile."""
+
+    name: str
+    """What to call it in messages."""
+    flags: Sequence[str] = ()
+    path: str = ""
+    text: str = ""
+    """The source, if it has no `path`."""
+    cuda: bool = False
+    shortcut: Sequence[str] = ()
+    """Flags that only save time. If the source is rejected, it is tried again without them."""
+
+
+class Workshop:
+    def __init__(self, toolchain: Toolchain, folder: str, target: Target | None = None) -> None:
+        self.toolchain = toolchain
+        self.folder = folder
+        self.uses: list[str] = []
+        self._target = target
+        self._started = os.stat(folder).st_ctime_ns
+        self._inputs: set[str] = set()
+        self._tools: set[str] = set()
+        self._is_tuned = False
+        self._nvcc: NvccRunner | None = None
+
+    @cached_property
+    def compiler(self) -> CompilerFacts:
+        return probe(self.toolchain, self.folder)
+
+    @property
+    def cuda_archs(self) -> tuple[str, ...]:
+        return self._nvcc.archs if self._nvcc else ()
+
+    def depend_on(self, paths: Iterable[str]) -> None:
+        for path in paths:
+            real = os.path.realpath(os.path.join(self.folder, path))
+            if is_inside(real, self.folder):
+                continue
+            tool_dirs = (
+                PACKAGE,
+                *self.compiler.system_dirs,
+                *(self._nvcc.dirs if self._nvcc else ()),
+            )
+            if any(is_inside(real, folder) for folder in tool_dirs):
+                self._tools.add(real)
+            else:
+                # By the name that was opened, so that a link that is turned elsewhere is noticed.
+                self._inputs.add(path if os.path.isabs(path) else real)
+
+    def compile(self, units: Sequence[Unit]) -> list[str]:
+        """Compiles the units side by side, and returns their objects' names in the folder."""
+        self._tools.update(self.compiler.programs)
+        if self._nvcc is None and any(unit.cuda for unit in units):
+            from extdeps.toolchain.nvcc import NvccRunner
+
+            self._nvcc = NvccRunner(self.toolchain, self.folder, self.compiler)
+            self._tools.update(self._nvcc.programs)
+        return parallel.run_all([partial(self._compile, unit) for unit in units], workers=64)
+
+    def link(self, objects: Sequence[str], output: str, link_flags: Sequence[str]) -> None:
+        settings = self.toolchain.settings
+        given = flags.anchored([*settings.words("CXXFLAGS"), *settings.words("LDFLAGS")])
+        command = [*self.toolchain.cxx, *objects, *link_flags, *flags.sort_flags(given).link]
+        work = f"link {self._target.description if self._target else os.path.basename(output)}"
+        run_tool(self.toolchain, [*command, "-o", output], self.folder, work)
+
+    def _compile(self, unit: Unit) -> str:
+        if unit.shortcut:
+            try:
+                return self._compile(
+                    unit._replace(flags=[*unit.shortcut, *unit.flags], shortcut=())
+                )
+            except RejectedError as rejection:
+                remove_tree(rejection.log_folder)
+        stem = f"unit-{unique_name()}"
+        source = unit.path or f"{stem}.{'cu' if unit.cuda else 'cc'}"
+        if not unit.path:
+            with open(os.path.join(self.folder, source), "wb") as file:
+                file.write(unit.text.encode("utf-8", "surrogateescape"))
+        steering = flags.anchored(self.toolchain.settings.words("CXXFLAGS"))
+        given = flags.sort_flags([*_BASE_FLAGS, *steering, *unit.flags])
+        self._is_tuned |= any(flag.endswith("=native") for flag in given.compile)
+        if not self.compiler.is_clang:
+            # Else two libraries would share their inline functions' statics, even RTLD_LOCAL.
+            given.compile.append("-fno-gnu-unique")
+        outputs = ["-MD", "-MF", f"{stem}.d", "-MT", "object", "-c", "-o", f"{stem}.o"]
+        work = f"compile {unit.name}"
+        if unit.cuda:
+            assert self._nvcc
+            self._nvcc.compile(source, given, outputs, work)
+        else:
+            command = [*self.toolchain.cxx, "-pipe", *given.compile, *outputs, "-x", "c++", source]
+            run_tool(self.toolchain, command, self.folder, work)
+        self.depend_on(read_depfile(os.path.join(self.folder, f"{stem}.d")))
+        return f"{stem}.o"
+
+    @cached_property
+    def _made_from(self) -> Manifest:
+        """The manifest, but for the output. Nothing may be compiled after it is asked for."""
+        assert self._target
+        portable = self._target.roots.portable
+        return Manifest(
+            key=self._target.key,
+            output="",
+            output_file=Fingerprint(""),
+            inputs={portable(path): self._fingerprint(path) for path in sorted(self._inputs)},
+            toolchain={portable(path): self._fingerprint(path) for path in sorted(self._tools)},
+            environment=self.toolchain.environment(with_nvcc=self._nvcc is not None),
+            cuda_archs=self.cuda_archs,
+            cpu_features=tuple(sorted(cpu_features())) if self._is_tuned else (),
+        )
+
+    def _fingerprint(self, path: str) -> Fingerprint:
+        try:
+            found = fingerprint(path)
+            # What is in the store may be newer than this folder, but it never changes.
+            is_stable = is_inside(path, self.toolchain.store.root)
+            return found if is_stable or os.stat(path).st_ctime_ns <= self._started else _UNTRUSTED
+        except OSError:
+            return _UNTRUSTED
+
+    @cached_property
+    def destination(self) -> str:
+        """Where the build will be published. Equal builds get the same place."""
+        assert self._target
+        made = self._made_from
+        files = {**made.inputs, **made.toolchain}
+        contents = {name: file.sha256 or unique_name() for name, file in files.items()}
+        facts = [made.key, contents, made.environment, made.cuda_archs, made.cpu_features]
+        return os.path.join(self._target.folder, digest_key(facts)[:16])
+
+    def manifest(self, output: str) -> Manifest:
+        root = self.toolchain.store.root
+        return self._made_from._replace(
+            output=output,
+            output_file=fingerprint(os.path.join(self.folder, output)),
+            uses=tuple(os.path.relpath(entry, root) for entry in self.uses),
+        )
+
+
+def build(target: Target, replace: bool) -> Built:
+    """Makes a target, and publishes its one output with a manifest."""
+    store = target.toolchain.store
+    with store.staging() as folder:
+        workshop = Workshop(target.toolchain, folder, target)
+        output = target.make(workshop)
+        manifest = workshop.manifest(output)
+        for name in os.listdir(folder):
+            if name != output:
+                remove_tree(os.path.join(folder, name))
+        write_record(os.path.join(folder, FILE_NAME), manifest)
+        destination = workshop.destination
+        if os.path.lexists(destination) and (replace or read_build(destination) is None):
+            store.discard(destination)
+        store.publish(folder, destination)
+    return read_build(destination) or Built(destination, manifest)
