@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
+# What needs torch, NVIDIA's libraries or other programs is left to .ci/run.
+QUICK := not torch and not packaging
+
+.PHONY: demo test lint clean
+
+demo: $(VENV)/.installed
+	$(BIN)/extdeps install mkl
+	$(BIN)/python examples/matmul_and_conv.py
+
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m "$(QUICK)"
+
+lint: $(VENV)/.installed-test $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	git ls-files -z '*.h' '*.c' '*.cc' '*.cu' | xargs -0 $(BIN)/clang-format --dry-run --Werror
+
+clean:
+	rm -rf $(VENV) build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache
+
+$(VENV)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(VENV)
+	$(PIP) install --editable .
+	touch $@
+
+# One stamp for each extra of pyproject.toml.
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(PIP) install --editable ".[$*]"
+	touch $@
