@@ -115,10 +115,10 @@ dnnl_status_t describe_primitive(Description& description, const Problem& proble
     return describe_primitive(description, geometry, problem.result, layouts, forward);
 }
 
-bool is_reference(const_dnnl_primitive_desc_t description) {
+bool is_kernel(const_dnnl_primitive_desc_t description, const char (&family)[4]) {
     const char* name = "";
     dnnl_primitive_desc_query(description, dnnl_query_impl_info_str, 0, &name);
-    return __builtin_strncmp(name, "ref", 3) == 0;
+    return __builtin_strncmp(name, family, 3) == 0;
 }
 
 // Channels first, oneDNN multiplies matrices where they lie. That saves every reorder, but unless
@@ -142,19 +142,26 @@ Arrangement fastest_arrangement(const Problem& problem) {
                                                       : Arrangement::chosen;
 }
 
+void choose_primitive(Description& description, const Problem& problem) {
+    // Channels last, the direct kernels of 2.2 and 3.2 can sum a partial block of channels wrongly.
+    const ConvGeometry& geometry = problem.geometry;
+    bool has_whole_blocks =
+        geometry.w.extent[0] / geometry.groups % 16 == 0 && geometry.w.extent[1] % 16 == 0;
+    for (Arrangement arrangement : {fastest_arrangement(problem), Arrangement::chosen,
+                                    Arrangement::channels_first, Arrangement::channels_last}) {
+        if (describe_primitive(description, problem, arrangement) != dnnl_success) continue;
+        bool is_faulty = arrangement == Arrangement::channels_last &&
+                         is_kernel(description, "jit") && !has_whole_blocks;
+        if (!is_faulty && !is_kernel(description, "ref")) return;
+    }
+    check(describe_primitive(description, problem, Arrangement::channels_first),
+          "plan this convolution");
+}
+
 struct Plan : Pipeline {
     explicit Plan(const Problem& problem) {
         Description description;
-        dnnl_status_t status = dnnl_unimplemented;
-        for (Arrangement arrangement : {fastest_arrangement(problem), Arrangement::chosen,
-                                        Arrangement::channels_first, Arrangement::channels_last}) {
-            // Channels last, version 2.2 gives wrong sums for wide kernels on some channel counts.
-            if (arrangement == Arrangement::channels_last && DNNL_VERSION_MAJOR < 3) continue;
-            status = describe_primitive(description, problem, arrangement);
-            if (status == dnnl_success && !is_reference(description)) break;
-        }
-        check(status, "plan this convolution");
-
+        choose_primitive(description, problem);
         Layouts given;
         describe(given, problem.geometry, dnnl_format_tag_undef, dnnl_format_tag_undef);
         const Operand x = {DNNL_ARG_SRC, given.x}, w = {DNNL_ARG_WEIGHTS, given.w};

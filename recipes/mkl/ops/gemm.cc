@@ -14,8 +14,10 @@ constexpr double least_parallel_work = 1 << 18;
 // Below this many, a product is too short to share among threads if a batch can occupy them.
 constexpr double least_shared_work = 1 << 24;
 
-constexpr int64 panel_depth = 128, panel_width = 512;
-constexpr int64 panel_pitch = panel_width + 16;
+constexpr int64 conflicting_pitch = 512;
+// A panel is a copy of a block of b that fits the L2 cache, with its rows off that pitch.
+constexpr int64 panel_elements = 1 << 16, panel_gap = 16, narrowest_panel = 64;
+constexpr int64 panel_room = panel_elements + panel_elements / narrowest_panel * panel_gap;
 
 int64 smaller(int64 a, int64 b) { return a < b ? a : b; }
 
@@ -35,6 +37,7 @@ struct Product {
 
     // Some columns of c, by way of copies of b's blocks in `panel`.
     dnnl_status_t compute_columns(int64 column, int64 width, float* panel) const {
+        int64 panel_depth = panel_elements / width, panel_pitch = width + panel_gap;
         dnnl_status_t status = dnnl_success;
         for (int64 start = 0; start < size.depth && status == dnnl_success; start += panel_depth) {
             int64 depth = smaller(panel_depth, size.depth - start);
@@ -55,11 +58,13 @@ struct Product {
     }
 };
 
-// For few rows, the AVX2 sgemm walks down b where it lies. When b's rows are a multiple of
-// 2 KiB apart they evict each other from the cache, and it runs at half speed.
+// Unless both c's extents are large, the AVX2 sgemm walks down b where it lies. When b's rows are
+// a multiple of 2 KiB apart they evict each other from the cache, and it runs at half speed.
 bool wants_panels(const MatmulGeometry& size) {
-    return !size.trans_b && size.rows >= 4 && size.rows <= 256 && size.depth >= 32 &&
-           size.columns % panel_width == 0 && dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_avx2;
+    bool is_read_in_place = size.rows * size.columns <= 263 * (size.rows + size.columns);
+    return is_read_in_place && !size.trans_b && size.rows >= 4 && size.depth >= 32 &&
+           size.columns % conflicting_pitch == 0 &&
+           dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_avx2;
 }
 
 // Gives each thread a range of the tasks. Inside, oneDNN starts no threads of its own.
@@ -78,15 +83,16 @@ dnnl_status_t in_parallel(int threads, int64 task_count, Task task) {
 }
 
 dnnl_status_t compute_by_panels(const Product& product, int threads) {
-    int64 width = panel_width;
-    while (width > 64 && product.size.batch * product.size.columns < threads * width) width /= 2;
-    int64 panels = product.size.columns / width;
-    Workspace workspace(threads * panel_depth * panel_pitch * sizeof(float));
+    const MatmulGeometry& size = product.size;
+    // With very few rows the copy takes most of the time, and long runs copy faster.
+    int64 width = size.rows <= 16 && size.columns % 1024 == 0 ? 1024 : 512;
+    while (width > narrowest_panel && size.batch * size.columns < threads * width) width /= 2;
+    int64 panels = size.columns / width;
+    Workspace workspace(threads * panel_room * sizeof(float));
     float* copies = reinterpret_cast<float*>(workspace.data());
-    return in_parallel(threads, product.size.batch * panels, [&](int64 index, int thread) {
-        return product.item(index / panels)
-            .compute_columns(index % panels * width, width,
-                             copies + thread * panel_depth * panel_pitch);
+    return in_parallel(threads, size.batch * panels, [&](int64 index, int thread) {
+        Product item = product.item(index / panels);
+        return item.compute_columns(index % panels * width, width, copies + thread * panel_room);
     });
 }
 
