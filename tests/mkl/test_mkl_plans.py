@@ -1,0 +1,71 @@
+import ctypes
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+from conv_cases import Case, whole_numbers
+from support import references
+
+PLAN_CAPACITY = 256
+KEPT_WORKSPACE_BYTES = 64 << 20
+
+CASES = [
+    Case(2, 16, 16, (12, 12), (3, 3), padding=(1, 1)),
+    Case(2, 16, 32, (12, 12), (1, 1)),
+    Case(3, 5, 7, (9, 11), (3, 2), (2, 1), formats=("acdb", "hwio", "abcd")),
+]
+
+
+def resident_bytes():
+    with open("/proc/self/status") as status:
+        return next(int(line.split()[1]) << 10 for line in status if line.startswith("RssAnon"))
+
+
+def test_many_threads_at_once(mkl):
+    expected = [case.expected() for case in CASES]
+    a, b = whole_numbers((8, 128), 1), whole_numbers((128, 512), 2)
+    c = references.matmul(a, b)
+
+    def agrees(turn):
+        index = turn % len(CASES)
+        results = CASES[index].computed(mkl), mkl.mkl_matmul(a * turn, b)
+        convolved = all(map(np.array_equal, results[0], expected[index]))
+        return convolved and np.array_equal(results[1], c * turn)
+
+    with ThreadPoolExecutor(8) as pool:
+        assert all(pool.map(agrees, range(96)))
+
+
+def test_a_plan_outlives_the_thread_that_made_it(mkl):
+    case = Case(2, 24, 24, (13, 13), (3, 3))
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(case.check, mkl).result()
+    case.check(mkl)
+
+
+def test_a_changed_thread_count(mkl):
+    def check_with_each_count():
+        for threads in (1, 5, 2, 1):
+            mkl.library.cdll.omp_set_num_threads(ctypes.c_int(threads))
+            for case in CASES:
+                case.check(mkl)
+
+    # The count belongs to the thread that sets it, so other tests keep theirs.
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(check_with_each_count).result()
+
+
+def test_more_shapes_than_the_cache_holds(mkl):
+    w = np.float32([[[[1, 10]]]])
+    for width in [*range(2, PLAN_CAPACITY + 20), 2, 3]:
+        row = whole_numbers(width, width)
+        y = mkl.mkl_conv(row.reshape(1, 1, 1, width), w)
+        assert np.array_equal(y.ravel(), row[:-1] + 10 * row[1:])
+
+
+def test_a_large_workspace_is_given_back(mkl):
+    x, w = np.ones((1, 16, 1024, 1024), np.float32), np.ones((16, 16, 1, 2), np.float32)
+    y = np.ones((1, 16, 1024, 1023), np.float32)
+    before = resident_bytes()
+    mkl.mkl_conv(x, w, out=y)  # reorders both x and y, of 64 MiB each
+    assert (y == 32).all()
+    assert resident_bytes() - before < KEPT_WORKSPACE_BYTES
