@@ -24,6 +24,8 @@ class Place(NamedTuple):
     lib_dirs: Sequence[str]
     why: str = ""
     """What led here, such as a variable's name."""
+    package_version: str = ""
+    """Stands in for a version that no header gives."""
 
     def __str__(self) -> str:
         return f"{self.root} ({self.why or self.origin})"
@@ -98,7 +100,7 @@ def examine(place: Place, recipe: Recipe) -> Copy | Miss:
     version = read_version(macros, include_dirs) if macros else UNKNOWN_VERSION
     return Copy(
         place,
-        version,
+        place.package_version if version == UNKNOWN_VERSION and place.package_version else version,
         tuple(include_dirs),
         tuple(headers.values()),
         libraries,

@@ -37,7 +37,7 @@ class Library:
 
     @property
     def include_dirs(self) -> list[str]:
-        """Its own, then those of the libraries that its headers need."""
+        """Its own, and those of the libraries that its headers need."""
         return unique(folder for usage in usages([self]) for folder in usage.include_dirs)
 
     @property
@@ -129,4 +129,6 @@ def with_needs(libraries: Iterable[Library]) -> list[Library]:
 
 
 def usages(libraries: Iterable[Library]) -> list[Usage]:
-    return [library.usage for library in with_needs(libraries)]
+    # Downloads come first: a found copy's folders may also hold other copies of them.
+    ordered = sorted(with_needs(libraries), key=lambda library: library.origin != "download")
+    return [library.usage for library in ordered]

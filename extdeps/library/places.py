@@ -81,7 +81,8 @@ def python_places(search: Search) -> Iterator[Place]:
                 root = variant.archive[0].root
                 # A wheel's data folder is installed into the prefix, three above site-packages.
                 folder = os.path.join(site, "../../.." if root.endswith(".data/data") else root)
-                yield search.prefix("python", os.path.realpath(folder), "this Python's packages")
+                place = search.prefix("python", os.path.realpath(folder), "this Python's packages")
+                yield place._replace(package_version=installed[_packages(variant)[0]])
 
 
 def conda_places(search: Search) -> Iterator[Place]:
