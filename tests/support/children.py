@@ -1,0 +1,104 @@
+"""Running the command, or Python code, in another process.
+
+Each function takes `env` (changes to this process's variables; None unsets one), `cwd`, `umask`,
+and `unprivileged`, under which file modes bind the child even when the tests run as root.
+"""
+
+import ctypes
+import os
+import pty
+import subprocess
+import sys
+import textwrap
+import time
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+import extdeps
+
+COMMAND = (sys.executable, "-m", "extdeps")
+
+_PATIENCE_SECONDS = 300
+_PR_CAPBSET_DROP = 24
+_CAP_DAC_OVERRIDE = 1
+
+
+def start(command, env=(), unprivileged=False, **options):
+    """A Popen whose standard output and error are text pipes, unless `options` say otherwise."""
+    environ = {**os.environ, **dict(env)}
+    folders = [environ.get("PYTHONPATH"), Path(extdeps.__file__).parents[1]]
+    environ["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in folders if folder)
+    return subprocess.Popen(
+        [str(word) for word in command],
+        env={name: str(value) for name, value in environ.items() if value is not None},
+        preexec_fn=_obey_file_modes if unprivileged and os.geteuid() == 0 else None,
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8", **options},
+    )
+
+
+def finish(child):
+    """Waits for a child, and returns its CompletedProcess."""
+    with child:
+        try:
+            output, errors = child.communicate(timeout=_PATIENCE_SECONDS)
+        finally:
+            child.kill()
+    return subprocess.CompletedProcess(child.args, child.returncode, output, errors)
+
+
+def run_cli(*arguments, **options):
+    return finish(start([*COMMAND, *arguments], **options))
+
+
+def run_python(code, *arguments, **options):
+    """What `code` prints, stripped. It must succeed, and has `sys` and `extdeps` imported."""
+    program = f"import sys, extdeps\n{textwrap.dedent(code)}"
+    result = finish(start([sys.executable, "-c", program, *arguments], **options))
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def run_on_terminal(*arguments, env=(), **options):
+    """Like `run_cli`, with standard error on a terminal."""
+    ours, theirs = pty.openpty()
+    plain = dict.fromkeys(("NO_COLOR", "FORCE_COLOR", "TTY_COMPATIBLE", "TTY_INTERACTIVE"))
+    env = {**plain, "TERM": "xterm-256color", "COLUMNS": "120", **dict(env)}
+    child = start([*COMMAND, *arguments], env, stderr=theirs, **options)
+    os.close(theirs)
+    shown = b""
+    with open(ours, "rb", buffering=0) as terminal, suppress(OSError):  # its end reads as EIO
+        while data := terminal.read(1 << 16):
+            shown += data
+    result = finish(child)
+    result.stderr = shown.decode()
+    return result
+
+
+@contextmanager
+def read_only(folder):
+    """Takes write access from a tree. Only an `unprivileged` child is sure to be bound by it."""
+    subprocess.run(["chmod", "-R", "a-w", folder], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run(["chmod", "-R", "u+w", folder], check=True)
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.005)
+
+
+def is_running(process):
+    try:
+        return Path(f"/proc/{process}/stat").read_text().rpartition(") ")[2][0] not in "ZX"
+    except OSError:
+        return False
+
+
+def _obey_file_modes():
+    # Another user id might not be able to read this Python, so root gives up the privilege instead.
+    if ctypes.CDLL(None, use_errno=True).prctl(_PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE, 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "cannot drop CAP_DAC_OVERRIDE")
