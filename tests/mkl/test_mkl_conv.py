@@ -15,6 +15,7 @@ LAYERS = {
     "stem": Case(1, 3, 64, (112, 112), (7, 7), (2, 2), (3, 3)),
     "3x3": Case(2, 64, 64, (28, 28), (3, 3), padding=(1, 1)),
     "3x3 strided": Case(2, 64, 256, (28, 28), (3, 3), (2, 2), (1, 1)),
+    "3x3 many channels": Case(2, 131, 70, (14, 14), (3, 3), padding=(1, 1)),
     "3x3 few pixels": Case(1, 128, 256, (7, 7), (3, 3), padding=(1, 1)),
     "1x1": Case(2, 64, 256, (28, 28), (1, 1)),
     "1x1 many channels": Case(2, 1024, 128, (7, 7), (1, 1)),
@@ -94,8 +95,9 @@ def test_the_result_follows_xformat(mkl):
         Case(1, 8, 8, (5, 6), (1, 1), dilation=(INT_MAX, INT_MAX)),
         Case(1, 8, 8, (5, 6), (3, 3), stride=(1, 1000), padding=(0, 1000)),
         Case(1, 8, 8, (1, 1), (3, 3), padding=(5, 5), dilation=(4, 4)),
+        Case(1, 16, 16, (1, 15), (1, 1), stride=(1, 50), formats=CHANNELS_LAST),
     ],
-    ids=["stride", "dilation", "padding", "mostly padding"],
+    ids=["stride", "dilation", "padding", "mostly padding", "one pixel of a wide row"],
 )
 def test_extreme_steps(mkl, case):
     case.check(mkl)

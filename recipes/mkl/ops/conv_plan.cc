@@ -138,8 +138,12 @@ bool prefers_matrices(const ConvGeometry& geometry, ConvRole result) {
 Arrangement fastest_arrangement(const Problem& problem) {
     const ConvGeometry& geometry = problem.geometry;
     if (geometry.x.stride(1) == 1 && geometry.x.extent[1] > 1) return Arrangement::channels_last;
-    return prefers_matrices(geometry, problem.result) ? Arrangement::channels_first
-                                                      : Arrangement::chosen;
+    if (prefers_matrices(geometry, problem.result)) return Arrangement::channels_first;
+    // Version 3 has a channels-last forward kernel that beats the blocked one on deep sums.
+    const int64* w = geometry.w.extent;
+    bool has_deep_sums =
+        DNNL_VERSION_MAJOR >= 3 && problem.result == ConvRole::y && w[1] >= 128 && w[2] * w[3] > 1;
+    return has_deep_sums ? Arrangement::channels_last : Arrangement::chosen;
 }
 
 void choose_primitive(Description& description, const Problem& problem) {
@@ -152,7 +156,10 @@ void choose_primitive(Description& description, const Problem& problem) {
         if (describe_primitive(description, problem, arrangement) != dnnl_success) continue;
         bool is_faulty = arrangement == Arrangement::channels_last &&
                          is_kernel(description, "jit") && !has_whole_blocks;
-        if (!is_faulty && !is_kernel(description, "ref")) return;
+        if (is_faulty || is_kernel(description, "ref")) continue;
+        // Generating code can still fail, as for a wide stride in 2.2. oneDNN caches a success.
+        Primitive trial;
+        if (dnnl_primitive_create(trial.receive(), description) == dnnl_success) return;
     }
     check(describe_primitive(description, problem, Arrangement::channels_first),
           "plan this convolution");
