@@ -6,6 +6,7 @@ import click
 
 from extdeps import __version__
 from extdeps.cli.options import verbosity_options
+from extdeps.errors import suggest
 
 _MODULES = {
     "install": "install",
@@ -13,6 +14,7 @@ _MODULES = {
     "info": "inspect",
     "verify": "upkeep",
     "remove": "upkeep",
+    "doctor": "doctor",
 }
 
 
@@ -26,6 +28,14 @@ class _LazyGroup(click.Group):
         module = import_module(f"extdeps.cli.{_MODULES[cmd_name]}")
         command: click.Command = getattr(module, f"{cmd_name}_command")
         return command
+
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        # click suggests only among commands that are already imported.
+        if not (args[0] in _MODULES or args[0].startswith("-") or ctx.resilient_parsing):
+            ctx.fail(f"No such command '{args[0]}'. {suggest(args[0], _MODULES)}")
+        return super().resolve_command(ctx, args)
 
 
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})

@@ -1,7 +1,7 @@
 """Telling whether a folder holds a copy of a library, and which version."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from extdeps.library.receipt import Origin
@@ -13,6 +13,8 @@ from extdeps.toolchain.flags import unique
 from extdeps.toolchain.mapped import is_library_named
 
 UNKNOWN_VERSION = "unknown"
+
+_ELF_MACHINES = {"x86_64": b"\x3e\0", "aarch64": b"\xb7\0"}
 
 
 class Place(NamedTuple):
@@ -34,6 +36,8 @@ class Place(NamedTuple):
 class Miss(NamedTuple):
     place: str
     reason: str
+    is_empty: bool = False
+    """Whether the place holds no part of the library at all."""
 
     def __str__(self) -> str:
         return f"{self.place}: {self.reason}"
@@ -83,7 +87,7 @@ def examine(place: Place, recipe: Recipe) -> Copy | Miss:
     lacking += [name for name, path in (headers | programs).items() if not path]
     if lacking:
         present = [path for path in (libraries | headers | programs).values() if path]
-        return Miss(str(place), _describe_lack(place, present, lacking))
+        return Miss(str(place), _describe_lack(place, present, lacking), is_empty=not present)
 
     beside = unique(os.path.dirname(path) for path in libraries.values())
     libraries |= {
@@ -121,14 +125,28 @@ def _find_file(name: str, folders: Iterable[str]) -> str:
 
 def find_library(name: str, folders: Iterable[str]) -> str:
     """The real file of libNAME.so, or else of the newest libNAME.so.N."""
+    paths = unique(_library_files(name, folders))
+    # Where lib64 holds ours, lib may hold a 32-bit one. A lone misfit is kept, to be reported.
+    native = filter(_is_native, paths if len(paths) > 1 else ())
+    return next(native, paths[0] if paths else "")
+
+
+def _is_native(path: str) -> bool:
+    try:
+        with open(path, "rb") as file:
+            return file.read(20)[18:] == _ELF_MACHINES.get(os.uname().machine)
+    except OSError:
+        return False
+
+
+def _library_files(name: str, folders: Iterable[str]) -> Iterator[str]:
     stem = f"lib{name}.so"
     for folder in folders:
         files = [file for file in list_folder(folder) if file.startswith(stem)]
         files.sort(key=lambda file: (file == stem, version_order(file[len(stem) + 1 :])))
         for file in reversed(files):
             if is_library_named(file, name) and os.path.isfile(os.path.join(folder, file)):
-                return os.path.realpath(os.path.join(folder, file))
-    return ""
+                yield os.path.realpath(os.path.join(folder, file))
 
 
 def read_version(macros: VersionMacros, include_dirs: Sequence[str]) -> str:
