@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # What needs torch, NVIDIA's libraries or other programs is left to .ci/run.
-QUICK := not torch and not packaging and not cuda and not gpu
+QUICK := not (torch or packaging or tools or cuda or gpu)
 
 .PHONY: demo test lint clean
 
