@@ -63,7 +63,13 @@ class Settings:
     @property
     def home(self) -> str:
         """The store's folder."""
-        return self.path("EXTDEPS_HOME") or self._default_home()
+        value = self.text("EXTDEPS_HOME")
+        if os.path.expanduser(value).startswith("~"):
+            raise SettingsError(
+                f"EXTDEPS_HOME is '{value}', but that user has no home folder",
+                "Write the folder's whole path.",
+            )
+        return absolute(value) if value else self._default_home()
 
     @property
     def mirror(self) -> str:

@@ -1,8 +1,10 @@
 """The kinds of value that recipes and lock files hold, each with its check."""
 
 import posixpath
-from collections.abc import Callable
-from typing import Annotated
+from collections.abc import Callable, Sized
+from typing import Annotated, TypeVar
+
+Value = TypeVar("Value", bound=Sized)
 
 _LETTERS_AND_DIGITS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789")
 _MACHINE_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64"}
@@ -57,9 +59,9 @@ def _relative_path(text: str) -> str:
     return path
 
 
-def _file_name(text: str) -> str:
+def normal_file_name(text: str) -> str:
     name = text.strip()
-    if name in ("", ".", "..") or "/" in name or len(name.encode()) > 200:
+    if name in ("", ".", "..") or "/" in name or "\0" in name or len(name.encode()) > 200:
         raise ValueError(f"'{text}' must be a file's name, without a folder")
     return name
 
@@ -78,6 +80,12 @@ def _pinned_package(text: str) -> str:
     return f"{_word(name, '.-_')}=={normal_version(version)}"
 
 
+def not_empty(value: Value) -> Value:
+    if not len(value):
+        raise ValueError("is empty")
+    return value
+
+
 def _positive(number: int) -> int:
     if number <= 0:
         raise ValueError(f"{number} must be above 0")
@@ -92,7 +100,7 @@ CudaMajor = Annotated[str, normal_cuda]
 Md5 = Annotated[str, _digest(32)]
 Sha256 = Annotated[str, _digest(64)]
 RelativePath = Annotated[str, _relative_path]
-FileName = Annotated[str, _file_name]
+FileName = Annotated[str, normal_file_name]
 Url = Annotated[str, _url]
 Package = Annotated[str, _pinned_package]
 Positive = Annotated[int, _positive]

@@ -16,6 +16,8 @@ from extdeps.recipe.fields import (
     Text,
     Url,
     Version,
+    normal_file_name,
+    not_empty,
 )
 
 SCHEMA = 1
@@ -57,18 +59,28 @@ def _complete_archive(archive: Archive) -> Archive:
         raise ValueError("a 'package' needs 'file' and 'sha256', which pip checks")
     if archive.file:
         return archive
-    location = archive.inside.path if archive.inside else archive.urls[0]
-    name = posixpath.basename(location.partition("#")[0].partition("?")[0].split("/", 3)[-1])
-    if name in ("", ".", "..") or (not archive.inside and location.count("/") < 3):
-        raise ValueError("its first URL does not end in a file's name: give it 'file'")
-    return archive._replace(file=name)
+    name = posixpath.basename(archive.inside.path) if archive.inside else _saved_as(archive.urls[0])
+    try:
+        return archive._replace(file=normal_file_name(name))
+    except ValueError:
+        raise ValueError("its first source does not end in a file's name: give it 'file'") from None
+
+
+def _saved_as(url: str) -> str:
+    path = url.partition("#")[0].partition("?")[0].partition("://")[2].partition("/")[2]
+    name = posixpath.basename(path)
+    if "%" not in name:
+        return name
+    from urllib.parse import unquote
+
+    return unquote(name)
 
 
 class Patch(NamedTuple):
     """Replaces text that must stand exactly `times` times in an unpacked file."""
 
     file: RelativePath
-    old: str
+    old: Annotated[str, not_empty]
     new: str
     times: Positive = 1
 
@@ -128,7 +140,7 @@ class Smoke(NamedTuple):
 
 class VersionMacros(NamedTuple):
     header: RelativePath
-    macros: tuple[Text, ...]
+    macros: Annotated[tuple[Text, ...], not_empty]
     divisors: tuple[Positive, ...] = ()
 
 

@@ -18,6 +18,9 @@ class Spec(NamedTuple):
     constraint: str = ""
     """Such as `==2.2.0` or `>=9,<10`."""
 
+    def __str__(self) -> str:
+        return (self.path or self.name) + self.constraint
+
     def admits(self, version: str) -> bool:
         if not self.constraint:
             return True
@@ -40,7 +43,7 @@ def parse_spec(spec: SpecLike, base: str = "") -> Spec:
     if not isinstance(spec, str | os.PathLike):
         raise ArgumentTypeError(f"a SPEC is a string or a path, not {type(spec).__name__}", _FORMS)
     text = os.fsdecode(spec).strip()
-    if "\0" in text:
+    if not _is_encodable(text):
         raise RecipeError(f"{text!r} is not a SPEC", _FORMS)
     if not isinstance(spec, str) or (_is_path(text) and os.path.exists(_locate(text, base))):
         return Spec(path=_locate(text, base))
@@ -50,12 +53,20 @@ def parse_spec(spec: SpecLike, base: str = "") -> Spec:
     subject, constraint = text[:cut].strip(), "".join(text[cut:].split())
     if constraint and not constraint.strip("=<>!~"):
         raise RecipeError(f"'{text}' lacks a version", _FORMS)
+    Spec(constraint=constraint).admits("0")  # a malformed range is refused where it is written
     if _is_path(subject):
         return Spec(path=_locate(subject, base), constraint=constraint)
     try:
         return Spec(name=normal_name(subject), constraint=constraint)
     except ValueError:
         raise RecipeError(f"'{text}' is not a SPEC", _FORMS) from None
+
+
+def _is_encodable(text: str) -> bool:
+    try:
+        return b"\0" not in os.fsencode(text)
+    except UnicodeEncodeError:
+        return False
 
 
 def _is_path(text: str) -> bool:
