@@ -1,15 +1,17 @@
 """Child processes that cannot outlive their time limit, or us."""
 
 import os
+import select
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 _KEPT_BYTES = 1 << 20
 _LONGEST_LINE = 1 << 16
+_SECONDS_BETWEEN_LOOKS = 0.1
 
 # Leads the child's process group and kills it when our end of the pipe closes, which the kernel
 # does even after a SIGKILL. PR_SET_PDEATHSIG would not reach the child's own children.
@@ -86,18 +88,41 @@ def _run_in_group(
         stderr=subprocess.STDOUT,
         process_group=group,
     ) as child:
-        assert child.stdout is not None
-        head, tail = bytearray(), bytearray()
+        head, tail, size = bytearray(), bytearray(), 0
         try:
-            while line := child.stdout.readline(_LONGEST_LINE):
+            for line in _lines(child):
+                size += len(line)
                 (head if len(head) < _KEPT_BYTES else tail).extend(line)
                 del tail[:-_KEPT_BYTES]
                 if on_line:
                     on_line(line.decode(errors="replace").rstrip())
+            if lost := size - len(head) - len(tail):
+                head += b"\n[%d bytes left out]\n" % lost
             return child.wait(), (head + tail).decode(errors="replace")
         except BaseException:
             _kill(group)
             raise
+
+
+def _lines(child: subprocess.Popen[bytes]) -> Iterator[bytes]:
+    """The output until `child` ends. A daemon that it started may keep the pipe open for ever."""
+    assert child.stdout is not None
+    pipe, poller, pending = child.stdout.fileno(), select.poll(), b""
+    poller.register(pipe, select.POLLIN)
+    while True:
+        has_ended = child.poll() is not None  # asked first, so that its last words are read
+        if poller.poll(0 if has_ended else _SECONDS_BETWEEN_LOOKS * 1000):
+            if not (data := os.read(pipe, _LONGEST_LINE)):
+                break
+            *lines, pending = (pending + data).split(b"\n")
+            yield from (line + b"\n" for line in lines)
+            if len(pending) >= _LONGEST_LINE:
+                yield pending
+                pending = b""
+        elif has_ended:
+            break
+    if pending:
+        yield pending
 
 
 def _kill(group: int) -> None:

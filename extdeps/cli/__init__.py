@@ -2,6 +2,13 @@
 
 
 def main() -> None:
+    import io
+    import sys
+
     from extdeps.cli.app import app
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A path need not be valid text, and an old locale cannot show every summary.
+        is_utf8 = sys.stdout.encoding == "utf-8"
+        sys.stdout.reconfigure(errors="surrogateescape" if is_utf8 else "backslashreplace")
     app(prog_name="extdeps")

@@ -72,10 +72,14 @@ def show_error(error: Exception) -> None:
     click.echo(f"error: {error}", err=True)
 
 
-def _complete_spec(context: click.Context, parameter: click.Parameter, start: str) -> list[str]:
+def _complete_spec(context: click.Context, parameter: click.Parameter, start: str) -> list[Any]:
+    from click.shell_completion import CompletionItem
+
     from extdeps.recipe.catalogue import Catalogue
     from extdeps.settings import Settings
 
+    if "/" in start or start.startswith((".", "~")):
+        return [CompletionItem(start, type="file")]
     try:
         files, _ = Catalogue(Settings()).everything()
     except Error:

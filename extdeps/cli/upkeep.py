@@ -1,5 +1,6 @@
 """extdeps verify and extdeps remove."""
 
+import shlex
 from collections.abc import Sequence
 
 import click
@@ -25,7 +26,9 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
     entries = {} if specs else installed_entries(session.store)
     for spec, found in _entries(session, specs):
         if not found:
-            raise NotFoundError(f"{spec} is not installed", f"Run `extdeps install {spec}`.")
+            raise NotFoundError(
+                f"{spec} is not installed", f"Run `extdeps install {shlex.quote(spec)}`."
+            )
         entries |= found
     verdicts = [upkeep.verify(*item, session.store, session.settings) for item in entries.items()]
     if as_json:
@@ -50,15 +53,23 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
 
 @click.command("remove", cls=options.Command)
 @options.specs_argument()
-def remove_command(specs: tuple[str, ...]) -> None:
+@options.json_option
+def remove_command(specs: tuple[str, ...], as_json: bool) -> None:
     """Uninstall libraries, with their ops. A bare name removes every version."""
     session = Session()
-    for spec, entries in _entries(session, specs):
-        if not entries:
+    entries: dict[str, Receipt | None] = {}
+    for spec, found in _entries(session, specs):
+        if not found:
             events.warn(f"{spec} is not installed")
-        for entry, receipt in entries.items():
-            upkeep.remove(entry, session.store)
-            events.note("Removed {} {}".format(*upkeep.name_and_version(entry, receipt)))
+        entries |= found
+    removed = []
+    for entry, receipt in entries.items():
+        upkeep.remove(entry, session.store)
+        name, version = upkeep.name_and_version(entry, receipt)
+        events.note(f"Removed {name} {version}")
+        removed.append({"entry": entry, "name": name, "version": version})
+    if as_json:
+        options.print_json(removed)
 
 
 def _entries(session: Session, specs: Sequence[str]) -> list[tuple[str, dict[str, Receipt | None]]]:

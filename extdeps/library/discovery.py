@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable, Iterator
 from typing import Literal, NamedTuple
 
-from extdeps.errors import NotFoundError
+from extdeps.errors import SettingsError
 from extdeps.library import places
 from extdeps.library.copies import UNKNOWN_VERSION, Copy, Miss, Place, examine
 from extdeps.library.model import Library
@@ -81,7 +81,7 @@ class Discovery:
         elif place:
             finding = self._judge(place, is_override=True)
             if isinstance(finding, Miss):
-                raise NotFoundError(
+                raise SettingsError(
                     f"cannot use the {self._recipe.name} in {finding}",
                     f"Correct or unset {place.why}.",
                 )

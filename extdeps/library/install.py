@@ -8,7 +8,7 @@ from typing import NamedTuple
 from extdeps import events, parallel
 from extdeps.errors import DeviceError, RecipeError
 from extdeps.library import receipt as receipts
-from extdeps.library import smoke
+from extdeps.library import smoke, upkeep
 from extdeps.library.copies import Copy, Miss, examine, prefix_place
 from extdeps.library.inventory import write_inventory
 from extdeps.library.layout import lay_out
@@ -17,9 +17,11 @@ from extdeps.library.receipt import Receipt, read_receipt, why_incomplete
 from extdeps.library.source_build import finish_tree
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.schema import Variant
+from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import Platform, entry_name
 from extdeps.store.digests import digest_key, stamp_of
 from extdeps.store.files import write_record
+from extdeps.toolchain.compiler import probe
 from extdeps.toolchain.driver import NO_DRIVER_HINT
 from extdeps.toolchain.tools import Toolchain
 
@@ -39,6 +41,7 @@ class Installation(NamedTuple):
         recipe = self.file.recipe
         store.sweep()
         with store.staging() as folder:
+            probe(self.toolchain, folder)  # a broken compiler should not wait behind a download
             root = os.path.join(folder, receipts.TREE)
             os.mkdir(root)
 
@@ -121,6 +124,11 @@ class Installation(NamedTuple):
             store.discard(entry)
         store.publish(tested.entry, entry)
         events.detail(f"Published {entry}")
+        if self.force:
+            # A found copy that changed or went has another entry's name, so nothing replaces it.
+            for other, receipt in upkeep.entries_of(store, tested.name, Spec()).items():
+                if _is_damaged(other, receipt):
+                    upkeep.remove(other, store)
         return Library(entry, tested.receipt, tested.needs)
 
 

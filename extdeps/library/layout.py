@@ -34,7 +34,10 @@ def lay_out(folder: str, copy: Copy, recipe: Recipe, platform: Platform) -> Rece
         for alias in (f"lib{name}.so", os.path.basename(soname)):
             _add_link(os.path.join(links, alias), path, is_relative=is_ours)
         link_dirs.append(links)
-        lib_dirs.append(home if os.path.exists(os.path.join(home, soname)) else links)
+        # A run path cannot name a folder that holds these, and the links are named by $ORIGIN.
+        is_nameable = not {":", "$"}.intersection(portable(home))
+        is_complete = os.path.exists(os.path.join(home, soname))
+        lib_dirs.append(home if is_nameable and is_complete else links)
         is_linked = name in recipe.provides.libraries
         files.append(SharedFile(name, portable(path), soname, os.path.getsize(path), is_linked))
 

@@ -32,11 +32,15 @@ def root_variable(name: str) -> str:
     return f"EXTDEPS_{name.upper().replace('-', '_')}_ROOT"
 
 
+def use_variable(name: str) -> str:
+    return f"use_{_key(name)}"
+
+
 def override(search: Search) -> Place | None:
     name, settings = search.recipe.name, search.settings
     if root := settings.path(root_variable(name)):
         return search.prefix("override", root, root_variable(name))
-    variables = f"{name}_include_path", f"{name}_lib_path"
+    variables = f"{_key(name)}_include_path", f"{_key(name)}_lib_path"
     include, lib = map(settings.path, variables)
     if include and (lib or not search.recipe.provides.libraries):
         return Place(
@@ -114,7 +118,7 @@ def system_places(search: Search) -> Iterator[Place]:
         place = search.prefix("system", _prefix_above(os.path.realpath(folder)), "CPATH")
         yield place._replace(include_dirs=[folder, *place.include_dirs])
     for pattern in (*detect.prefixes, f"/opt/{search.recipe.name}", "/usr/local", "/usr"):
-        for prefix in sorted(glob.glob(os.path.expanduser(pattern)), reverse=True):
+        for prefix in sorted(glob.glob(os.path.expanduser(pattern)), key=_natural, reverse=True):
             yield search.prefix("system", os.path.realpath(prefix))
 
 
@@ -144,6 +148,13 @@ def _packages(variant: Variant) -> list[str]:
 
 def _key(package: str) -> str:
     return package.lower().replace("-", "_").replace(".", "_")
+
+
+def _natural(path: str) -> list[str]:
+    """Sorts sdk-10 after sdk-9."""
+    import re
+
+    return [part.zfill(20) if part.isdecimal() else part for part in re.split(r"(\d+)", path)]
 
 
 def _prefix_above(folder: str) -> str:

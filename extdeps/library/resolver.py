@@ -1,6 +1,7 @@
 """From a SPEC to a library: the first candidate that is installed, or can be."""
 
 import os
+import shlex
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
@@ -10,7 +11,7 @@ from extdeps.errors import LoadError, NotFoundError, RecipeError, SmokeTestError
 from extdeps.library.copies import Miss
 from extdeps.library.discovery import Candidate, Discovery, Source
 from extdeps.library.model import Library
-from extdeps.library.places import Search, root_variable
+from extdeps.library.places import Search, root_variable, use_variable
 from extdeps.library.receipt import read_receipt, why_incomplete
 from extdeps.library.staleness import Retest, retest_due
 from extdeps.recipe.catalogue import Catalogue, RecipeFile
@@ -83,8 +84,8 @@ class Resolver:
         for constraint, library in self._chosen.get(file.path, ()):
             if constraint == spec.constraint or (is_need and spec.admits(library.version)):
                 return library
-        if not self.settings.switch(f"use_{file.name}", default=True):
-            raise NotFoundError(f"{file.name} is turned off", f"Unset use_{file.name}.")
+        if not self.settings.switch(use_variable(file.name), default=True):
+            raise NotFoundError(f"{file.name} is turned off", f"Unset {use_variable(file.name)}.")
         self._refuse_cycles(file, [])
         misses: list[Miss] = []
         for finding in self.discover(spec):
@@ -117,8 +118,12 @@ class Resolver:
                 return self._install(candidate, file, force)
             return ready
         except (SmokeTestError, LoadError) as error:
-            if candidate.copy is None or candidate.is_binding:
+            if candidate.copy is None:
                 raise
+            if candidate.is_binding:
+                raise type(error)(
+                    f"cannot use the {file.name} in {candidate}: {error.message}", error.hint
+                ) from None
             events.warn(f"Passing over the {file.name} in {candidate}: {error.message}")
             return error.message
 
@@ -200,7 +205,8 @@ class Resolver:
         obstacle = self.toolchain.obstacle
         if not self.policy.install:
             return NotFoundError(
-                f"{wanted} is not installed{tried}", f"Run `extdeps install {wanted}`."
+                f"{wanted} is not installed{tried}",
+                f"Run `extdeps install {shlex.quote(str(spec))}`.",
             )
         if obstacle:
             return ToolchainError(

@@ -9,7 +9,8 @@ from extdeps.library.receipt import SmokeRecord, SmokeResult
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.settings import Settings
 from extdeps.store.digests import digest_file
-from extdeps.toolchain.compiler import first_error
+from extdeps.store.files import remove_tree, unique_name
+from extdeps.toolchain.compiler import Excerpt
 from extdeps.toolchain.flags import Origin, compile_flags, link_flags
 from extdeps.toolchain.tools import Toolchain
 from extdeps.toolchain.workshop import Unit, Workshop
@@ -38,21 +39,32 @@ def build_and_run(library: Library, file: RecipeFile, toolchain: Toolchain) -> S
             raise SmokeTestError(
                 f"{_subject(library)} failed its smoke test: {error.message}", error.hint
             ) from None
-        os.replace(os.path.join(folder, PROGRAM), os.path.join(library.entry, PROGRAM))
-        result, note = run(library, file.recipe.smoke.gpu, toolchain.settings)
+        # It finds the library only from within the entry, whose own program stays until it passes.
+        trial = os.path.join(library.entry, f"{PROGRAM}.{unique_name()}.tmp")
+        try:
+            os.replace(os.path.join(folder, PROGRAM), trial)
+            result, note = run(library, file.recipe.smoke.gpu, toolchain.settings, trial)
+            os.replace(trial, os.path.join(library.entry, PROGRAM))
+        finally:
+            remove_tree(trial)
     needs = tuple(need.identity for need in with_needs(library.needs))
     return SmokeRecord(result, digest_file(source), needs, note, file.recipe.smoke.gpu)
 
 
-def run(library: Library, wants_gpu: bool, settings: Settings) -> tuple[SmokeResult, str]:
+def run(
+    library: Library, wants_gpu: bool, settings: Settings, program: str = ""
+) -> tuple[SmokeResult, str]:
     """Runs the program in the library's entry. With `built` comes the reason that it gave."""
     import tempfile
 
-    program = os.path.join(library.entry, PROGRAM)
+    program = program or os.path.join(library.entry, PROGRAM)
+    excerpt = Excerpt()
     limit = settings.number("EXTDEPS_SMOKE_TIMEOUT", _DEFAULT_TIMEOUT_SECONDS)
     try:
         with tempfile.TemporaryDirectory(prefix="extdeps-smoke-") as scratch:
-            outcome = processes.run([program], environ=settings.environ, cwd=scratch, timeout=limit)
+            outcome = processes.run(
+                [program], environ=settings.environ, cwd=scratch, timeout=limit, on_line=excerpt.add
+            )
     except OSError as error:
         is_noexec = os.statvfs(library.entry).f_flag & os.ST_NOEXEC
         raise SmokeTestError(
@@ -67,7 +79,7 @@ def run(library: Library, wants_gpu: bool, settings: Settings) -> tuple[SmokeRes
         return "built", outcome.output.strip().rpartition("\n")[2]
     raise SmokeTestError(
         f"{_subject(library)} failed its smoke test: the program {outcome.describe()}\n"
-        f"{first_error(outcome.output)}".rstrip(),
+        f"{excerpt}".rstrip(),
         "If it needs longer, raise EXTDEPS_SMOKE_TIMEOUT (seconds)."
         if outcome.timed_out
         else "That copy does not work on this machine. Try another version or `--source`; "

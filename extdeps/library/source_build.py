@@ -41,7 +41,12 @@ def finish_tree(
                 f"{where}: '{link.target}' must exist, and '{link.path}' must not",
                 "Both paths start from the library's root.",
             )
-        os.makedirs(os.path.dirname(path), exist_ok=True)
+        try:
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+        except (FileExistsError, NotADirectoryError):
+            raise RecipeError(
+                f"{where}: '{link.path}' lies under a file", "Correct the path."
+            ) from None
         os.symlink(os.path.relpath(target, os.path.dirname(path)), path)
     return archs
 

@@ -3,7 +3,7 @@
 import json
 import os
 import sys
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 # hashlib loads OpenSSL, which costs a warm load more than hashing its few small keys does.
 try:
@@ -39,10 +39,16 @@ def stamp_of(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
+def _with_size(stamp: str) -> str:
+    if not stamp.partition(" ")[0].isdecimal():
+        raise ValueError("does not start with a size")
+    return stamp
+
+
 class Fingerprint(NamedTuple):
     """What a file held. An empty digest means that only the stamp was taken."""
 
-    stamp: str
+    stamp: Annotated[str, _with_size]
     sha256: str = ""
 
     @property

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from extdeps import events
 from extdeps.store.digests import digest_key, is_unchanged
 from extdeps.store.files import list_folder
+from extdeps.toolchain.flags import anchored
 from extdeps.toolchain.manifest import Manifest, Roots, differences, read_manifest, why_stale
 from extdeps.toolchain.tools import Toolchain
 
@@ -47,7 +48,7 @@ class Target:
         folders: Mapping[str, str] | None = None,
     ) -> None:
         settings = toolchain.settings
-        steering = {name: settings.words(name) for name in ("CXXFLAGS", "LDFLAGS")}
+        steering = {name: anchored(settings.words(name)) for name in ("CXXFLAGS", "LDFLAGS")}
         self.toolchain = toolchain
         self.label = label
         self.description = description

@@ -6,6 +6,7 @@ import shlex
 import shutil
 import signal
 import threading
+from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache
@@ -17,8 +18,11 @@ from extdeps.store.files import unique_name
 from extdeps.toolchain.machine import job_count, which
 from extdeps.toolchain.tools import Toolchain
 
+WORKING_COMPILER_HINT = "Set CXX to a working g++ or clang++."
+
 _DEFAULT_TIMEOUT_SECONDS = 30 * 60
 _SHOWN_LINES = 25
+_LINES_BEFORE_ERROR = 8
 _SHOWN_COLUMNS = 400
 _ERROR_LINE = re.compile(r"\b(error|fatal)\b ?[:#]|undefined reference|cannot find|multiple def")
 _KILLED = re.compile(
@@ -65,9 +69,12 @@ def run_tool(
     # Errors are found by their English words. TMPDIR keeps a killed compiler's files in staging.
     environ = {**settings.environ, "LC_ALL": "C", "LANGUAGE": "C", "TMPDIR": "."}
     events.detail(f"Running {shlex.join(command)}")
+    excerpt = Excerpt()
     try:
         with _job_slots(job_count(settings)):
-            outcome = processes.run(command, environ=environ, cwd=folder, timeout=limit)
+            outcome = processes.run(
+                command, environ=environ, cwd=folder, timeout=limit, on_line=excerpt.add
+            )
     except OSError as error:
         raise ToolchainError(
             f"cannot {work}: {command[0]} does not start: {error.strerror}",
@@ -76,8 +83,9 @@ def run_tool(
     output = outcome.output
     if outcome.status == 0:
         return output
+    shown = str(excerpt)
     for alias, path in (aliases or {}).items():
-        output = output.replace(alias, path)
+        output, shown = output.replace(alias, path), shown.replace(alias, path)
     tool = f"cannot {work}: {os.path.basename(command[0])}"
     if outcome.timed_out:
         raise ToolchainError(
@@ -96,17 +104,28 @@ def run_tool(
         )
     kept = os.path.join(toolchain.store.logs, unique_name())
     hint = _keep_log(command, folder, output, kept)
-    rejection = RejectedError(f"{tool} {outcome.describe()}:\n{first_error(output)}", hint)
+    rejection = RejectedError(f"{tool} {outcome.describe()}:\n{shown}", hint)
     rejection.log_folder = kept
     raise rejection
 
 
-def first_error(output: str) -> str:
-    """The first real error with the lines around it, out of what may be megabytes."""
-    lines = output.strip().splitlines()
-    first = next((at for at, line in enumerate(lines) if _ERROR_LINE.search(line)), None)
-    start = max(0, len(lines) - _SHOWN_LINES if first is None else first - 8)
-    return "\n".join(line[:_SHOWN_COLUMNS] for line in lines[start : start + _SHOWN_LINES])
+class Excerpt:
+    """The first real error with the lines around it, or else the end, of what may be megabytes."""
+
+    def __init__(self) -> None:
+        self._lines: deque[str] = deque(maxlen=_SHOWN_LINES)
+        self._has_error = False
+
+    def add(self, line: str) -> None:
+        if not self._has_error and _ERROR_LINE.search(line):
+            self._has_error = True
+            while len(self._lines) > _LINES_BEFORE_ERROR:
+                self._lines.popleft()
+        if not self._has_error or len(self._lines) < _SHOWN_LINES:
+            self._lines.append(line[:_SHOWN_COLUMNS])
+
+    def __str__(self) -> str:
+        return "\n".join(self._lines).strip()
 
 
 def _keep_log(command: Sequence[str], folder: str, output: str, kept: str) -> str:
@@ -122,7 +141,7 @@ def _keep_log(command: Sequence[str], folder: str, output: str, kept: str) -> st
         with open(os.path.join(kept, "rerun.sh"), "w", errors="surrogateescape") as script:
             script.write(f'cd "$(dirname "$0")" && {shlex.join(command)}\n')
         rerun = shlex.join(["sh", os.path.join(kept, "rerun.sh")])
-        return f"The whole output is in {kept}/output.log. To run it again: {rerun}"
+        return f"The output is in {kept}/output.log. To run it again: {rerun}"
     return f"The command was: {shlex.join(command)}"
 
 
@@ -132,7 +151,12 @@ def probe(toolchain: Toolchain, folder: str) -> CompilerFacts:
     try:
         output = run_tool(toolchain, command, folder, "use the C++ compiler")
     except RejectedError as error:
-        raise ToolchainError(error.message, "Set CXX to a working g++ or clang++.") from None
+        raise ToolchainError(error.message, WORKING_COMPILER_HINT) from None
+    if not output.strip():
+        raise ToolchainError(
+            f"{shlex.join(toolchain.cxx)} is not a C++ compiler: it prints nothing for -v",
+            WORKING_COMPILER_HINT,
+        )
     version = re.search(r"^.*\b(?:gcc|clang) version \S+", output, re.MULTILINE)
     front_ends = re.findall(r'^ "?(/[^"\n]*?(?:cc1plus|clang[^/"\s]*))"? -', output, re.MULTILINE)
     search_list = output.partition("#include <...> search starts here:")[2]

@@ -87,6 +87,8 @@ def _remedy(path: str, problem: str) -> str:
         )
     if "version `" in problem:
         return "The first file named there is too old for the second. Update it, or rebuild."
+    if any(f"${word}" in path.replace("{", "") for word in ("ORIGIN", "LIB", "PLATFORM")):
+        return "The loader replaces $ORIGIN, $LIB and $PLATFORM in a path. Rename that folder."
     if "libgomp" in problem:
         return "Install the OpenMP runtime: `apt install libgomp1` or `dnf install libgomp`."
     if os.path.exists(path) and os.statvfs(path).f_flag & os.ST_NOEXEC:

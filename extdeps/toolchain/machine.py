@@ -9,6 +9,7 @@ from extdeps.settings import Settings
 
 _BYTES_PER_JOB = 1 << 30
 _CGROUP = "/sys/fs/cgroup"
+_MEMINFO = "/proc/meminfo"
 
 
 def host_machine() -> str:
@@ -41,7 +42,7 @@ def cpu_features() -> frozenset[str]:
 def job_count(settings: Settings, cgroup: str = _CGROUP) -> int:
     """How many compilers may run at once: MAX_JOBS, else what the CPUs and the memory allow."""
     limits = [len(os.sched_getaffinity(0))]
-    for line in _read("/proc/meminfo").splitlines():
+    for line in _read(_MEMINFO).splitlines():
         if line.startswith("MemAvailable:"):
             limits.append(int(line.split()[1]) * 1024 // _BYTES_PER_JOB)
     for folder in _cgroup_folders(cgroup):

@@ -6,13 +6,21 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from extdeps import parallel
+from extdeps.errors import ToolchainError
 from extdeps.store.digests import Fingerprint, digest_key, fingerprint
 from extdeps.store.files import is_inside, remove_tree, unique_name, write_record
 from extdeps.toolchain import flags
 from extdeps.toolchain.cache import Built, Target, read_build
-from extdeps.toolchain.compiler import CompilerFacts, RejectedError, probe, read_depfile, run_tool
+from extdeps.toolchain.compiler import (
+    WORKING_COMPILER_HINT,
+    CompilerFacts,
+    RejectedError,
+    probe,
+    read_depfile,
+    run_tool,
+)
 from extdeps.toolchain.machine import cpu_features
-from extdeps.toolchain.manifest import FILE_NAME, Manifest
+from extdeps.toolchain.manifest import FILE_NAME, Manifest, why_stale
 from extdeps.toolchain.tools import PACKAGE, Toolchain
 
 if TYPE_CHECKING:
@@ -75,6 +83,7 @@ class Workshop:
     def compile(self, units: Sequence[Unit]) -> list[str]:
         """Compiles the units side by side, and returns their objects' names in the folder."""
         self._tools.update(self.compiler.programs)
+        self.depend_on(flags.linked_files(self._users_link_flags))
         if self._nvcc is None and any(unit.cuda for unit in units):
             from extdeps.toolchain.nvcc import NvccRunner
 
@@ -83,11 +92,15 @@ class Workshop:
         return parallel.run_all([partial(self._compile, unit) for unit in units], workers=64)
 
     def link(self, objects: Sequence[str], output: str, link_flags: Sequence[str]) -> None:
-        settings = self.toolchain.settings
-        given = flags.anchored([*settings.words("CXXFLAGS"), *settings.words("LDFLAGS")])
-        command = [*self.toolchain.cxx, *objects, *link_flags, *flags.sort_flags(given).link]
+        command = [*self.toolchain.cxx, *objects, *link_flags, *self._users_link_flags]
         work = f"link {self._target.description if self._target else os.path.basename(output)}"
         run_tool(self.toolchain, [*command, "-o", output], self.folder, work)
+
+    @property
+    def _users_link_flags(self) -> list[str]:
+        settings = self.toolchain.settings
+        given = flags.anchored([*settings.words("CXXFLAGS"), *settings.words("LDFLAGS")])
+        return flags.sort_flags(given).link
 
     def _compile(self, unit: Unit) -> str:
         if unit.shortcut:
@@ -116,7 +129,13 @@ class Workshop:
         else:
             command = [*self.toolchain.cxx, "-pipe", *given.compile, *outputs, "-x", "c++", source]
             run_tool(self.toolchain, command, self.folder, work)
-        self.depend_on(read_depfile(os.path.join(self.folder, f"{stem}.d")))
+        try:
+            self.depend_on(read_depfile(os.path.join(self.folder, f"{stem}.d")))
+        except FileNotFoundError:
+            raise ToolchainError(
+                f"cannot {work}: the compiler reported success, but did not list its inputs (-MD)",
+                WORKING_COMPILER_HINT,
+            ) from None
         return f"{stem}.o"
 
     @cached_property
@@ -163,6 +182,11 @@ class Workshop:
         )
 
 
+def _serves(folder: str, target: Target) -> bool:
+    built = read_build(folder)
+    return built is not None and not why_stale(built.manifest, target.roots, target.toolchain)
+
+
 def build(target: Target, replace: bool) -> Built:
     """Makes a target, and publishes its one output with a manifest."""
     store = target.toolchain.store
@@ -175,7 +199,7 @@ def build(target: Target, replace: bool) -> Built:
                 remove_tree(os.path.join(folder, name))
         write_record(os.path.join(folder, FILE_NAME), manifest)
         destination = workshop.destination
-        if os.path.lexists(destination) and (replace or read_build(destination) is None):
+        if os.path.lexists(destination) and (replace or not _serves(destination, target)):
             store.discard(destination)
         store.publish(folder, destination)
     return read_build(destination) or Built(destination, manifest)
