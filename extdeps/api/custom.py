@@ -38,8 +38,7 @@ def compile_custom_op(
 ) -> Op:
     """Compiles one op from bare text, adding the includes and the namespace, and returns it."""
     for argument, value in {"header": header, "source": source, "name": name}.items():
-        if not isinstance(value, str):
-            raise ArgumentTypeError(f"{argument} must be a string, not {type(value).__name__}")
+        read_text(argument, value)
     if not (name.isascii() and name.isidentifier() and len(name) <= 100):
         raise ArgumentValueError(f"name is {name!r}", "Give the name that the op's name() returns.")
     files = SourceFile(f"{name}_op.cc", source), SourceFile(f"{name}_op.h", header)
@@ -52,6 +51,17 @@ def compile_custom_op(
     return ops[name]
 
 
+def read_text(name: str, text: str) -> str:
+    """Checks that an argument can be written to a source file."""
+    if not isinstance(text, str):
+        raise ArgumentTypeError(f"{name} must be a string, not {type(text).__name__}")
+    try:
+        text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        raise ArgumentValueError(f"{name} holds a lone surrogate", "Take it out.") from None
+    return text
+
+
 def _load(sources: OpSources, needs: Needs) -> dict[str, Op]:
     session = Session()
-    return load_project(session, session.project(sources, read_needs(needs)))
+    return load_project(session, session.project(sources, read_needs(needs)), recheck_kernels=True)

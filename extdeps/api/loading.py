@@ -12,6 +12,7 @@ from extdeps.runtime.bridge import load_bridge
 from extdeps.runtime.descriptions import CUDA, CallDescription
 from extdeps.runtime.functions import Op, load_ops
 from extdeps.toolchain.cache import Built
+from extdeps.toolchain.loader import open_build
 
 if TYPE_CHECKING:
     from extdeps.runtime.cuda import CudaRuntime
@@ -79,13 +80,19 @@ def load_libraries(libraries: Sequence[Library]) -> None:
 
 
 def load_project(
-    session: Session, project: OpProject, kind: type[Provider] = Provider
+    session: Session,
+    project: OpProject,
+    kind: type[Provider] = Provider,
+    recheck_kernels: bool = False,
 ) -> dict[str, Op]:
+    """`recheck_kernels` notices a change to a header that only the kernels include."""
     op_library, bridge = session.build_ops(project)
     if op_library.path not in _loaded:
         load_libraries(project.libraries)
         provider = kind(session, project, op_library)
         _loaded[op_library.path] = provider, load_ops(op_library, load_bridge(bridge), provider)
+    elif recheck_kernels:
+        open_build(op_library).extdeps_forget_kernels()
     provider, ops = _loaded[op_library.path]
     provider.project = project  # the same text, but the folder that it came from may be gone
     return ops

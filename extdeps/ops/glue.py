@@ -1,10 +1,8 @@
 """The C++ that is generated around a user's op: its registration, and a kernel's entry."""
 
-import re
-
 from extdeps.ops.declarations import Constructor, OpDeclaration, Parameter
 from extdeps.ops.defaults import signature_text
-from extdeps.ops.lexer import includes
+from extdeps.ops.lexer import includes, scan, significant
 from extdeps.ops.origin import line_directive
 from extdeps.ops.output import GENERATED_FILE
 
@@ -20,7 +18,8 @@ def c_string(text: str) -> str:
 
 
 def opens_namespace(text: str) -> bool:
-    return bool(re.search(r"^\s*namespace\s+jittor\s*\{", text, re.MULTILINE))
+    words = [token.text for token in significant(scan(text))]
+    return ("namespace", "jittor", "{") in zip(words, words[1:], words[2:], strict=False)
 
 
 def clothe(text: str, header: str = "") -> str:

@@ -1,5 +1,6 @@
 """Turns inline code into a C++ function."""
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -8,6 +9,7 @@ from extdeps.ops.aliases import Renamer, binding
 from extdeps.ops.constructs import CONSTRUCTS, name_argument
 from extdeps.ops.expander import Call, Construct, Expander
 from extdeps.ops.launches import name_streams
+from extdeps.ops.lexer import Token
 from extdeps.ops.lifting import lift_definitions
 from extdeps.ops.origin import Origin, line_directive
 from extdeps.ops.output import GENERATED_FILE, render
@@ -41,7 +43,7 @@ def render_snippet(
     header_origin, body_origin = Origin(header, header_file), Origin(body, body_file)
     defined = ("JIT", "JIT_cuda" if cuda else "JIT_cpu")
     names = _Names(tensors, defined)
-    header_tokens = names.expander.expand(header_origin)
+    header_tokens = names.expand_header(header_origin)
     body_tokens = names.expander.expand(body_origin)
     renamer = Renamer(names.bindings, {tensor.name: tensor.rank for tensor in tensors})
     header_tokens = renamer.rename(header_tokens)
@@ -79,6 +81,7 @@ class _Names:
     def __init__(self, tensors: Sequence[TensorType], defined: Sequence[str]) -> None:
         self.tensors = {tensor.name: tensor for tensor in tensors}
         self.bindings: dict[str, list[str]] = {}
+        self._idle_aliases: set[str] | None = None
         key: dict[str, str] = {}
         for tensor in tensors:
             key |= _variables(tensor.name, tensor)
@@ -96,12 +99,24 @@ class _Names:
             "PRECALC": " ".join(map(_strides, tensors)),
         }
 
+    def expand_header(self, origin: Origin) -> list[Token]:
+        """The code and its gradients share a header, so it may alias the tensors of either."""
+        self._idle_aliases = set()
+        tokens = self.expander.expand(origin)
+        self._idle_aliases = None
+        return tokens
+
     def _element_construct(self, name: str) -> Construct:
         return Construct(self._element, f"@{name}(i, ...) for an element, or {name} for the Var*")
 
     def _alias(self, expander: Expander, call: Call) -> None:
         alias, target = name_argument(expander, call), name_argument(expander, call, 1)
         if target not in self.tensors:
+            elsewhere = r"out\d+" if "dout" in self.tensors else r"dout|pout\d*"
+            idle = self._idle_aliases
+            if idle is not None and (target in idle or re.fullmatch(elsewhere, target)):
+                idle.add(alias)
+                return
             what = f"@alias({alias}, {target}): there is no tensor '{target}'"
             hint = suggest(target, self.tensors) if self.tensors else "This code has no tensors."
             raise expander.origin.error(call.line, what, hint)

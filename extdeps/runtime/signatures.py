@@ -3,6 +3,8 @@
 import ast
 from collections.abc import Sequence
 from inspect import Parameter, Signature
+from keyword import iskeyword
+from typing import Any
 
 from extdeps.ops.defaults import python_default
 from extdeps.runtime.descriptions import Overload
@@ -17,10 +19,12 @@ def signature_of(overloads: Sequence[Overload]) -> Signature:
     if len(overloads) > 1:
         parameters = [Parameter("arguments", Parameter.VAR_POSITIONAL)]
     else:
-        parameters = [
-            Parameter(one.name, Parameter.POSITIONAL_OR_KEYWORD, default=_value(one.default))
-            for one in overloads[0].parameters
-        ]
+        parameters = []
+        kind: Any = Parameter.POSITIONAL_OR_KEYWORD
+        for one in reversed(overloads[0].parameters):
+            if iskeyword(one.name):  # such as `in` or `lambda`, which inspect allows only so
+                kind = Parameter.POSITIONAL_ONLY
+            parameters.insert(0, Parameter(one.name, kind, default=_value(one.default)))
     names = {parameter.name for parameter in parameters}
     extra = [name for name in ("out", "like") if name not in names]
     parameters += [Parameter(name, Parameter.KEYWORD_ONLY, default=None) for name in extra]

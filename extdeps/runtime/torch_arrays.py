@@ -55,6 +55,11 @@ class TorchFamily(Family):
     def duplicate(self, array: Any) -> Any:
         return array.clone()
 
+    def trim(self, array: Any, shape: tuple[int, ...], was_given: bool) -> Any:
+        part = super().trim(array, shape, was_given)
+        # autograd forbids changing in place a view that a custom function returned.
+        return part if part is array else part.detach()
+
     def reinterpret(self, block: Any, shape: tuple[int, ...], dtype: str) -> Any:
         """The start of a block of bytes, as a tensor."""
         size = View(None, 0, shape, dtype, HOST).bytes

@@ -88,3 +88,8 @@ ExtdepsKernel kernel_for(const ExtdepsCall& call) {
 }
 
 }  // namespace extdeps
+
+// Makes each key be looked up anew. The entries stay allocated, for threads that are reading them.
+extern "C" void extdeps_forget_kernels() {
+    for (auto& chain : extdeps::chains) __atomic_store_n(&chain, nullptr, __ATOMIC_RELEASE);
+}

@@ -1,0 +1,3 @@
+#pragma once
+float triple(float value);
+int next_ticket();

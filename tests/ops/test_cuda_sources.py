@@ -1,0 +1,105 @@
+"""Without a GPU, a call compiles, links and loads its kernel before it fails."""
+
+import numpy as np
+import pytest
+
+import extdeps
+from extdeps.toolchain.driver import driver
+
+pytestmark = pytest.mark.cuda
+
+X = np.arange(6, dtype="float32").reshape(2, 3)
+SQUARE = """
+__device__ static float square(float value) { return value * value; }
+__global__ static void kernel(@ARGS_DEF, float scale) {
+    @PRECALC
+    for (int j = threadIdx.x; j < x_shape1; j += blockDim.x)
+        @out(blockIdx.x, j) = scale * square(@x(blockIdx.x, j));
+}
+kernel<<<x_shape0, 32>>>(@ARGS, data["scale"]);
+"""
+GRADIENT = """
+__global__ static void kernel(@ARGS_DEF) {
+    @PRECALC
+    int i = blockIdx.x, j = threadIdx.x;
+    @out(i, j) = 2 * @dout(i, j) * @pout(i, j) / @x(i, j);
+}
+kernel<<<x_shape0, x_shape1>>>(@ARGS);
+"""
+
+
+@pytest.fixture(autouse=True)
+def one_architecture(monkeypatch):
+    if driver().version is None:
+        monkeypatch.setenv("EXTDEPS_CUDA_ARCHS", "80")
+
+
+def check(call, expected):
+    if driver().version is None:
+        with pytest.raises(extdeps.DeviceError, match=r"needs a GPU, and .*driver"):
+            call()
+    else:
+        np.testing.assert_allclose(call(), expected, rtol=1e-6)
+
+
+def test_lifted_kernels(compiled_kernels):
+    snippet = {"cuda_src": SQUARE, "cuda_header": "@alias(x, in0)", "data": {"scale": 2}}
+    check(lambda: extdeps.code(X.shape, X.dtype, [X], **snippet), 2 * X * X)
+    assert ["cuda kernel code" in line for line in compiled_kernels()] == [True]
+
+
+def test_launches_with_and_without_the_callers_stream():
+    source = """
+        __inline_static__ half one() { return half(1.0f); }
+        __global__ void add(in0_type* x, out_type* y) { y[threadIdx.x] += x[threadIdx.x] + one(); }
+        checkCudaErrors(cudaMemsetAsync(out_p, 0, out->size, stream));
+        add<<<1, in0->num, 0, stream>>>(in0_p, out_p);
+        add<<<1, in0->num>>>(in0_p, out_p);
+    """
+    x = X.astype("float16")
+    check(lambda: extdeps.code(x.shape, x.dtype, [x], cuda_src=source), 2 * (x + 1))
+
+
+@pytest.mark.torch
+def test_a_gradient_source(monkeypatch, compiled_kernels):
+    import torch
+
+    x = torch.tensor(X + 1, requires_grad=True)
+    if driver().version is None:
+        # The forward pass cannot run here, so something stands in for its result.
+        monkeypatch.setattr(
+            "extdeps.api.inline.partial", lambda *_, **__: lambda: [x.detach().square()]
+        )
+    snippet = {"cuda_src": SQUARE, "cuda_header": "@alias(x, in0)", "data": {"scale": 1}}
+    y = extdeps.code(x.shape, x.dtype, [x], **snippet, cuda_grad_src=[GRADIENT])
+    check(lambda: torch.autograd.grad(y.sum(), x)[0], 2 * (X + 1))
+    assert compiled_kernels()[-1].count("float32/2") == 5  # in0, dout, pout0, pout and out
+
+
+def test_an_op_with_a_kernel_for_each_device(op_sources, compiled_kernels):
+    axpy = extdeps.compile_custom_ops(list((op_sources / "cuda").glob("axpy_op.*"))).axpy
+    np.testing.assert_array_equal(axpy(2, X, X, on_cpu=True), 3 * X)
+    check(lambda: axpy(2, X, X), 3 * X)
+    assert "cuda kernel axpy[T=float32]" in compiled_kernels()[-1]
+
+
+def test_a_cu_file_is_linked_in(op_sources):
+    files = [op_sources / "cuda" / name for name in ("iota_op.h", "iota_op.cc", "launch.cu")]
+    iota = extdeps.compile_custom_ops(files).iota
+    check(lambda: iota(5), range(5))
+
+
+def test_nvcc_reports_at_the_line_of_the_snippet():
+    source = "__global__ void kernel(@ARGS_DEF) {\n@PRECALC\n@out(0) = nil;\n}"
+    with pytest.raises(extdeps.CompileError, match=r'cuda_src\(3\): error: identifier "nil"'):
+        extdeps.code([1], "int32", cuda_src=source)
+
+
+def test_nvcc_reports_at_the_users_file_and_line(op_sources, tmp_path):
+    for file in (op_sources / "cuda").glob("axpy_op.*"):
+        (tmp_path / file.name).write_text(file.read_text().replace("a * x[i]", "nil"))
+    axpy = extdeps.compile_custom_ops(tmp_path).axpy
+    with pytest.raises(
+        extdeps.CompileError, match=rf'{tmp_path}/axpy_op\.cc\(19\): error: .*"nil"'
+    ):
+        axpy(2, X, X)
