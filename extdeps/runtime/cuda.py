@@ -42,8 +42,8 @@ class CudaRuntime:
     @contextmanager
     def on_device(self, number: int) -> Iterator[None]:
         previous = self.current_device()
-        if previous != number:
-            self._call("cudaSetDevice", number)
+        # Also if it is current already: a new thread has no context, and cuBLAS needs one.
+        self._call("cudaSetDevice", number)
         try:
             yield
         finally:

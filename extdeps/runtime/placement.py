@@ -68,7 +68,7 @@ class CudaPlacement(Placement):
     def place(self, view: View, is_read: bool = True, is_written: bool = False) -> Span:
         if view.device == self.device:
             return view.address, view.bytes
-        address = self.allocate(max(view.bytes, 1))
+        address = self._allocate(max(view.bytes, 1))
         self._must_wait = True  # the host's memory may be pinned, and read only later
         if is_read:
             self.copy((address, view.bytes), view.address)
@@ -80,6 +80,12 @@ class CudaPlacement(Placement):
         self._runtime.copy(target[0], address, target[1], self.stream)
 
     def allocate(self, size: int) -> int:
+        try:
+            return self._allocate(size)
+        except OutOfMemoryError:
+            return 0  # the op reports that, or goes on with an algorithm that needs less
+
+    def _allocate(self, size: int) -> int:
         if self._is_lent_memory:
             return super().allocate(size)
         address = self._runtime.allocate(size, self.stream)

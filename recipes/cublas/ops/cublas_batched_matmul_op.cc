@@ -1,0 +1,12 @@
+#include "cublas_batched_matmul_op.h"
+
+namespace jittor {
+
+CublasBatchedMatmulOp::CublasBatchedMatmulOp(Var* a, Var* b, bool trans_a, bool trans_b)
+    : product(*this, a, b, trans_a, trans_b) {
+    if (a->shape.size() < 3) {
+        product.refuse("a and b must have 3 or more dimensions; cublas_matmul takes matrices");
+    }
+}
+
+}  // namespace jittor

@@ -1,0 +1,15 @@
+// What the two matmul ops share.
+#pragma once
+#include "extdeps/matmul_geometry.h"
+
+namespace extdeps::cublas {
+
+class Product : public Matmul {
+public:
+    // The product becomes op's output.
+    Product(jittor::Op& op, jittor::Var* a, jittor::Var* b, bool trans_a, bool trans_b);
+
+    void run() const;
+};
+
+}  // namespace extdeps::cublas

@@ -1,0 +1,41 @@
+"""The other checks are worth only as much as the stand-in runtime notices."""
+
+import numpy as np
+import pytest
+
+
+def refused(runtime, complaint, *call):
+    with pytest.raises(AssertionError, match=complaint):
+        runtime.call(*call)
+
+
+def test_values_travel_there_and_back(cupy):
+    assert cupy.asarray(np.arange(5.0)).get().tolist() == [0, 1, 2, 3, 4]
+    assert np.isnan(cupy.empty([3], "float16").get()).all()
+
+
+def test_bad_addresses_are_refused(runtime, cupy):
+    host, array = np.zeros(4), cupy.empty([4], "uint8")
+    freed = cupy.empty([4], "uint8").address
+    refused(runtime, "not device memory", "cudaMemsetAsync", host.ctypes.data, 0, 4, 0)
+    refused(runtime, "out of bounds", "cudaMemsetAsync", array.address + 1, 0, 4, 0)
+    refused(runtime, "not allocated", "cudaMemsetAsync", freed, 0, 4, 0)
+
+
+def test_another_devices_memory_and_streams_are_refused(runtime, cupy):
+    array = cupy.empty([4], "uint8")
+    with cupy.new_stream() as stream, cupy.device(1):
+        refused(runtime, "on another device", "cudaMemsetAsync", array.address, 0, 4, 0)
+        refused(runtime, "not the current device's", "cudaStreamSynchronize", stream)
+
+
+def test_waiting_for_the_whole_device_is_a_mistake(runtime):
+    runtime.call("cudaDeviceSynchronize")
+    runtime.call("cudaFree", runtime.ask("cudaMalloc", 4))
+    assert len(runtime.take_complaints()) == 2
+
+
+def test_work_is_logged_with_its_device_and_stream(runtime, cupy):
+    with cupy.device(1), cupy.new_stream() as stream:
+        runtime.call("cudaStreamSynchronize", stream)
+    assert runtime.take_log() == [(1, stream, "cudaStreamSynchronize", "")]

@@ -1,0 +1,53 @@
+// Device memory of any float type, read and written as doubles.
+#pragma once
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <library_types.h>
+
+#include "device.h"
+
+namespace standin {
+
+inline size_t element_size(cudaDataType type) {
+    return type == CUDA_R_64F ? 8 : type == CUDA_R_32F ? 4 : 2;
+}
+
+// Both libraries take alpha and beta as doubles when they compute in doubles, and else as floats.
+inline double read_scalar(const void* scalar, bool is_double) {
+    return is_double ? *static_cast<const double*>(scalar) : *static_cast<const float*>(scalar);
+}
+
+class Elements {
+public:
+    Elements(const char* what, const void* address, cudaDataType type, size_t count)
+        : type_(type), start_(memory(what, address, count * element_size(type))) {}
+
+    explicit operator bool() const { return start_; }
+
+    double operator[](size_t index) const {
+        if (type_ == CUDA_R_64F) return as<double>()[index];
+        if (type_ == CUDA_R_32F) return as<float>()[index];
+        return type_ == CUDA_R_16F ? __half2float(as<__half>()[index])
+                                   : __bfloat162float(as<__nv_bfloat16>()[index]);
+    }
+
+    // Stores value + beta * old. With a beta of 0, the old element is not read.
+    void blend(size_t index, double value, double beta) const {
+        if (beta != 0) value += beta * (*this)[index];
+        if (type_ == CUDA_R_64F) as<double>()[index] = value;
+        if (type_ == CUDA_R_32F) as<float>()[index] = value;
+        if (type_ == CUDA_R_16F) as<__half>()[index] = __float2half(value);
+        if (type_ == CUDA_R_16BF) as<__nv_bfloat16>()[index] = __float2bfloat16(value);
+    }
+
+private:
+    template <class Element>
+    Element* as() const {
+        return static_cast<Element*>(start_);
+    }
+
+    cudaDataType type_;
+    void* start_;
+};
+
+}  // namespace standin

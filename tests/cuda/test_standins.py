@@ -1,0 +1,38 @@
+"""The argument mapping: our real ops against host stand-ins. No GPU runs any of this.
+
+For each standins/NAME.cc, a child process runs ops/test_NAME_ops.py, and standins/NAME_checks.py
+if there is one: tests that only make sense on stand-ins.
+"""
+
+import pytest
+from support import standins
+
+pytestmark = pytest.mark.cuda
+
+
+@pytest.fixture(scope="module")
+def workbench(tmp_path_factory):
+    return standins.Workbench(tmp_path_factory.mktemp("standins"))
+
+
+def files_of(name):
+    checks = standins.SOURCES.glob(f"{name}_checks.py")
+    return [standins.SOURCES.with_name("ops") / f"test_{name}_ops.py", *checks]
+
+
+@pytest.mark.parametrize("name", standins.LIBRARIES)
+def test_ops_pass_on_standins(workbench, name):
+    assert workbench.run_tests(name, files_of(name), "not torch") > 0
+
+
+@pytest.mark.torch
+@pytest.mark.parametrize(
+    "name",
+    [name for name in standins.LIBRARIES if "mark.torch" in files_of(name)[0].read_text()],
+)
+def test_ops_pass_on_standins_with_torch_tensors(workbench, name):
+    assert workbench.run_tests(name, files_of(name), "torch") > 0
+
+
+def test_the_runtime_standin_is_strict(workbench):
+    assert workbench.run_tests("cuda", [standins.SOURCES / "cudart_checks.py"], "not torch") > 0
