@@ -121,20 +121,23 @@ def read_document(
     kind: type[Record], path: str, syntax: Literal["TOML", "JSON"], schema: int
 ) -> Record:
     """Reads a file that people edit, whose `schema` key must not be newer than ours."""
-    table = _parse(path, syntax)
+    return decode_document(kind, parse_file(path, syntax), path, schema)
+
+
+def decode_document(kind: type[Record], table: object, where: str, schema: int) -> Record:
     found = table.get("schema") if isinstance(table, dict) else None
     if type(found) is int and not 1 <= found <= schema:
         raise RecipeError(
-            f"{path}: schema: this extdeps reads schema {schema}, and the file has {found}",
+            f"{where}: schema: this extdeps reads schema {schema}, and the file has {found}",
             "Upgrade extdeps." if found > schema else f"Set schema to {schema}.",
         )
     try:
         return decode(kind, table)
     except FieldError as error:
-        raise RecipeError(f"{path}: {error}", error.hint or "Correct that value.") from None
+        raise RecipeError(f"{where}: {error}", error.hint or "Correct that value.") from None
 
 
-def _parse(path: str, syntax: Literal["TOML", "JSON"]) -> Any:
+def parse_file(path: str, syntax: Literal["TOML", "JSON"]) -> Any:
     import tomllib
 
     try:

@@ -64,4 +64,8 @@ def read_text(name: str, text: str) -> str:
 
 def _load(sources: OpSources, needs: Needs) -> dict[str, Op]:
     session = Session()
-    return load_project(session, session.project(sources, read_needs(needs)), recheck_kernels=True)
+    project = session.project(sources, read_needs(needs))
+    ops = load_project(session, project, recheck_kernels=True)
+    if session.recorder:
+        session.recorder.library(project, session.build_ops(project)[:1])
+    return ops

@@ -45,6 +45,8 @@ class Provider:
     def __init__(self, session: Session, project: OpProject, op_library: Built) -> None:
         self.project = project
         self.op_library = op_library
+        self.recorder = session.recorder
+        self.observes_calls = session.recorder is not None
         self._policy = session.policy._replace(force=False, require_gpu=False, retest_built=False)
         self._home = session.store.root
         self._cuda_runtime: CudaRuntime | None = None
@@ -54,7 +56,14 @@ class Provider:
         return Session(self._policy, EXTDEPS_HOME=self._home)
 
     def kernel(self, call: CallDescription) -> Built:
-        return self.session().build_kernel(self.project, self.op_library, key_of(call))
+        kernel = self.session().build_kernel(self.project, self.op_library, key_of(call))
+        if self.recorder:
+            self.recorder.call(self.project, [self.op_library, kernel], call, key_of(call))
+        return kernel
+
+    def observe(self, call: CallDescription) -> None:
+        if self.recorder and call.key is None:  # the others are recorded with their kernels
+            self.recorder.call(self.project, [self.op_library], call, key_of(call))
 
     def cuda_runtime(self) -> "CudaRuntime":
         if self._cuda_runtime is None:
@@ -94,5 +103,6 @@ def load_project(
     elif recheck_kernels:
         open_build(op_library).extdeps_forget_kernels()
     provider, ops = _loaded[op_library.path]
+    provider.recorder = session.recorder
     provider.project = project  # the same text, but the folder that it came from may be gone
     return ops

@@ -4,7 +4,8 @@ import os
 import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from functools import partial
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
 
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, Error, suggest
 from extdeps.library.discovery import SOURCES
@@ -26,6 +27,9 @@ from extdeps.settings import Settings
 from extdeps.toolchain.cache import Built, Target
 from extdeps.toolchain.flags import anchored
 
+if TYPE_CHECKING:
+    from extdeps.api.recording import Recorder
+
 Flags = str | Sequence[str]
 Needs = SpecLike | Sequence[SpecLike]
 
@@ -40,11 +44,22 @@ class Session(Resolver):
             )
         super().__init__(Settings({**os.environ, **environ}), policy)
 
+    @cached_property
+    def recorder(self) -> "Recorder | None":
+        if path := self.settings.path("EXTDEPS_RECORD"):
+            from extdeps.api.recording import Recorder
+
+            return Recorder(path, self)
+        return None
+
     def install(self, spec: Spec, with_ops: bool = True) -> tuple[Library, OpProject | None]:
         """Makes a library ready; the project is that of its ops, if it has any."""
         file = self.catalogue.find(spec)
         if not (with_ops and file.ops_folder):
-            return self.resolve(spec), None
+            library = self.resolve(spec)
+            if with_ops and self.recorder:
+                self.recorder.library(OpProject(OpSources(()), [library], recipe=spec))
+            return library, None
         sources = read_sources([file.ops_folder])
 
         def lacks_ops(library: Library) -> str:
@@ -55,9 +70,11 @@ class Session(Resolver):
 
         with self._building_ahead():
             library = self.resolve(spec, objection=lacks_ops)
-            project = OpProject(sources, [library])
+            project = OpProject(sources, [library], recipe=spec)
             op_library, _ = self.build_ops(project, force=self.policy.force)
         self._build_listed_kernels(file, project, op_library)
+        if self.recorder:
+            self.recorder.library(project)
         return library, project
 
     def project(self, sources: OpSources, needs: Sequence[Spec]) -> OpProject:
@@ -65,7 +82,7 @@ class Session(Resolver):
             libraries = [self.resolve(spec, is_need=True) for spec in needs]
             if _uses_cuda(sources):
                 libraries = self.with_cuda(libraries)
-        return OpProject(sources, libraries)
+        return OpProject(sources, libraries, needs)
 
     def with_cuda(self, libraries: Sequence[Library]) -> list[Library]:
         if any(library.name == "cuda" for library in with_needs(libraries)):

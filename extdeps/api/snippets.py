@@ -1,6 +1,6 @@
 """Inline code that is ready to call."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -8,6 +8,8 @@ from extdeps.api.loading import Provider, key_of, load_libraries, load_project
 from extdeps.api.session import Session
 from extdeps.ops.inline import Snippet, code_project, snippet_target
 from extdeps.ops.keys import DeviceName, KernelKey
+from extdeps.ops.sources import OpSources
+from extdeps.ops.targets import OpProject
 from extdeps.recipe.spec import Spec
 from extdeps.runtime.descriptions import CallDescription
 from extdeps.store.digests import digest_key
@@ -28,24 +30,27 @@ class _SnippetProvider(Provider):
         key = key_of(call)
         program = _programs[key.pairs["snippet"]]
         snippet = program.snippets[key.device]
-        return build_snippet(
-            self.session(), snippet, program.needs, self.op_library, key, load=True
-        )
+        session = self.session()
+        project = snippet_project(session, snippet, program.needs, key)
+        load_libraries(project.libraries)
+        kernel = build_snippet(session, snippet, project, self.op_library, key)
+        if self.recorder:
+            self.recorder.call(project, [], call, key, snippet)
+        return kernel
+
+
+def snippet_project(
+    session: Session, snippet: Snippet, needs: Sequence[Spec], key: KernelKey
+) -> OpProject:
+    project = session.project(OpSources((), snippet.flags), needs)
+    is_cuda = key.device == "cuda"
+    return project._replace(libraries=session.with_cuda(project.libraries)) if is_cuda else project
 
 
 def build_snippet(
-    session: Session,
-    snippet: Snippet,
-    needs: tuple[Spec, ...],
-    code_op: Built,
-    key: KernelKey,
-    load: bool = False,
+    session: Session, snippet: Snippet, project: OpProject, code_op: Built, key: KernelKey
 ) -> Built:
-    libraries = [session.resolve(spec, is_need=True) for spec in needs]
-    libraries = session.with_cuda(libraries) if key.device == "cuda" else libraries
-    if load:
-        load_libraries(libraries)
-    target = snippet_target(snippet, libraries, code_op, key, session.toolchain)
+    target = snippet_target(snippet, project, code_op, key, session.toolchain)
     return session.finish_kernel(target, code_op, key)
 
 

@@ -15,6 +15,10 @@ _MODULES = {
     "verify": "upkeep",
     "remove": "upkeep",
     "doctor": "doctor",
+    "build": "build",
+    "flags": "export",
+    "env": "export",
+    "lock": "lock",
 }
 
 

@@ -1,12 +1,10 @@
 """Inline code: each snippet gives kernels for the one built-in `code` op."""
 
 import os
-from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from extdeps.library.model import Library
 from extdeps.ops.keys import KernelKey
-from extdeps.ops.sources import OpSources, read_sources
+from extdeps.ops.sources import read_sources
 from extdeps.ops.targets import NATIVE, OpProject, any_kernel_target
 from extdeps.store.digests import digest_text
 from extdeps.toolchain.cache import Built, Target
@@ -32,15 +30,19 @@ def code_project() -> OpProject:
     return OpProject(read_sources([os.path.join(os.path.dirname(NATIVE), "builtin")]), ())
 
 
+def snippet_attributes(key: KernelKey) -> dict[str, str]:
+    """The dtypes and ranks, each as in `float32/2,int32/1`."""
+    return {name: key.pairs[name].rstrip(",") for name in ("inputs", "outputs")}
+
+
 def snippet_target(
     snippet: Snippet,
-    libraries: Sequence[Library],
+    project: OpProject,
     code_op: Built,
     key: KernelKey,
     toolchain: Toolchain,
 ) -> Target:
-    project = OpProject(OpSources((), snippet.flags), libraries)
-    attributes = {name: key.pairs[name].rstrip(",") for name in ("inputs", "outputs")}
+    attributes = snippet_attributes(key)
 
     def make(workshop: "Workshop") -> str:
         return _make(workshop, snippet, project, code_op, key)

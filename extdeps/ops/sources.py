@@ -59,12 +59,13 @@ class OpSources(NamedTuple):
         return plain[:40].strip("_") or "custom"
 
     def digests(self) -> dict[str, str]:
+        """Other headers are left out: they count if they are included, whether given or not."""
         folders = self.folders
         return {
             f"{folders.index(os.path.dirname(file.path))}/{file.name}"
             if len(folders) > 1
             else file.name: digest_text(file.text)
-            for file in self.files
+            for file in (*self.op_headers, *self.compiled)
         }
 
     def source_of(self, header: SourceFile) -> SourceFile:
@@ -94,9 +95,14 @@ def _read(path: str) -> SourceFile:
             f"Give files that end in {', '.join(HEADER_SUFFIXES + SOURCE_SUFFIXES)}; "
             "link others through extra_flags.",
         )
+    return SourceFile(path, read_text_file(path))
+
+
+def read_text_file(path: str) -> str:
+    """The text exactly, so that writing it back gives the same bytes."""
     try:
-        with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
-            return SourceFile(path, file.read())
+        with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
+            return file.read()
     except OSError as error:
         raise CompileError(f"cannot read {path}: {error.strerror}", "Check the path.") from None
 

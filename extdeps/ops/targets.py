@@ -9,6 +9,7 @@ from extdeps.errors import CompileError
 from extdeps.library.model import Library, with_needs
 from extdeps.ops.keys import KernelKey
 from extdeps.ops.sources import OpSources
+from extdeps.recipe.spec import Spec
 from extdeps.store.digests import is_unchanged
 from extdeps.store.files import is_inside, unique_name
 from extdeps.store.layout import Store
@@ -26,6 +27,10 @@ class OpProject(NamedTuple):
 
     sources: OpSources
     libraries: Sequence[Library]
+    needs: Sequence[Spec] = ()
+    """What the user asked for, that gave `libraries`."""
+    recipe: Spec | None = None
+    """The recipe that the sources belong to, if any."""
 
     def folders(self, store: Store) -> dict[str, str]:
         folders = {f"source{at}": folder for at, folder in enumerate(self.sources.folders)}

@@ -87,6 +87,7 @@ class Call:
         layouts = tuple((bridge.dtype_names.index(view.dtype), view.shape) for view in views)
         self._handle, fields = bridge.create(pending, layouts, self._home)
         self._description = read_description(fields)
+        self._owner.provider.observe(self._description)
         if self._description.device[0] != CUDA or self._only_forwards():
             return
         runtime = self._owner.provider.cuda_runtime()

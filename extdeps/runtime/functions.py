@@ -24,6 +24,11 @@ _OMP_PAUSE_SOFT = 1
 class Provider(Protocol):
     """What ops need from the layers that install and compile."""
 
+    observes_calls: bool
+    """Whether to pass every call to `observe`, which makes calls slower."""
+
+    def observe(self, call: CallDescription) -> None: ...
+
     def kernel(self, call: CallDescription) -> Built: ...
 
     def cuda_runtime(self) -> "CudaRuntime": ...
@@ -100,9 +105,8 @@ def load_ops(built: Built, bridge: Bridge, provider: Provider) -> dict[str, Op]:
     ops = {}
     for name, own in indices.items():
         dispatcher = Dispatcher([overloads[index] for index in own], bridge, provider)
-        ops[name] = _wrap(
-            bridge.make_function(api.value, tuple(own), dispatcher), dispatcher.overloads
-        )
+        function = bridge.make_function(api.value, tuple(own), dispatcher, provider.observes_calls)
+        ops[name] = _wrap(function, dispatcher.overloads)
     return ops
 
 

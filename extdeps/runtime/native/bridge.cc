@@ -120,7 +120,7 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
         const Function& function = *static_cast<Function*>(PyCapsule_GetPointer(self, nullptr));
         Binding binding;
         int32_t overload = choose_overload(function, {arguments, count, keywords}, binding);
-        bool is_plain = binding.all_plain && binding.like == None;
+        bool is_plain = binding.all_plain && binding.like == None && !function.is_observed;
         PyObject* result = is_plain ? call_directly(function, overload, binding) : nullptr;
         return result ? result : call_through_python(function, overload, binding);
     });
@@ -128,12 +128,14 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
 
 PyMethodDef call_op_method = {"op", (void*)call_op, METH_FASTCALL | METH_KEYWORDS, nullptr};
 
-// make_function(api, overloads, owner) -> a builtin. Like its library, it is never freed.
+// make_function(api, overloads, owner, is_observed) -> a builtin, which is never freed
 PyObject* make_function(PyObject* arguments) {
     unsigned long long api;
     PyObject *overloads, *owner;
-    parse(arguments, "KOO", &api, &overloads, &owner);
-    Function* function = new Function{reinterpret_cast<const ExtdepsApi*>(api), shared(owner), {}};
+    int is_observed;
+    parse(arguments, "KOOp", &api, &overloads, &owner, &is_observed);
+    Function* function =
+        new Function{reinterpret_cast<const ExtdepsApi*>(api), shared(owner), is_observed != 0, {}};
     for (int index = 0, overflow; index < PyTuple_Size(overloads); index++) {
         PyObject* overload = PyTuple_GetItem(overloads, index);
         function->overloads.push_back(PyLong_AsLongLongAndOverflow(overload, &overflow));
@@ -146,7 +148,7 @@ PyObject* make_function(PyObject* arguments) {
 PyObject* list_ops(PyObject* arguments) {
     unsigned long long address;
     parse(arguments, "K", &address);
-    Function library = {reinterpret_cast<const ExtdepsApi*>(address), nullptr, {}};
+    Function library = {reinterpret_cast<const ExtdepsApi*>(address), nullptr, false, {}};
     return make_tuple(library.api->op_count, [&](int index) {
         const ExtdepsOpInfo& op = library.info(index);
         PyObject* parameters = make_tuple(op.argument_count, [&](int at) {

@@ -9,7 +9,8 @@ namespace bridge {
 // An op with its overloads.
 struct Function {
     const ExtdepsApi* api;
-    PyObject* owner;  // its extdeps.runtime.functions.Dispatcher
+    PyObject* owner;   // its extdeps.runtime.functions.Dispatcher
+    bool is_observed;  // whether Python must see every call
     SmallVector<int32_t, 4> overloads;
 
     const ExtdepsOpInfo& info(int32_t overload) const {

@@ -1,0 +1,108 @@
+"""extdeps build: compiling without running."""
+
+import os
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from extdeps import parallel
+from extdeps.api.session import Session
+from extdeps.api.snippets import build_snippet, snippet_project
+from extdeps.errors import Error, RecipeError
+from extdeps.library.resolver import Policy
+from extdeps.ops.descriptors import Descriptor, decode_entries, read_entries
+from extdeps.ops.inline import code_project
+from extdeps.ops.sources import OpSources, SourceFile, paired, read_sources
+from extdeps.recipe.spec import Spec, parse_spec
+from extdeps.settings import Settings, absolute
+from extdeps.toolchain.cache import Built
+from extdeps.toolchain.machine import job_count
+
+
+class Outcome(NamedTuple):
+    name: str
+    op_library: str | None = None
+    kernel: str | None = None
+    error: Error | None = None
+
+
+Builds = tuple[Built | None, Built | None]
+
+
+def build(paths: Sequence[str], flags: Sequence[str], needs: Sequence[Spec]) -> list[Outcome]:
+    """Builds all that it can. `flags` and `needs` are for the folders among `paths`."""
+    jobs = [job for path in paths for job in _jobs(absolute(path), flags, needs)]
+    # Twice the compilers' number, since jobs that share an op library wait for one another.
+    return parallel.run_all(jobs, workers=2 * job_count(Settings()))
+
+
+def _jobs(
+    path: str, flags: Sequence[str], needs: Sequence[Spec]
+) -> Iterator[Callable[[], Outcome]]:
+    if os.path.isdir(path):
+        yield partial(_attempt, path, path, partial(_build_folder, path, flags, needs))
+        return
+    try:
+        entries = decode_entries(read_entries(path), path)
+    except RecipeError as error:
+        entries = [error]
+    for index, entry in enumerate(entries):
+        if isinstance(entry, Descriptor):
+            where = f"{path}: entry {index} ({entry.name})"
+            yield partial(_attempt, entry.name, where, partial(_build_descriptor, entry))
+        else:
+            yield partial(Outcome, path, error=entry)
+
+
+def _attempt(name: str, where: str, work: Callable[[], Builds]) -> Outcome:
+    try:
+        op_library, kernel = work()
+    except Error as error:
+        return Outcome(name, error=type(error)(f"{where}: {error.message}", error.hint))
+    return Outcome(name, op_library.path if op_library else None, kernel.path if kernel else None)
+
+
+def _build_folder(folder: str, flags: Sequence[str], needs: Sequence[Spec]) -> Builds:
+    session = Session(EXTDEPS_RECORD="")
+    return session.build_ops(session.project(read_sources([folder], flags), needs))[0], None
+
+
+def _build_descriptor(descriptor: Descriptor) -> Builds:
+    cuda = Settings().text("EXTDEPS_CUDA") or descriptor.cuda
+    session = Session(Policy(descriptor.source), EXTDEPS_RECORD="", EXTDEPS_CUDA=cuda)
+    key, needs = descriptor.kernel_key, tuple(map(parse_spec, descriptor.needs))
+    if descriptor.snippet and key:
+        code_op = session.build_ops(code_project())[0]
+        snippet = descriptor.snippet._replace(flags=descriptor.flags)
+        inline = snippet_project(session, snippet, needs, key)
+        return code_op, build_snippet(session, snippet, inline, code_op, key)
+    with tempfile.TemporaryDirectory(prefix="extdeps-sources-") as folder:
+        if descriptor.library:
+            project = session.install(parse_spec(descriptor.library))[1]
+        else:
+            project = session.project(_restore(descriptor, os.path.realpath(folder)), needs)
+        if project is None:
+            return None, None
+        if descriptor.device == "cuda":
+            session.with_cuda(project.libraries)  # every call on a GPU goes through the runtime
+        op_library = session.build_ops(project)[0]
+        return op_library, session.build_kernel(project, op_library, key) if key else None
+
+
+def _restore(descriptor: Descriptor, root: str) -> OpSources:
+    """Writes the sources under `root`, placed as they were so that relative includes hold."""
+    files = []
+    for source in descriptor.sources:
+        file = SourceFile(source.path, source.text or "")
+        if not file.is_bare:
+            file = file._replace(path=root + os.path.normpath(source.path))
+            try:
+                os.makedirs(os.path.dirname(file.path), exist_ok=True)
+                with open(file.path, "wb") as written:
+                    written.write(file.text.encode("utf-8", "surrogateescape"))
+            except (OSError, UnicodeError) as error:
+                raise RecipeError(f"sources: cannot write {source.path}: {error}") from None
+        if not source.included:
+            files.append(file)
+    return paired(OpSources(tuple(files), descriptor.flags))

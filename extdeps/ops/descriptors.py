@@ -1,0 +1,139 @@
+"""Kernel descriptors: what it takes to compile a kernel again. A file is a JSON list of them."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, NamedTuple
+
+from extdeps import records
+from extdeps.errors import CompileError, RecipeError
+from extdeps.ops.inline import Snippet, snippet_attributes
+from extdeps.ops.keys import DeviceName, KernelKey
+from extdeps.recipe.fields import CudaMajor, Sha256, Text
+from extdeps.store.digests import digest_key, digest_text
+
+SCHEMA = 1
+
+
+class Buffer(NamedTuple):
+    name: str
+    dtype: Text
+    shape: tuple[int, ...]
+    bytes: int
+
+
+class Source(NamedTuple):
+    """Only the first entry of a file that has a given source holds its text."""
+
+    path: str
+    sha256: Sha256
+    text: str | None = None
+    included: bool = False
+    """Whether it was only included, and not among the files given."""
+
+
+class Descriptor(NamedTuple):
+    """The op is that of a recipe (`library`), of `sources`, or inline code (`snippet`)."""
+
+    schema: int
+    name: Text
+    op: Text
+    """Empty for a library that was loaded, but not called."""
+    device: DeviceName
+    inputs: tuple[Buffer, ...]
+    outputs: tuple[Buffer, ...]
+    attributes: Mapping[str, str]
+    sources: tuple[Source, ...]
+    flags: tuple[str, ...]
+    needs: tuple[Text, ...]
+    key: str | None = None
+    """As jit_prepare wrote it. An op that overrides run() has none."""
+    library: Text = ""
+    snippet: Snippet | None = None
+    cuda: CudaMajor = ""
+    source: Literal["auto", "download", "system"] = "auto"
+
+    @property
+    def kernel_key(self) -> KernelKey | None:
+        return None if self.key is None else KernelKey(self.op, self.device, self.key)
+
+    @property
+    def library_digest(self) -> str:
+        """The same for all the kernels of one op library."""
+        given = [
+            (os.path.basename(one.path), one.sha256) for one in self.sources if not one.included
+        ]
+        return digest_key([self.library, given, self.flags, self.needs, self.cuda, self.source])
+
+    def named(self) -> "Descriptor":
+        """Sizes have no part in the name, and nor do the folders that the sources lie in."""
+        headers = sorted(one.sha256 for one in self.sources if one.included)
+        facts = [self.library_digest, headers, self.device, self.attributes, self.snippet]
+        return self._replace(name=f"{self.op or 'library'}_{digest_key(facts)[:16]}")
+
+
+def read_entries(path: str) -> list[Any]:
+    entries = records.parse_file(path, "JSON")
+    if not isinstance(entries, list):
+        raise RecipeError(
+            f"{path} is not a JSON list of kernel descriptors", "Record one with EXTDEPS_RECORD."
+        )
+    return entries
+
+
+def decode_entries(entries: Sequence[Any], path: str) -> list[Descriptor | RecipeError]:
+    """Each entry with its sources' texts filled in, or what is wrong with it."""
+    texts = known_texts(entries)
+    decoded: list[Descriptor | RecipeError] = []
+    for index, entry in enumerate(entries):
+        name = entry.get("name") if isinstance(entry, dict) else None
+        where = f"{path}: entry {index}" + (f" ({name})" if isinstance(name, str) else "")
+        try:
+            decoded.append(
+                _complete(records.decode_document(Descriptor, entry, where, SCHEMA), texts, where)
+            )
+        except RecipeError as error:
+            decoded.append(error)
+    return decoded
+
+
+def known_texts(entries: Sequence[Any]) -> dict[str, str]:
+    """The texts in a file by digest, also those in entries that are otherwise at fault."""
+    listed = (entry.get("sources") for entry in entries if isinstance(entry, dict))
+    sources = (one for some in listed if isinstance(some, list) for one in some)
+    texts = (source.get("text") for source in sources if isinstance(source, dict))
+    return {digest_text(text): text for text in texts if isinstance(text, str)}
+
+
+def _complete(descriptor: Descriptor, texts: Mapping[str, str], where: str) -> Descriptor:
+    again = "Record it again with EXTDEPS_RECORD."
+    if sum(map(bool, (descriptor.library, descriptor.sources, descriptor.snippet))) != 1:
+        raise RecipeError(f"{where}: must have one of library, sources and snippet", again)
+    for index, source in enumerate(descriptor.sources):
+        name = os.path.basename(source.path)
+        if name in ("", ".", "..") or not (os.path.isabs(source.path) or source.path == name):
+            raise RecipeError(
+                f"{where}: sources[{index}].path: is not a file's absolute path", again
+            )
+        if source.sha256 not in texts or source.text not in (None, texts[source.sha256]):
+            raise RecipeError(f"{where}: sources[{index}].sha256: no text has that digest", again)
+    if problem := _key_problem(descriptor):
+        raise RecipeError(f"{where}: key: {problem}", again)
+    filled = (source._replace(text=texts[source.sha256]) for source in descriptor.sources)
+    return descriptor._replace(sources=tuple(filled))
+
+
+def _key_problem(descriptor: Descriptor) -> str:
+    key = descriptor.kernel_key
+    if key is None:
+        return "is required here" if descriptor.snippet or descriptor.attributes else ""
+    if not (key.op.isascii() and key.op.isidentifier()):
+        return f"is for the op '{key.op}', which is not a name"
+    try:
+        attributes = attributes_of(key, descriptor.snippet)
+    except (CompileError, KeyError):
+        return f"{key.text!r} is malformed"
+    return "" if attributes == descriptor.attributes else f"gives the attributes {attributes}"
+
+
+def attributes_of(key: KernelKey, snippet: Snippet | None) -> dict[str, str]:
+    return snippet_attributes(key) if snippet else dict(key.pairs)

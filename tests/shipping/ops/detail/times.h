@@ -1,0 +1,3 @@
+#pragma once
+
+inline double times(double a, double b) { return a * b; }
