@@ -8,7 +8,7 @@ import ctypes
 import os
 import subprocess
 import sys
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 from xml.etree import ElementTree
@@ -53,22 +53,25 @@ class Workbench:
         return int(totals["tests"])
 
     def _prefix(self, library):
-        """The real headers beside the stand-in; or the real copy, if there is no stand-in."""
+        """The real headers beside the stand-in, or beside the real files if there is none."""
         source = SOURCES / ("cudart.cc" if library.name == "cuda" else f"{library.name}.cc")
         prefix = self._folder / library.name
-        if not source.exists():
+        if not library.libraries:
             return library.root
         if prefix.exists():
             return prefix
         staging = prefix.with_suffix(".part")
         (staging / "lib").mkdir(parents=True)
-        for folder in sorted(library.usage.include_dirs):
-            link = staging / os.path.relpath(folder, library.root)
-            if not link.exists():
-                link.parent.mkdir(parents=True, exist_ok=True)
-                link.symlink_to(folder)
+        (staging / "include").mkdir()
+        # With those of its needs, as in a toolkit: NVRTC's version is in the runtime's header.
+        for folder in library.include_dirs:
+            for header in Path(folder).iterdir():
+                with suppress(FileExistsError):
+                    (staging / "include" / header.name).symlink_to(header)
         for file in library.receipt.libraries:
-            if file.linked:
+            if not source.exists():
+                (staging / "lib" / file.soname).symlink_to(Path(library.entry, file.path))
+            elif file.linked:
                 is_main = file.name == library.receipt.main_library
                 self._compile(source if is_main else os.devnull, library, staging / "lib", file)
         return staging.rename(prefix)
