@@ -63,12 +63,14 @@ class CudaPlacement(Placement):
         # A library that tells us of no stream cannot order its later work after ours.
         self._must_wait = not self._is_lent_memory
         self._own: set[int] = set()
+        self._placed: set[int] = set()
         self._returning: list[tuple[View, int]] = []
 
     def place(self, view: View, is_read: bool = True, is_written: bool = False) -> Span:
         if view.device == self.device:
             return view.address, view.bytes
         address = self._allocate(max(view.bytes, 1))
+        self._placed.add(address)
         self._must_wait = True  # the host's memory may be pinned, and read only later
         if is_read:
             self.copy((address, view.bytes), view.address)
@@ -93,6 +95,9 @@ class CudaPlacement(Placement):
         return address
 
     def release(self, address: int) -> None:
+        # A step begins by releasing the last one's gradient, whose address may be an input's now.
+        if address in self._placed:
+            return
         super().release(address)
         if address in self._own:
             self._own.remove(address)
@@ -106,7 +111,7 @@ class CudaPlacement(Placement):
                 for view, address in self._returning:
                     self.copy((view.address, view.bytes), address)
             finally:
-                for address in list(self._own):
-                    self.release(address)
+                while self._own:
+                    self._runtime.free(self._own.pop(), self.stream)
                 if self._must_wait:
                     self._runtime.wait_for(self.stream)

@@ -4,6 +4,7 @@
 #include <map>
 #include <memory>
 #include <mutex>
+#include <vector>
 
 #include "device.h"
 
@@ -25,9 +26,10 @@ std::map<cudaStream_t, int> stream_devices;
 std::string log_lines, complaints;
 size_t largest_allocation = SIZE_MAX;
 
-// Beyond any process's address space, and never used twice.
+// Beyond any process's address space.
 constexpr uintptr_t first_address = uintptr_t{0xde} << 48;
 uintptr_t next_address = first_address;
+std::map<size_t, std::vector<uintptr_t>> freed;  // by size; a pool hands the latest out again
 
 thread_local int current = 0;
 thread_local cudaError_t last_error = cudaSuccess;
@@ -57,16 +59,24 @@ cudaError_t allocate(const char* call, void** address, size_t bytes, cudaStream_
     Lock lock(mutex);
     if (!standin::queue(call, current, stream)) return failed(cudaErrorInvalidResourceHandle);
     if (bytes > largest_allocation) return failed(cudaErrorMemoryAllocation);
-    *address = reinterpret_cast<void*>(next_address);
-    allocations[next_address] = {bytes, current, nullptr};
-    next_address += (bytes / alignment + 2) * alignment;
+    std::vector<uintptr_t>& pool = freed[bytes];
+    if (pool.empty()) {
+        pool.push_back(next_address);
+        next_address += (bytes / alignment + 2) * alignment;
+    }
+    *address = reinterpret_cast<void*>(pool.back());
+    allocations[pool.back()] = {bytes, current, nullptr};
+    pool.pop_back();
     return cudaSuccess;
 }
 
 cudaError_t release(const char* call, void* address, cudaStream_t stream) {
     Lock lock(mutex);
     if (!standin::queue(call, current, stream)) return failed(cudaErrorInvalidResourceHandle);
-    if (!address || allocations.erase(uintptr_t(address))) return cudaSuccess;
+    if (!address) return cudaSuccess;
+    if (auto found = allocations.extract(uintptr_t(address))) {
+        return freed[found.mapped().bytes].push_back(found.key()), cudaSuccess;
+    }
     standin::complain(std::string(call) + " was not given a live allocation");
     return failed(cudaErrorInvalidValue);
 }
