@@ -37,8 +37,9 @@ class Workbench:
     def run_tests(self, name, files, marks):
         """Runs the tests in `files` that `marks` selects. Each must pass; it returns how many."""
         settings = {"EXTDEPS_HOME": self._folder / "store", "EXTDEPS_OFFLINE": 1}
-        for library in reversed(with_needs([extdeps.install(name, ops=False)])):
-            settings[root_variable(library.name)] = self._prefix(library)
+        wanted = extdeps.install(name, ops=False)
+        for library in reversed(with_needs([wanted])):
+            settings[root_variable(library.name)] = self._prefix(library, wanted.include_dirs)
         env = {SETTING_PREFIX + variable: value for variable, value in settings.items()}
         report = self._folder / "report.xml"
         options = ["-q", "-x", "-m", marks, f"--junitxml={report}", "-p", "no:cacheprovider"]
@@ -52,19 +53,19 @@ class Workbench:
         assert totals["skipped"] == "0", result.stdout
         return int(totals["tests"])
 
-    def _prefix(self, library):
+    def _prefix(self, library, other_include_dirs):
         """The real headers beside the stand-in, or beside the real files if there is none."""
         source = SOURCES / ("cudart.cc" if library.name == "cuda" else f"{library.name}.cc")
         prefix = self._folder / library.name
-        if not library.libraries:
+        if library.programs:
             return library.root
         if prefix.exists():
             return prefix
         staging = prefix.with_suffix(".part")
         (staging / "lib").mkdir(parents=True)
         (staging / "include").mkdir()
-        # With those of its needs, as in a toolkit: NVRTC's version is in the runtime's header.
-        for folder in library.include_dirs:
+        # All together, as in a toolkit: some parts' version is only in the runtime's header.
+        for folder in (*library.include_dirs, *other_include_dirs):
             for header in Path(folder).iterdir():
                 with suppress(FileExistsError):
                     (staging / "include" / header.name).symlink_to(header)
