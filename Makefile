@@ -5,13 +5,14 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # What needs torch, NVIDIA's libraries or other programs is left to .ci/run.
 QUICK := not (torch or packaging or tools or cuda or gpu)
 
-.PHONY: demo test lint clean
+.PHONY: demo test lint bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/extdeps install mkl
 	$(BIN)/python examples/matmul_and_conv.py
 
 test: $(VENV)/.installed-test
+	$(BIN)/python -m compileall -q extdeps
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m "$(QUICK)"
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
@@ -19,6 +20,9 @@ lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	git ls-files -z '*.h' '*.c' '*.cc' '*.cu' | xargs -0 $(BIN)/clang-format --dry-run --Werror
+
+bench: $(VENV)/.installed-bench
+	$(BIN)/python benchmarks/run.py $(GROUPS)
 
 clean:
 	rm -rf $(VENV) build dist .hypothesis .mypy_cache .pytest_cache .ruff_cache

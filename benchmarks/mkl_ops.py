@@ -1,23 +1,17 @@
-"""Times the oneDNN ops beside torch and NumPy: python benchmarks/mkl_ops.py [WORD...]
+"""The oneDNN ops beside torch and NumPy. All sides allocate their results."""
 
-Only rows whose label holds every WORD are run. All sides allocate their results.
-"""
-
-import statistics
-import sys
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
 import numpy as np
 import torch
+from measuring import Row, compare
 
 import extdeps
 
 Call = Callable[[], Any]
-Row = tuple[str, float, str, float]
 Contest = tuple[str, Call, dict[str, Call]]
 
 # Input channels, input size, output channels, kernel and stride.
@@ -62,13 +56,12 @@ TURN_SECONDS = 0.01
 NUMPY_SPIN_SECONDS = 0.12
 
 
-def rows(words: Sequence[str] = ()) -> Iterator[Row]:
-    """Yields (label, our seconds, the fastest peer's name, its seconds)."""
+def rows() -> Iterator[Row]:
+    """Each against its fastest peer."""
     mkl = extdeps.load("mkl")
     for contests in (_convolutions(mkl), _products(mkl)):
         for label, ours, peers in contests:
-            if all(word in label for word in words):
-                yield _measure(label, ours, peers)
+            yield _measure(label, ours, peers)
 
 
 def _convolutions(mkl: Any) -> Iterator[Contest]:
@@ -122,15 +115,14 @@ def _measure(label: str, ours: Call, peers: dict[str, Call]) -> Row:
         expected = np.asarray(peer())
         if not np.abs(result - expected).max() <= 1e-4 * np.abs(expected).max():
             raise RuntimeError(f"{label}: our result differs from {name}'s")
-    turns = defaultdict(list)
-    for _ in range(ROUNDS):
+
+    def our_turn() -> float:
         if "NumPy" in peers:
             time.sleep(NUMPY_SPIN_SECONDS)
-        for name, call in {"ours": ours, **peers}.items():
-            turns[name].append(_fastest_call(call))
-    seconds = {name: statistics.median(times) for name, times in turns.items()}
-    fastest = min(peers, key=seconds.__getitem__)
-    return label, seconds["ours"], fastest, seconds[fastest]
+        return _fastest_call(ours)
+
+    turns = {name: partial(_fastest_call, peer) for name, peer in peers.items()}
+    return min(compare(label, our_turn, turns, ROUNDS), key=lambda row: row.peer_seconds)
 
 
 def _fastest_call(call: Call) -> float:
@@ -141,18 +133,3 @@ def _fastest_call(call: Call) -> float:
         call()
         times.append(time.perf_counter() - start)
     return min(times)
-
-
-def main() -> None:
-    ratios = defaultdict(list)
-    for label, ours, peer, theirs in rows(sys.argv[1:]):
-        times = f"{ours * 1e6:10.1f} us  {peer:5} {theirs * 1e6:10.1f} us"
-        print(f"{label:60} {times}  {ours / theirs:.2f}x", flush=True)
-        ratios[label.partition(":")[0]].append(ours / theirs)
-    for op, values in ratios.items():
-        mean = statistics.geometric_mean(values)
-        print(f"{op}: geometric mean {mean:.2f}x, worst {max(values):.2f}x")
-
-
-if __name__ == "__main__":
-    main()

@@ -1,0 +1,51 @@
+"""Runs the benchmarks: python benchmarks/run.py [GROUP...]"""
+
+import compileall
+import importlib
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+from collections import defaultdict
+
+from measuring import duration
+
+import extdeps
+
+GROUPS = ("installs", "startup", "calls", "mkl_ops", "gpu_ops")
+
+
+def run_group(group: str) -> None:
+    module = importlib.import_module(group)
+    ratios = defaultdict(list)
+    for row in module.rows():
+        times = f"{duration(row.seconds):>9}  {row.peer:>12} {duration(row.peer_seconds):>9}"
+        print(f"{row.label:66} {times}  {row.ratio:.2f}x", flush=True)
+        if ":" in row.label:
+            ratios[row.label.partition(":")[0]].append(row.ratio)
+    for op, values in ratios.items():
+        mean = statistics.geometric_mean(values)
+        print(f"{op}: geometric mean {mean:.2f}x, worst {max(values):.2f}x")
+    if group == "installs":
+        print(f"Peak memory of installing cublas: {module.peak_memory() / 1e6:.0f} MB")
+
+
+def main() -> None:
+    groups = sys.argv[1:] or GROUPS
+    if unknown := set(groups) - set(GROUPS):
+        sys.exit(f"There is no group {', '.join(unknown)}. Choose from: {', '.join(GROUPS)}.")
+    # As pip does on install. A checkout may have been kept from writing its bytecode.
+    compileall.compile_dir(os.path.dirname(extdeps.__file__), quiet=1)
+    if len(groups) > 1:
+        # A process each, so that one's threads and imports do not weigh on the next.
+        for group in groups:
+            subprocess.run([sys.executable, __file__, group], check=True)
+        return
+    with tempfile.TemporaryDirectory() as store:
+        os.environ["EXTDEPS_HOME"] = store
+        run_group(groups[0])
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,35 @@
+"""New processes, on a store that has all that they need."""
+
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+
+from installs import FIRST_RESULT
+from measuring import Row, compare, require_equal, run
+
+import extdeps
+
+ROUNDS = 31
+BARE_CTYPES = """
+import ctypes, sys, numpy as np
+a = np.arange(4, dtype="f4").reshape(2, 2)
+c, two, plain = np.empty_like(a), ctypes.c_int64(2), ctypes.c_char(b"N")
+source, target = ctypes.c_void_p(a.ctypes.data), ctypes.c_void_p(c.ctypes.data)
+ctypes.CDLL(sys.argv[1]).dnnl_sgemm(
+    plain, plain, two, two, two, ctypes.c_float(1), source, two, source, two,
+    ctypes.c_float(0), target, two,
+)
+print(c.tolist())
+"""
+
+
+def rows() -> Iterator[Row]:
+    ours = [sys.executable, "-c", FIRST_RESULT]
+    bare = [sys.executable, "-c", BARE_CTYPES, extdeps.install("mkl").libraries[0]]
+    label = "Warm process to the first result"
+    require_equal(label, run(ours)[1], run(bare)[1])
+    yield from compare(label, lambda: run(ours)[0], {"bare ctypes": lambda: run(bare)[0]}, ROUNDS)
+
+    install = [Path(sys.executable).with_name("extdeps"), "install", "mkl"]
+    click = {"import click": lambda: run([sys.executable, "-c", "import click"])[0]}
+    yield from compare("install mkl, already installed", lambda: run(install)[0], click, ROUNDS)
