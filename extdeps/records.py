@@ -46,14 +46,14 @@ def decode(kind: type[Record], value: object, key: str = "") -> Record:
 
 
 def _decode(kind: Any, value: Any, key: str) -> Any:
-    if kind in (str, int, bool):
+    if kind is str or kind is int or kind is bool:  # `in` would ask typing's slow __eq__
         return _expect(kind, value, key)
     if kind is Any:
         return value
+    if isinstance(kind, type) and issubclass(kind, tuple):
+        return _decode_fields(kind, _expect(dict, value, key), key)
     origin: Any = get_origin(kind)
     arguments: tuple[Any, ...] = get_args(kind)
-    if origin is None:
-        return _decode_fields(kind, _expect(dict, value, key), key)
     if origin is tuple:
         items = enumerate(_expect(list, value, key))
         return tuple(_decode(arguments[0], item, f"{key}[{index}]") for index, item in items)

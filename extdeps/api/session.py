@@ -28,6 +28,8 @@ from extdeps.toolchain.cache import Built, Target
 from extdeps.toolchain.flags import anchored
 
 if TYPE_CHECKING:
+    from threading import Thread
+
     from extdeps.api.recording import Recorder
 
 Flags = str | Sequence[str]
@@ -43,6 +45,7 @@ class Session(Resolver):
                 f"source is {policy.source!r}", suggest(str(policy.source), SOURCES)
             )
         super().__init__(Settings({**os.environ, **environ}), policy)
+        self._latest_build: tuple[OpProject, tuple[Built, Built]] | None = None
 
     @cached_property
     def recorder(self) -> "Recorder | None":
@@ -91,6 +94,12 @@ class Session(Resolver):
 
     def build_ops(self, project: OpProject, force: bool = False) -> tuple[Built, Built]:
         """The op library, and the bridge that calls it."""
+        # One load asks twice, and checking the builds is much of its time.
+        if self._latest_build is None or self._latest_build[0] is not project:
+            self._latest_build = project, self._find_or_build_ops(project, force)
+        return self._latest_build[1]
+
+    def _find_or_build_ops(self, project: OpProject, force: bool) -> tuple[Built, Built]:
         ops, bridge = library_target(project, self.toolchain), bridge_target(self.toolchain)
         found_ops, found_bridge = None if force else ops.find(), bridge.find()
         if found_ops and found_bridge:
@@ -133,20 +142,20 @@ class Session(Resolver):
     @contextmanager
     def _building_ahead(self) -> Iterator[None]:
         """If anything has to be installed, compiles what needs no library in the meantime."""
-        import threading
+        unstarted = [runtime_target, bridge_target]
+        threads: list[Thread] = []
 
         def build(target: Target) -> None:
             with suppress(Error):  # the step that needs it will try again, and report
                 target.get()
 
-        targets = [runtime_target(self.toolchain), bridge_target(self.toolchain)]
-        threads = [threading.Thread(target=build, args=[one], daemon=True) for one in targets]
-        unstarted = threads.copy()
-
         def start() -> None:
-            with suppress(IndexError):
-                while True:
-                    unstarted.pop().start()
+            from threading import Thread
+
+            with suppress(IndexError):  # several threads may be here at once
+                while target := unstarted.pop()(self.toolchain):
+                    threads.append(thread := Thread(target=build, args=[target], daemon=True))
+                    thread.start()
 
         self.before_installing = start
         try:
@@ -174,18 +183,22 @@ def _uses_cuda(sources: OpSources) -> bool:
 
 
 def read_flags(extra_flags: Flags) -> tuple[str, ...]:
+    return tuple(anchored(split_flags(extra_flags, "extra_flags")))
+
+
+def split_flags(given: Flags, argument: str) -> list[str]:
     try:
-        words = shlex.split(extra_flags) if isinstance(extra_flags, str) else extra_flags
+        words = shlex.split(given) if isinstance(given, str) else given
         flags = [os.fsdecode(word) for word in words]
     except TypeError:
-        raise ArgumentTypeError("extra_flags must be a string, or a list of strings") from None
+        raise ArgumentTypeError(f"{argument} must be a string, or a list of strings") from None
     except ValueError as error:
         raise ArgumentValueError(
-            f"extra_flags cannot be split: {error}", "Check its quotes."
+            f"{argument} cannot be split: {error}", "Check its quotes."
         ) from None
     if any("\0" in flag for flag in flags):
-        raise ArgumentValueError("extra_flags holds a NUL character", "Take it out.")
-    return tuple(anchored(flags))
+        raise ArgumentValueError(f"{argument} holds a NUL character", "Take it out.")
+    return flags
 
 
 def read_needs(needs: Needs) -> list[Spec]:

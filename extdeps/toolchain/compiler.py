@@ -8,12 +8,14 @@ import signal
 import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from functools import cache
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from extdeps import events, processes
 from extdeps.errors import CompileError, StoreError, ToolchainError
+from extdeps.settings import Settings
 from extdeps.store.files import unique_name
 from extdeps.toolchain.machine import job_count, which
 from extdeps.toolchain.tools import Toolchain
@@ -45,6 +47,9 @@ class RejectedError(CompileError):
     log_folder = ""
 
 
+_probed: WeakKeyDictionary[Settings, CompilerFacts] = WeakKeyDictionary()
+
+
 @cache
 def _job_slots(count: int) -> threading.Semaphore:
     return threading.Semaphore(count)
@@ -59,10 +64,12 @@ def run_tool(
     folder: str,
     work: str,
     aliases: Mapping[str, str] | None = None,
+    is_quick: bool = False,
 ) -> str:
     """Runs a compiler or a build step in `folder`, and returns what it printed.
 
     `work` completes "cannot ..."; `aliases` maps the paths that the tool saw to the user's.
+    A quick run does not queue behind compilers.
     """
     settings = toolchain.settings
     limit = settings.number("EXTDEPS_COMPILE_TIMEOUT", _DEFAULT_TIMEOUT_SECONDS)
@@ -71,7 +78,7 @@ def run_tool(
     events.detail(f"Running {shlex.join(command)}")
     excerpt = Excerpt()
     try:
-        with _job_slots(job_count(settings)):
+        with nullcontext() if is_quick else _job_slots(job_count(settings)):
             outcome = processes.run(
                 command, environ=environ, cwd=folder, timeout=limit, on_line=excerpt.add
             )
@@ -146,10 +153,16 @@ def _keep_log(command: Sequence[str], folder: str, output: str, kept: str) -> st
 
 
 def probe(toolchain: Toolchain, folder: str) -> CompilerFacts:
-    """Asks the C++ compiler what it is, and where it looks."""
+    """Asks the C++ compiler what it is and where it looks, once for each command or API call."""
+    if toolchain.settings not in _probed:
+        _probed[toolchain.settings] = _probe(toolchain, folder)
+    return _probed[toolchain.settings]
+
+
+def _probe(toolchain: Toolchain, folder: str) -> CompilerFacts:
     command = [*toolchain.cxx, "-E", "-v", "-x", "c++", os.devnull]
     try:
-        output = run_tool(toolchain, command, folder, "use the C++ compiler")
+        output = run_tool(toolchain, command, folder, "use the C++ compiler", is_quick=True)
     except RejectedError as error:
         raise ToolchainError(error.message, WORKING_COMPILER_HINT) from None
     if not output.strip():
