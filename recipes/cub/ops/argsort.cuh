@@ -31,7 +31,11 @@ struct RowNumber {
         unsigned low = 0, high = largest();
         while (low < high) {
             unsigned middle = low + (high - low) / 2;
-            offsets[middle] <= position ? low = middle + 1 : high = middle;
+            if (offsets[middle] <= position) {
+                low = middle + 1;
+            } else {
+                high = middle;
+            }
         }
         return low;
     }
