@@ -19,7 +19,7 @@ lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	git ls-files -z '*.h' '*.c' '*.cc' '*.cu' | xargs -0 $(BIN)/clang-format --dry-run --Werror
+	git ls-files -z '*.h' '*.c' '*.cc' '*.cu' '*.cuh' | xargs -0 $(BIN)/clang-format --dry-run --Werror
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python benchmarks/run.py $(GROUPS)

@@ -207,6 +207,12 @@ class Call:
             return gradient
 
 
+def perform(
+    owner: "Dispatcher", pending: object, tensors: Sequence[tuple[str, Any]], out: Any, like: Any
+) -> Any:
+    return Call(owner, tensors, out, like).perform(pending)
+
+
 def wants_gradient(arrays: Sequence[Any]) -> bool:
     torch = sys.modules.get("torch")
     if torch is None or not torch.is_grad_enabled():

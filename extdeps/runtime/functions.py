@@ -2,8 +2,9 @@
 
 import ctypes
 import os
+import sys
 from collections.abc import Callable, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from extdeps.errors import LoadError
@@ -44,9 +45,11 @@ class Dispatcher:
         self.provider = provider
 
     def call(self, pending: object, tensors: Sequence[tuple[str, Any]], out: Any, like: Any) -> Any:
-        from extdeps.runtime.calls import Call
+        from extdeps.runtime.calls import perform
 
-        return Call(self, tensors, out, like).perform(pending)
+        return _hidden_from(sys.modules.get("torch._dynamo"), perform)(
+            self, pending, tensors, out, like
+        )
 
     def find_kernel(self, fields: tuple[Any, ...]) -> int | None:
         library = open_build(self.provider.kernel(read_description(fields)))
@@ -62,6 +65,13 @@ class Dispatcher:
         from extdeps.runtime.failures import mismatched_arguments
 
         raise mismatched_arguments(self.overloads, mismatches)
+
+
+@cache
+def _hidden_from(dynamo: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+    """torch.compile traces any Python that runs under it, and cannot follow addresses."""
+    hidden: Callable[..., Any] = getattr(dynamo, "disable", lambda same: same)(function)
+    return hidden
 
 
 class Op(partial[Any]):

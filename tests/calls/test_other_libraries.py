@@ -1,10 +1,8 @@
 """torch's and JAX's arrays on the CPU, and living in one process with torch."""
 
-import subprocess
-import sys
-
 import numpy as np
 import pytest
+from support.children import run_python
 
 import extdeps
 
@@ -55,12 +53,13 @@ def test_tensors_that_ops_cannot_take(matmul, torch):
         torch.vmap(matmul)(a[None], a[None])
 
 
-def run_python(program):
-    done = subprocess.run(
-        [sys.executable, "-c", program], capture_output=True, text=True, timeout=200
-    )
-    assert done.returncode == 0, done.stderr
-    return done.stdout.strip()
+@pytest.mark.filterwarnings("ignore:Dynamo does not know how to trace")
+def test_a_call_under_torch_compile_is_a_graph_break(matmul, torch):
+    a = torch.tensor(A, requires_grad=True)
+    result = torch.compile(lambda x: matmul(x, x) + 1, backend="eager")(a)
+    np.testing.assert_array_equal(result.detach(), A @ A + 1)
+    (gradient,), (expected,) = (torch.autograd.grad(y.sum(), a) for y in (result, a @ a))
+    assert torch.equal(gradient, expected)
 
 
 def test_jax_arrays_come_back_as_jax_arrays():

@@ -108,3 +108,11 @@ def test_a_misspelt_architecture(text):
 )
 def test_which_gpus_an_architecture_serves(arch, gpus):
     assert [gpu for gpu in (75, 80, 86, 90, 100, 103) if runs_on(arch, gpu)] == gpus
+
+
+def test_an_override_may_lack_the_toolkits_version_header(store, tmp_path):
+    headers = {f"include/crt/host_{name}.h": "" for name in ("defines", "config")}
+    root = write_tree(tmp_path / "crt", headers)
+    result = run_cli("doctor", "--json", env={"EXTDEPS_CUDA_CRT_ROOT": root, "EXTDEPS_CUDA": "12"})
+    (crt,) = (one for one in json.loads(result.stdout)["libraries"] if one["name"] == "cuda-crt")
+    assert crt["chosen"] == f"{root} (EXTDEPS_CUDA_CRT_ROOT)"

@@ -13,7 +13,7 @@ SQUARE = """
 __device__ static float square(float value) { return value * value; }
 __global__ static void kernel(@ARGS_DEF, float scale) {
     @PRECALC
-    for (int j = threadIdx.x; j < x_shape1; j += blockDim.x)
+    for (int j = threadIdx.x; j < min(1024, x_shape1); j += blockDim.x)
         @out(blockIdx.x, j) = scale * square(@x(blockIdx.x, j));
 }
 kernel<<<x_shape0, 32>>>(@ARGS, data["scale"]);

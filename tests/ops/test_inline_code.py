@@ -199,3 +199,15 @@ def test_gradient_sources_do_not_import_torch():
         print(extdeps.code(4, x.dtype, [x], sys.argv[1], ["unused"]), "torch" in sys.modules)
     """
     assert run_python(program, DOUBLE) == "[2. 2. 2. 2.] False"
+
+
+@pytest.mark.parametrize("header", ["", "using namespace std;"])
+def test_min_and_max_take_an_int_with_an_extent(header):
+    prefix = "" if header else "std::"
+    source = f"""
+        @out(0) = {prefix}min(7, in0_shape0);
+        @out(1) = {prefix}max(in0_shape0 - 5, 0);
+        @out(2) = {prefix}min(1, 2) + sizeof({prefix}max<int>(1, in0_shape0));
+    """
+    result = extdeps.code((3,), "int32", [np.ones(3)], cpu_src=source, cpu_header=header)
+    assert result.tolist() == [3, 0, 5]

@@ -9,6 +9,8 @@
 #include <iosfwd>
 #include <type_traits>
 
+#include "extdeps/mixed_extremes.h"
+
 #ifndef EXTDEPS_LIGHT
 #define EXTDEPS_WITH_MAP
 #define EXTDEPS_WITH_MATH
