@@ -55,6 +55,10 @@ class LoadError(Error):
     """A library could not be loaded into this process."""
 
 
+class ExportError(Error):
+    """A path or flag cannot be written in the form that another build system reads."""
+
+
 class ArgumentError(Error):
     """A call was given something that it cannot take."""
 

@@ -18,6 +18,7 @@ from extdeps.toolchain.tools import Toolchain
 
 _PROGRAMS = ("bin/nvcc", "bin/ptxas", "bin/cudafe++", "nvvm/bin/cicc")
 _UNDERSTOOD = ("-D", "-U", "-std=", "-O0", "-O1", "-O2", "-O3")
+_ARCH_OPTIONS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture")
 _HOST_COMPILER_REFUSALS = ("unsupported GNU version", "unsupported clang version", "Host compiler")
 
 
@@ -36,15 +37,24 @@ class NvccRunner:
         self.programs = [os.path.realpath(path) for path in programs if os.path.isfile(path)]
         self.archs = self._supported(archs.archs_to_build(toolchain.settings))
 
-    def compile(self, source: str, given: SortedFlags, outputs: Sequence[str], work: str) -> None:
+    def compile(
+        self,
+        source: str,
+        given: SortedFlags,
+        outputs: Sequence[str],
+        work: str,
+        own: Sequence[str] = (),
+    ) -> None:
         if os.path.isabs(source):
             source = f"{self._link(os.path.dirname(source))}/{os.path.basename(source)}"
         own_headers = [f"-I{folder}" for folder in self._nvcc.include_dirs]
         command = [self._command, "-ccbin", self._host_command, "--expt-relaxed-constexpr"]
-        command += ["--extended-lambda", "-Wno-deprecated-gpu-targets", *self._arch_flags()]
+        command += ["--extended-lambda", "-Wno-deprecated-gpu-targets"]
+        if not any(flag.startswith(_ARCH_OPTIONS) for flag in own):
+            command += self._arch_flags()
         for option in options([*own_headers, *given.compile]):
             command += self._translate(*option)
-        command += [*given.nvcc, *outputs, "-x", "cu", source]
+        command += [*given.nvcc, *own, *outputs, "-x", "cu", source]
         aliases = {f"{link}/": f"{path}/" for path, link in self._links.items()}
         try:
             run_tool(self._toolchain, command, self._folder, work, aliases)

@@ -1,0 +1,1 @@
+"""Libraries for other build systems: flags, pkg-config, CMake and Python extensions."""

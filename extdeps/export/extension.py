@@ -1,0 +1,158 @@
+"""Compiling a Python extension through the compile cache, object by object, and linking it."""
+
+import os
+import re
+import sys
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from extdeps import events, parallel
+from extdeps.errors import ArgumentValueError, CompileError
+from extdeps.export.flags import linker_flags
+from extdeps.export.text import RUN_PATH
+from extdeps.library.model import Library, usages
+from extdeps.ops.targets import identities, library_folders
+from extdeps.store.digests import digest_file
+from extdeps.store.files import remove_tree, unique_name
+from extdeps.toolchain import flags
+from extdeps.toolchain.archs import archs_to_build
+from extdeps.toolchain.cache import Target
+from extdeps.toolchain.manifest import Roots
+from extdeps.toolchain.tools import Toolchain
+from extdeps.toolchain.workshop import Unit, Workshop
+
+_LANGUAGES = {
+    ".c": "c",
+    ".cu": "nvcc",
+    **dict.fromkeys((".cc", ".cpp", ".cxx", ".c++", ".C"), "cxx"),
+}
+# These name files, which nvcc must reach by plain names.
+_PATH_OPTIONS = ("-I", "-isystem", "-include")
+_RELOCATABLE = re.compile(r"(^| )(-dc|--device-c|(-rdc|--relocatable-device-code)[= ]true)( |$)")
+
+
+class Plan(NamedTuple):
+    """An extension in the compiler's terms. Relative paths start from the current folder."""
+
+    name: str
+    sources: Sequence[str]
+    common_flags: Sequence[str]
+    language_flags: Mapping[str, Sequence[str]]
+    """For `c`, `cxx` and `nvcc`."""
+    link_flags: Sequence[str]
+    run_paths: Sequence[str]
+
+    @property
+    def uses_cuda(self) -> bool:
+        return any(source.endswith(".cu") for source in self.sources)
+
+    def check(self) -> None:
+        """Refuses what cannot be built, before any library is downloaded for it."""
+        for source in self.sources:
+            if os.path.splitext(source)[1] not in _LANGUAGES:
+                raise ArgumentValueError(
+                    f"the extension {self.name} has the source {source}, of no known language",
+                    f"Sources end in {', '.join(_LANGUAGES)}. List headers in `depends`, and "
+                    "run Cython or SWIG first.",
+                )
+            if not os.path.isfile(source):
+                raise CompileError(
+                    f"the extension {self.name} lacks its source {os.path.abspath(source)}",
+                    "Paths start from the folder of setup.py.",
+                )
+        if found := _RELOCATABLE.search(" ".join(self.language_flags["nvcc"])):
+            raise ArgumentValueError(
+                f"the extension {self.name} asks for {found[2]}, but device code is not linked",
+                "Put the device functions that several sources call in a header.",
+            )
+
+
+class Builder:
+    def __init__(self, plan: Plan, libraries: Sequence[Library], toolchain: Toolchain) -> None:
+        self._plan, self._libraries, self._toolchain = plan, libraries, toolchain
+        self._project = os.getcwd()
+        # pip builds in a new temporary folder each time, often with a new environment too.
+        sites = [folder for folder in sys.path if folder.endswith("-packages")]
+        self._folders = {
+            **{f"site{at}": folder for at, folder in enumerate(sites)},
+            **library_folders(libraries, toolchain.store),
+            "project": self._project,
+        }
+        self._roots = Roots(toolchain.store.root, self._folders)
+
+    def build(self, output: str, force: bool) -> None:
+        linking = self._link_flags()
+        targets = [self._target(self._unit(source)) for source in self._plan.sources]
+        objects = parallel.run_all([partial(target.get, force) for target in targets], workers=64)
+        self._toolchain.require_compiler(f"link {self._plan.name}")
+        output = os.path.abspath(output)
+        # A running process may have the old file mapped, so it is replaced and not overwritten.
+        staged = os.path.join(os.path.dirname(output), f".{unique_name()}")
+        linked = os.path.join(staged, os.path.basename(output))
+        os.makedirs(staged)
+        try:
+            with events.task(f"Linking {self._plan.name}"):
+                # In the project's folder, where the relative paths in a user's -Wl flags start.
+                workshop = Workshop(self._toolchain, self._project)
+                workshop.link([built.path for built in objects], linked, linking)
+            os.replace(linked, output)
+        finally:
+            remove_tree(staged)
+
+    def _link_flags(self) -> list[str]:
+        RUN_PATH.check(folder for folder in self._plan.run_paths if ":" in folder)
+        return [
+            "-shared",
+            # Ours come first, since a user's folders may hold other copies of the libraries.
+            *linker_flags(self._libraries),
+            *(flag for folder in self._plan.run_paths for flag in flags.run_path_flags(folder)),
+            *flags.anchored(self._plan.link_flags),
+        ]
+
+    def _unit(self, source: str) -> Unit:
+        language = _LANGUAGES[os.path.splitext(source)[1]]
+        own = self._plan.language_flags[language]
+        given, verbatim = _divide_for_nvcc(own) if language == "nvcc" else (own, [])
+        common = self._plan.common_flags
+        return Unit(
+            source,
+            flags.anchored([*flags.compile_flags(usages(self._libraries)), *common, *given]),
+            path=os.path.abspath(source),
+            cuda=language == "nvcc",
+            is_c=language == "c",
+            nvcc_flags=verbatim,
+        )
+
+    def _target(self, unit: Unit) -> Target:
+        def make(workshop: Workshop) -> str:
+            workshop.uses += [library.entry for library in self._libraries]
+            # So that __FILE__ and debug information do not name a folder that is gone.
+            naming = [] if unit.cuda else [f"-ffile-prefix-map={self._project}/="]
+            return workshop.compile([unit._replace(flags=[*naming, *unit.flags])])[0]
+
+        settings = self._toolchain.settings
+        inputs = {
+            "source": self._roots.portable(unit.path),
+            "text": digest_file(unit.path),
+            "flags": [self._portable(flag) for flag in unit.flags],
+            "nvcc flags": unit.nvcc_flags,
+            "architectures": archs_to_build(settings) if unit.cuda else (),
+            "CFLAGS": flags.anchored(settings.words("CFLAGS")) if unit.is_c else (),
+            "needs": identities(self._libraries),
+        }
+        label = re.sub(r"\W", "_", os.path.basename(unit.path), flags=re.ASCII)[:64]
+        return Target(self._toolchain, label, unit.name, inputs, make, self._folders)
+
+    def _portable(self, flag: str) -> str:
+        option = "-I" if flag.startswith("-I") else ""
+        return option + self._roots.portable(flag.removeprefix(option))
+
+
+def _divide_for_nvcc(given: Sequence[str]) -> tuple[list[str], list[str]]:
+    """The flags that the toolchain translates for nvcc, and those that nvcc gets as they are."""
+    translated: list[str] = []
+    verbatim: list[str] = []
+    for option in flags.options(given):
+        (translated if option[0].startswith(_PATH_OPTIONS) else verbatim).extend(option)
+    return translated, verbatim

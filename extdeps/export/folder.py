@@ -1,0 +1,110 @@
+"""Export folders: small immutable trees, named by their content, that other builds point at."""
+
+import json
+import os
+import tempfile
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+
+from extdeps.errors import ExportError, StoreError
+from extdeps.library.model import Library, with_needs
+from extdeps.settings import Settings
+from extdeps.store.digests import digest_key
+from extdeps.store.files import inodes, is_inside
+from extdeps.store.layout import Store
+from extdeps.toolchain.tools import INCLUDE
+
+_HEADER = "extdeps/op_abi.h"
+
+Files = Mapping[str, str]
+"""Texts by relative path. Those in bin/ are executable."""
+
+
+def include_dir(folder: str) -> str:
+    return os.path.join(folder, "include")
+
+
+class Export:
+    """Holds the C interface's header, the record that gc reads, and what `render` gives.
+
+    `render` is told where the folder will lie, and raises ExportError if it cannot lie there.
+    """
+
+    def __init__(
+        self,
+        libraries: Sequence[Library],
+        store: Store,
+        render: Callable[[str], Files] = lambda folder: {},
+    ) -> None:
+        self._store, self._render = store, render
+        # A copy, since the names of our other headers (common.h, op.h) would shadow a user's.
+        with open(os.path.join(INCLUDE, _HEADER), encoding="utf-8") as header:
+            self._common = {
+                f"include/{_HEADER}": header.read(),
+                "uses.json": json.dumps(_entries_used(libraries, store), indent=1) + "\n",
+            }
+
+    def publish(self, settings: Settings) -> str:
+        """Its folder: in the store if that can hold it, or else in a place of the user's own."""
+        try:
+            return self._publish_in(self._store)
+        except StoreError:
+            if self._store.is_writable():
+                raise
+        except ExportError:
+            pass
+        cache = settings.text("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+        if os.path.isabs(cache):
+            with suppress(StoreError, ExportError):
+                return self._publish_in(Store(os.path.join(cache, "extdeps-exports")))
+        with self._store.writing():
+            self._render(tempfile.gettempdir())  # so that a refusal leaves nothing behind
+            return self._publish_in(Store(tempfile.mkdtemp(prefix="extdeps-exports-")))
+
+    def record(self) -> None:
+        """Tells gc that the libraries are in use. Nobody collects in a read-only store."""
+        if self._store.is_writable():
+            _publish(self._store, digest_key(self._common), self._common)
+
+    def _publish_in(self, place: Store) -> str:
+        name = digest_key({**self._render(place.exports), **self._common})
+        files = {**self._render(os.path.join(place.exports, name)), **self._common}
+        if place is not self._store:
+            self.record()
+        return _publish(place, name, files)
+
+
+def _entries_used(libraries: Sequence[Library], store: Store) -> list[str]:
+    # A found copy may lie inside another entry, which is then in use too.
+    paths = (path for one in with_needs(libraries) for path in (one.entry, one.root))
+    inside = (
+        os.path.relpath(path, store.root) for path in paths if is_inside(path, store.libraries)
+    )
+    return sorted({"/".join(path.split("/")[:2]) for path in inside})
+
+
+def _publish(store: Store, name: str, files: Files) -> str:
+    folder = os.path.join(store.exports, name)
+    if _holds(folder, files):
+        return folder
+    with store.staging() as staged:
+        for relative, text in files.items():
+            path = os.path.join(staged, relative)
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            mode = 0o777 if relative.startswith("bin/") else 0o666
+            with open(os.open(path, os.O_WRONLY | os.O_CREAT, mode), "wb") as file:
+                file.write(os.fsencode(text))
+        present = inodes([folder])
+        store.publish(staged, folder, frozenset() if _holds(folder, files) else present)
+    return folder
+
+
+def _holds(folder: str, files: Files) -> bool:
+    try:
+        for relative, text in files.items():
+            with open(os.path.join(folder, relative), "rb") as file:
+                if file.read() != os.fsencode(text):
+                    return False
+    except OSError:
+        return False
+    return True

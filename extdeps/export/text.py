@@ -1,0 +1,34 @@
+"""What each format cannot hold, and refusing it by name."""
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from extdeps.errors import ExportError
+
+_NAMES = {"\n": "a line break", "\r": "a line break", ":": "a colon", ";": "a semicolon"}
+
+
+class Format(NamedTuple):
+    name: str
+    unholdable: str
+    """A regular expression."""
+
+    def holds(self, texts: Iterable[str]) -> bool:
+        return not any(re.search(self.unholdable, text) for text in texts)
+
+    def check(self, texts: Iterable[str]) -> None:
+        for text in texts:
+            if found := re.search(self.unholdable, text):
+                what = _NAMES.get(found[0], repr(found[0]))
+                raise ExportError(
+                    f"{self.name} cannot hold {what}, and {text!r} has one",
+                    "Move the store (EXTDEPS_HOME) or the library to a path without it, or take it "
+                    "out of the recipe or setting.",
+                )
+
+
+LINE = Format("a line of flags", r"[\n\r]")
+SEARCH_PATH = Format("a list of folders such as PATH", ":")
+# The loader puts other text in place of these three names, and has no escape for them.
+RUN_PATH = Format("a run path", r":|\$(?:ORIGIN|LIB|PLATFORM)(?!\w)|\$\{(?:ORIGIN|LIB|PLATFORM)\}")
