@@ -1,15 +1,18 @@
 """extdeps.install and extdeps.load."""
 
+import os
 from typing import TYPE_CHECKING
 
 from extdeps.api.session import Session
 from extdeps.library.discovery import Source
 from extdeps.library.model import Library
 from extdeps.library.resolver import Policy
-from extdeps.recipe.spec import SpecLike, parse_spec
+from extdeps.recipe.spec import Spec, SpecLike, parse_spec
 
 if TYPE_CHECKING:
     from extdeps.api.loading import Ops
+
+LockLike = bool | str | os.PathLike[str] | None
 
 
 def install(
@@ -20,23 +23,30 @@ def install(
     force: bool = False,
     ops: bool = True,
     require_gpu: bool = False,
+    lock: LockLike = None,
 ) -> Library:
     """Finds or fetches a library, smoke-tests it and compiles its ops. Loads nothing.
 
-    `spec` is a name, a name and version such as "mkl==2.2.0", or a recipe's path.
+    `spec` is a name, a name and version such as "mkl==2.2.0", or a recipe's path. `lock` holds it
+    to a lock file: its path, or True for that of the project around the current folder.
     """
     policy = Policy(source, force=force, require_gpu=require_gpu, retest_built=True)
-    return open_session(policy, offline).install(parse_spec(spec), ops)[0]
+    session, wanted = _begin(spec, policy, offline, lock)
+    return session.install(wanted, ops)[0]
 
 
 def load(
-    spec: SpecLike, *, install: bool = True, source: Source = "auto", offline: bool = False
+    spec: SpecLike,
+    *,
+    install: bool = True,
+    source: Source = "auto",
+    offline: bool = False,
+    lock: LockLike = None,
 ) -> "Ops":
     """A library's ops, with the library itself as `.library`. Installs it if it is missing."""
     from extdeps.api.loading import Ops, load_project
 
-    wanted = parse_spec(spec)
-    session = open_session(Policy(source, install), offline)
+    session, wanted = _begin(spec, Policy(source, install), offline, lock)
     library, project = session.install(wanted)
     library.load()
     ops = load_project(session, project) if project else {}
@@ -44,6 +54,16 @@ def load(
     loaded = Ops(library.name, summary, ops, prefix=f"{library.name.replace('-', '_')}_")
     loaded.library = library
     return loaded
+
+
+def _begin(spec: SpecLike, policy: Policy, offline: bool, lock: LockLike) -> tuple[Session, Spec]:
+    wanted = parse_spec(spec)
+    if lock is None or lock is False:
+        return open_session(policy, offline), wanted
+    from extdeps.api.locking import open_lock
+
+    held = open_lock(lock)
+    return open_session(policy._replace(lock=held), offline), held.locate(wanted)
 
 
 def open_session(policy: Policy, offline: bool = False) -> Session:

@@ -13,7 +13,7 @@ from extdeps.recipe.spec import parse_spec
 
 
 @click.command("install", cls=options.Command)
-@options.specs_argument()
+@options.specs_argument(required=False)
 @options.source_option
 @options.offline_option
 @click.option("--force", is_flag=True, help="Install again, even if it is installed.")
@@ -29,10 +29,17 @@ def install_command(
     require_gpu: bool,
     as_json: bool,
 ) -> None:
-    """Find or fetch libraries, smoke-test them and compile their ops."""
+    """Find or fetch libraries, smoke-test them and compile their ops.
+
+    With no SPEC, install exactly what the project's extdeps.lock pins.
+    """
     policy = Policy(source, force=force, require_gpu=require_gpu, retest_built=True)
-    session = open_session(policy, offline)
-    wanted = [parse_spec(spec) for spec in specs]
+    if specs:
+        session, wanted = open_session(policy, offline), [parse_spec(spec) for spec in specs]
+    else:
+        from extdeps.cli.lock import project_session
+
+        session, wanted = project_session(policy, offline)
     for spec in wanted:
         session.catalogue.find(spec)  # a typing mistake should not wait behind a download
     installed = []

@@ -1,6 +1,7 @@
 """Choosing the one CUDA major version that all CUDA libraries of a process share."""
 
 import os
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from extdeps.errors import DeviceError, LoadError, SettingsError
@@ -17,7 +18,7 @@ class CudaChoice(NamedTuple):
     reason: str
 
 
-def choose_cuda(toolchain: Toolchain) -> CudaChoice:
+def choose_cuda(toolchain: Toolchain, locked: Sequence[str] = ()) -> CudaChoice:
     """Raises if the choice cannot work in this process, or with this machine's driver."""
     requested, loaded = _requested(toolchain), _loaded()
     if requested and loaded and requested.major != loaded.major:
@@ -27,7 +28,8 @@ def choose_cuda(toolchain: Toolchain) -> CudaChoice:
             f"for CUDA {requested.major}.",
         )
     supported = driver().version
-    choice = requested or loaded or _installed() or _stored(toolchain) or _for_driver(supported)
+    binding = _within_lock(requested or loaded, locked)
+    choice = binding or _installed() or _stored(toolchain) or _for_driver(supported)
     if supported and supported[0] < int(choice.major):
         can_use_older = str(supported[0]) in CUDA_MAJORS
         raise DeviceError(
@@ -37,6 +39,18 @@ def choose_cuda(toolchain: Toolchain) -> CudaChoice:
             + (f", or set EXTDEPS_CUDA={supported[0]}." if can_use_older else "."),
         )
     return choice
+
+
+def _within_lock(binding: CudaChoice | None, locked: Sequence[str]) -> CudaChoice | None:
+    if binding and locked and binding.major not in locked:
+        raise LoadError(
+            f"the lock file pins only CUDA {' and '.join(locked)}, and CUDA {binding.major} is "
+            f"called for because {binding.reason}",
+            "Use the pinned one, or widen 'cuda' in [tool.extdeps] and run `extdeps lock`.",
+        )
+    if binding is None and len(locked) == 1:
+        return CudaChoice(locked[0], "the lock file pins no other")
+    return binding
 
 
 def _requested(toolchain: Toolchain) -> CudaChoice | None:

@@ -75,13 +75,18 @@ def mapped_place(search: Search, path: str) -> Place:
     return place._replace(lib_dirs=[folder])
 
 
-def python_places(search: Search) -> Iterator[Place]:
-    """Vendors' wheels in this Python's environment: the same ones that the recipe downloads."""
+def python_places(search: Search, exact: bool = False) -> Iterator[Place]:
+    """Vendors' wheels in this Python's environment: the same ones that the recipe downloads.
+
+    With `exact`, of the same versions too.
+    """
     variants = [v for v in variants_for(search.recipe, search.platform) if _packages(v)]
     for site in _site_folders() if variants else ():
         installed = installed_packages(site)
         for variant in variants:
-            if all(package in installed for package in _packages(variant)):
+            versions = [installed.get(package) for package in _packages(variant)]
+            pinned = [archive.package.partition("==")[2] for archive in variant.archive]
+            if versions == pinned or not (exact or None in versions):
                 root = variant.archive[0].root
                 # A wheel's data folder is installed into the prefix, three above site-packages.
                 folder = os.path.join(site, "../../.." if root.endswith(".data/data") else root)
