@@ -7,6 +7,7 @@ from elftools.common.exceptions import ELFError
 from elftools.elf.elffile import ELFFile
 
 _MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64"}
+_HIDDEN_VERSION = 0x8000
 
 
 class SharedObject(NamedTuple):
@@ -23,6 +24,27 @@ def inspect(path: str, machine: str) -> SharedObject:
         raise ValueError(f"{path} is not a shared library, or is cut short") from None
     except OSError as error:
         raise ValueError(f"{path} cannot be read: {error.strerror}") from None
+
+
+def exported_functions(path: str) -> list[str]:
+    """The functions that a program can link to, in a file that `inspect` has accepted."""
+    with open(path, "rb") as file:
+        elf: Any = ELFFile(file)
+        table = next(elf.iter_sections("SHT_DYNSYM"), None)
+        versions = next(elf.iter_sections("SHT_GNU_versym"), None)
+
+        def is_superseded(index: int) -> bool:
+            number = versions.get_symbol(index)["ndx"] if versions else 0
+            return isinstance(number, int) and bool(number & _HIDDEN_VERSION)
+
+        return [
+            symbol.name
+            for index, symbol in enumerate(table.iter_symbols() if table else ())
+            if (symbol["st_info"]["type"], symbol["st_info"]["bind"]) == ("STT_FUNC", "STB_GLOBAL")
+            and symbol["st_shndx"] != "SHN_UNDEF"
+            and symbol.name not in ("_init", "_fini")
+            and not is_superseded(index)
+        ]
 
 
 def _inspect(elf: Any, size: int, path: str, machine: str) -> SharedObject:
