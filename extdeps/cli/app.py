@@ -19,6 +19,9 @@ _MODULES = {
     "flags": "export",
     "env": "export",
     "lock": "lock",
+    "fetch": "fetch",
+    "new": "new",
+    "gc": "gc",
 }
 
 
