@@ -8,7 +8,6 @@ from functools import partial
 from extdeps import parallel
 from extdeps.library.receipt import TREE
 from extdeps.store.digests import digest_file
-from extdeps.store.files import write_atomically
 
 FILE_NAME = "files.json"
 
@@ -16,7 +15,10 @@ _HASHING_THREADS = 4
 
 
 def write_inventory(entry: str) -> None:
-    write_atomically(os.path.join(entry, FILE_NAME), json.dumps(_take(entry), indent=0))
+    """`entry` is still in staging. The text is written in pieces, since it can be long."""
+    digests = _take(entry)
+    with open(os.path.join(entry, FILE_NAME), "w", encoding="ascii") as file:
+        json.dump(digests, file, indent=0)
 
 
 def changed_files(entry: str) -> list[str]:
@@ -37,22 +39,28 @@ def changed_files(entry: str) -> list[str]:
 
 def _take(entry: str) -> dict[str, str]:
     root = os.path.join(entry, TREE)
-    paths = sorted(_files(root))
+    found = dict.fromkeys(sorted(path[len(root) + 1 :] for path in _files(root)), "")
+
+    def describe(names: list[str]) -> None:
+        for name in names:
+            path = f"{root}/{name}"
+            found[name] = f"-> {os.readlink(path)}" if os.path.islink(path) else digest_file(path)
+
     # Threads pay only for large files, so each takes a share rather than one file.
-    by_size = sorted(paths, key=lambda path: os.lstat(path).st_size)
-    shares = [partial(_describe, by_size[at::_HASHING_THREADS]) for at in range(_HASHING_THREADS)]
-    found = {path: text for share in parallel.run_all(shares) for path, text in share.items()}
-    return {path[len(root) + 1 :]: found[path] for path in paths}
-
-
-def _describe(paths: list[str]) -> dict[str, str]:
-    return {
-        path: f"-> {os.readlink(path)}" if os.path.islink(path) else digest_file(path)
-        for path in paths
-    }
+    by_size = sorted(found, key=lambda name: os.lstat(f"{root}/{name}").st_size)
+    parallel.run_all(
+        [partial(describe, by_size[at::_HASHING_THREADS]) for at in range(_HASHING_THREADS)]
+    )
+    return found
 
 
 def _files(root: str) -> Iterator[str]:
-    for folder, folders, files in os.walk(root):
+    for folder, folders, files in os.walk(root, onerror=_raise):
         yield from (os.path.join(folder, name) for name in files)
         yield from filter(os.path.islink, (os.path.join(folder, name) for name in folders))
+
+
+def _raise(error: OSError) -> None:
+    # A folder that is passed over in silence would be missing from the inventory.
+    if not isinstance(error, FileNotFoundError):
+        raise error

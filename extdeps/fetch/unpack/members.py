@@ -2,6 +2,7 @@
 
 import enum
 import os
+import sys
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -39,17 +40,13 @@ class Member(NamedTuple):
     signature: tuple[int, ...] = ()
     """In a zip, equal for members whose compressed bytes may be equal."""
 
-    def without_content(self) -> "Member":
-        """Frees what a tar's reader holds for the member."""
-        return self._replace(chunks=_no_bytes)
-
 
 def split_name(name: str) -> Parts:
     parts = tuple(part for part in name.split("/") if part not in ("", "."))
     if name.startswith("/") or ".." in parts:
         raise limits.Refused(f"the path {name[:200]!r} leaves the tree")
     check_length(name)
-    return parts
+    return (*map(sys.intern, parts[:-1]), *parts[-1:])  # a folder's name is held once
 
 
 def check_length(path: str) -> None:

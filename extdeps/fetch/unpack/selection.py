@@ -1,62 +1,63 @@
 """Which members are wanted, and where they go: an archive's root, keep, drop and into."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from fnmatch import fnmatchcase
 
 from extdeps.errors import suggest
 from extdeps.fetch.limits import Refused
-from extdeps.fetch.unpack.members import Kind, Member, Parts, split_name
+from extdeps.fetch.unpack.members import Kind, Parts, split_name
 from extdeps.recipe.schema import Archive
 
 _FINDER_LITTER = "__MACOSX"
 
 
-def select(members: Sequence[Member], archive: Archive) -> list[tuple[Parts, int]]:
+def select(
+    paths: Sequence[Parts], kinds: Iterable[Kind], archive: Archive
+) -> Iterator[tuple[Parts, int]]:
     """The path in the destination and the index of each wanted member, in order."""
-    paths = [split_name(member.name) for member in members]
-    root = split_name(archive.root) if archive.root else _single_top_folder(members, paths)
-    inside = [
-        (path[len(root) :], index)
-        for index, path in enumerate(paths)
-        if len(path) > len(root) and path[: len(root)] == root
-    ]
-    if not inside and archive.root:
+    root = split_name(archive.root) if archive.root else _single_top_folder(paths, kinds)
+
+    def inside() -> Iterator[tuple[Parts, int]]:
+        for index, path in enumerate(paths):
+            if len(path) > len(root) and path[: len(root)] == root:
+                yield path[len(root) :], index
+
+    if not any(inside()) and archive.root:
         folders = set(_folders_like(root, paths))
         hint = suggest(archive.root, sorted(folders)[:50]) if folders else "It has no folders."
         raise Refused(f"it has no folder '{archive.root}'", f"Check 'root' in the recipe. {hint}")
-    if not inside:
+    if not any(inside()):
         raise Refused("it is empty")
 
     keep = [split_name(pattern) for pattern in archive.keep or (".",)]
     drop = [split_name(pattern) for pattern in archive.drop]
     into = split_name(archive.into)
-    wanted = [
-        (into + path, index)
-        for path, index in inside
-        if any(_covers(pattern, path) for pattern in keep)
-        and not any(_covers(pattern, path) for pattern in drop)
-    ]
-    if not wanted:
-        tops = ", ".join(sorted({path[0] for path, _ in inside})[:20])
+    leaves_nothing = True
+    for path, index in inside():
+        is_kept = any(_covers(pattern, path) for pattern in keep)
+        if is_kept and not any(_covers(pattern, path) for pattern in drop):
+            leaves_nothing = False
+            yield into + path, index
+    if leaves_nothing:
+        tops = ", ".join(sorted({path[0] for path, _ in inside()})[:20])
         raise Refused(
             "'keep' and 'drop' leave nothing of it",
             f"Their patterns start at the archive's root, which holds: {tops}.",
         )
-    return wanted
 
 
-def _single_top_folder(members: Sequence[Member], paths: list[Parts]) -> Parts:
+def _single_top_folder(paths: Sequence[Parts], kinds: Iterable[Kind]) -> Parts:
     tops = set()
-    for member, path in zip(members, paths, strict=True):
+    for path, kind in zip(paths, kinds, strict=True):
         # macOS puts a file's attributes beside it, as ._name or under a folder of its own.
         if path and path[0] != _FINDER_LITTER and not path[0].startswith("._"):
-            if len(path) == 1 and member.kind is not Kind.FOLDER:
+            if len(path) == 1 and kind is not Kind.FOLDER:
                 return ()
             tops.add(path[0])
     return (tops.pop(),) if len(tops) == 1 else ()
 
 
-def _folders_like(root: Parts, paths: list[Parts]) -> Iterator[str]:
+def _folders_like(root: Parts, paths: Sequence[Parts]) -> Iterator[str]:
     return ("/".join(path[:-1][: len(root)]) for path in paths if len(path) > 1)
 
 

@@ -19,7 +19,7 @@ class Spool:
         self.folder = folder
         self.progress: events.Progress = lambda done, total: None
         self._checkpoint = checkpoint
-        self._numbers = itertools.count()
+        self._numbers = itertools.count(1)
         self._lock = threading.Lock()
         self._promised = self._written = 0
         usage = shutil.disk_usage(folder)
@@ -36,11 +36,15 @@ class Spool:
                     f"and only {self._free} are free",
                 )
 
-    def new_path(self) -> str:
+    def new_number(self) -> int:
         with self._lock:
-            return os.path.join(self.folder, str(next(self._numbers)))
+            return next(self._numbers)
 
-    def write(self, path: str, member: Member, chunks: Iterable[bytes]) -> None:
+    def path(self, number: int) -> str:
+        return os.path.join(self.folder, str(number))
+
+    def write(self, number: int, member: Member, chunks: Iterable[bytes]) -> None:
+        path = self.path(number)
         # The kernel applies the umask. Other bits are not kept: a mode of 0 is of no use.
         mode = 0o777 if member.executable else 0o666
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:

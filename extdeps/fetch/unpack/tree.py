@@ -3,12 +3,14 @@
 import errno
 import os
 import shutil
+from array import array
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from extdeps.errors import FetchError
 from extdeps.fetch import limits
 from extdeps.fetch.unpack.members import Kind, Parts
+from extdeps.fetch.unpack.spool import Spool
 
 _MOST_HOPS = 40  # as in the kernel
 _NO_HARD_LINKS = (errno.EPERM, errno.EMLINK, errno.EOPNOTSUPP, errno.ENOSYS)
@@ -18,12 +20,12 @@ class Entry(NamedTuple):
     kind: Kind
     archive: str
     """The name of the file that it came from."""
-    content: str = ""
-    """A path in the spool. Entries with equal bytes may share one."""
+    content: int = 0
+    """A number in the spool. Entries with equal bytes may share one."""
     target: str = ""
 
 
-def build_tree(entries: Mapping[Parts, Entry], destination: str) -> None:
+def build_tree(entries: Mapping[Parts, Entry], spool: Spool, destination: str) -> None:
     """Checks the whole tree before it makes any of it. Nothing is written through a link."""
     folders = _folders(entries)
     links = {path: entry.target for path, entry in entries.items() if entry.kind is Kind.SYMLINK}
@@ -34,13 +36,18 @@ def build_tree(entries: Mapping[Parts, Entry], destination: str) -> None:
 
     for folder in folders:
         _make_folder(os.path.join(destination, *folder))
-    sharers: dict[str, list[Parts]] = {}
+    uses = array("I", [0]) * (1 + max((entry.content for entry in entries.values()), default=0))
+    for entry in entries.values():
+        uses[entry.content] += bool(entry.content)
+    sharers: dict[int, list[Parts]] = {}
     for path, entry in entries.items():
-        if entry.content:
+        if uses[entry.content] == 1:
+            os.rename(spool.path(entry.content), os.path.join(destination, *path))
+        elif entry.content:
             sharers.setdefault(entry.content, []).append(path)
     for content, paths in sharers.items():
         hard = any(entries[path].kind is Kind.HARD_LINK for path in paths)
-        _place(content, paths, destination, hard)
+        _place(spool.path(content), paths, destination, hard)
     for path, target in links.items():
         os.symlink(target, os.path.join(destination, *path))
 

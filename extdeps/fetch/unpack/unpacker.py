@@ -53,8 +53,11 @@ class Unpacker:
                 self._crew.wait()
             finally:
                 self._crew.stop()  # no thread may report to a task that has ended
-            merged = {path: entry for part in self._entries for path, entry in part.items()}
-            build_tree(merged, self._destination)
+            merged = self._entries[0]
+            for part in self._entries[1:]:
+                merged.update(part)
+                part.clear()
+            build_tree(merged, self._spool, self._destination)
 
     def _plan(self, index: int, handle: Handle) -> None:
         archive = self._archives[index]

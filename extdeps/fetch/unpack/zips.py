@@ -1,4 +1,4 @@
-"""Zip files and wheels. zipfile reads the list; isal inflates, at twice zlib's speed."""
+"""Zip files and wheels. isal inflates, at twice zlib's speed."""
 
 import lzma
 import os
@@ -14,9 +14,9 @@ from isal import igzip_lib, isal_zlib
 from extdeps.fetch import limits
 from extdeps.fetch.handles import CHUNK, Handle
 from extdeps.fetch.unpack.members import Kind, Member, damaged
+from extdeps.fetch.unpack.zip_list import read_list
 
 _LOCAL_HEADER = struct.Struct("<4s22xHH")
-_ZIP64_END = struct.Struct("<4s28xQ16x4s16x4s")  # with its locator, and the plain end's mark
 _UNIX = 3
 _ENCRYPTED = 1
 _DAMAGE: tuple[type[Exception], ...] = (
@@ -32,32 +32,19 @@ _DAMAGE: tuple[type[Exception], ...] = (
 
 
 def read_zip(handle: Handle) -> Iterator[Member]:
-    limits.check_entries(_declared_entries(handle))
     try:
-        archive = zipfile.ZipFile(handle.stream())
+        for info in read_list(handle):
+            yield _member(handle, info)
     except _DAMAGE as error:
         raise damaged(error) from None
-    for info in archive.infolist():
-        yield _member(handle, archive, info)
 
 
-def _declared_entries(handle: Handle) -> int:
-    """The count of a zip64 file, read before zipfile loads the whole list into memory."""
-    span = _ZIP64_END.size + 18 + 0xFFFF
-    tail = handle.read(max(0, handle.size() - span), span)
-    position = tail.rfind(b"PK\x06\x06")
-    if not 0 <= position <= len(tail) - _ZIP64_END.size:
-        return 0
-    _, count, locator, end = _ZIP64_END.unpack_from(tail, position)
-    return count if (locator, end) == (b"PK\x06\x07", b"PK\x05\x06") else 0
-
-
-def _member(handle: Handle, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Member:
+def _member(handle: Handle, info: zipfile.ZipInfo) -> Member:
     mode = info.external_attr >> 16
     name = info.filename if info.create_system == _UNIX else info.filename.replace("\\", "/")
     if name.endswith("/") or stat.S_ISDIR(mode):
         return Member(name, Kind.FOLDER)
-    chunks = partial(_content, handle, archive, info)
+    chunks = partial(_content, handle, info)
     if stat.S_ISLNK(mode):
         if info.file_size > limits.MAX_PATH_BYTES:
             raise damaged(f"the link {name} has a target of {info.file_size} bytes")
@@ -77,16 +64,20 @@ def _member(handle: Handle, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> 
 
 
 def _stored(handle: Handle, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    start = _start(handle, info)
+    return handle.chunks(start, start + info.compress_size)
+
+
+def _start(handle: Handle, info: zipfile.ZipInfo) -> int:
     offset = info.header_offset
     header = handle.read(offset, _LOCAL_HEADER.size) if 0 <= offset < 1 << 62 else b""
     if len(header) < _LOCAL_HEADER.size or not header.startswith(b"PK\x03\x04"):
         raise damaged(f"{info.filename} has no header")
     _, name_length, extra_length = _LOCAL_HEADER.unpack(header)
-    start = offset + _LOCAL_HEADER.size + name_length + extra_length
-    return handle.chunks(start, start + info.compress_size)
+    return int(offset + _LOCAL_HEADER.size + name_length + extra_length)
 
 
-def _content(handle: Handle, archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
+def _content(handle: Handle, info: zipfile.ZipInfo) -> Iterator[bytes]:
     if info.flag_bits & _ENCRYPTED:
         raise limits.Refused(f"{info.filename} is encrypted")
     if info.compress_type == zipfile.ZIP_DEFLATED:
@@ -94,7 +85,7 @@ def _content(handle: Handle, archive: zipfile.ZipFile, info: zipfile.ZipInfo) ->
     elif info.compress_type == zipfile.ZIP_STORED:
         chunks = _stored(handle, info)
     else:
-        chunks = _through_zipfile(archive, info)
+        chunks = _through_zipfile(handle, info)
     size = crc = 0
     try:
         for chunk in chunks:
@@ -118,7 +109,9 @@ def _inflate(stored: Iterator[bytes]) -> Iterator[bytes]:
             data = b""
 
 
-def _through_zipfile(archive: zipfile.ZipFile, info: zipfile.ZipInfo) -> Iterator[bytes]:
-    with archive.open(info) as file:
+def _through_zipfile(handle: Handle, info: zipfile.ZipInfo) -> Iterator[bytes]:
+    stream = handle.stream()
+    stream.seek(_start(handle, info))
+    with zipfile.ZipExtFile(stream, "r", info) as file:
         # For bzip2 and LZMA, zipfile bounds only what it reads, so ask for the least it will.
         yield from iter(partial(file.read, 4096), b"")
