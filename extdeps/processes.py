@@ -20,6 +20,31 @@ _WATCHDOG = ("/bin/sh", "-c", "read line; kill -9 0")
 _groups: set[int] = set()
 
 
+class Helper(threading.Thread):
+    """A thread of ours. Ctrl-C reaches only the main one, which passes it on with `stop_all`."""
+
+    is_stopped = False
+
+    def __init__(self, work: Callable[[], object]) -> None:
+        super().__init__(name="extdeps", daemon=True)
+        self._work = work
+        # Before Python 3.13, a join that Ctrl-C ends takes the thread for ended too.
+        self.has_ended = threading.Event()
+
+    def run(self) -> None:
+        try:
+            with suppress(KeyboardInterrupt):
+                self._work()
+        finally:
+            self.has_ended.set()
+
+
+def checkpoint() -> None:
+    """Ends a Helper that has been stopped. Long work calls it now and then."""
+    if getattr(threading.current_thread(), "is_stopped", False):
+        raise KeyboardInterrupt
+
+
 class Outcome(NamedTuple):
     status: int
     """The exit status, or minus the signal that ended it."""
@@ -56,6 +81,7 @@ def run(
         timer.daemon = True
         _groups.add(group)
         try:
+            checkpoint()  # once `stop_all` can see the group, so that no child slips between
             if timeout:
                 timer.start()
             status, output = _run_in_group(command, group, environ, cwd, on_line)
@@ -63,11 +89,15 @@ def run(
             timer.cancel()
             _groups.discard(group)
             _kill(group)
+    checkpoint()  # or our own kill would be taken for the child's failure
     return Outcome(status, output, expired.is_set() and status != 0)
 
 
 def stop_all() -> None:
-    """Kills the children of every thread. Ctrl-C does not reach their process groups."""
+    """Stops the Helpers, and kills every thread's children, whose groups Ctrl-C does not reach."""
+    for thread in threading.enumerate():
+        if isinstance(thread, Helper):
+            thread.is_stopped = True
     for group in list(_groups):
         _kill(group)
 

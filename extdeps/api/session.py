@@ -3,7 +3,7 @@
 import os
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
@@ -28,8 +28,6 @@ from extdeps.toolchain.cache import Built, Target
 from extdeps.toolchain.flags import anchored
 
 if TYPE_CHECKING:
-    from threading import Thread
-
     from extdeps.api.recording import Recorder
 
 Flags = str | Sequence[str]
@@ -143,33 +141,26 @@ class Session(Resolver):
     def _building_ahead(self) -> Iterator[None]:
         """If anything has to be installed, compiles what needs no library in the meantime."""
         unstarted = [runtime_target, bridge_target]
-        threads: list[Thread] = []
 
         def build(target: Target) -> None:
             with suppress(Error):  # the step that needs it will try again, and report
                 target.get()
 
         def start() -> None:
-            from threading import Thread
+            from extdeps import parallel, processes
 
             with suppress(IndexError):  # several threads may be here at once
                 while target := unstarted.pop()(self.toolchain):
-                    threads.append(thread := Thread(target=build, args=[target], daemon=True))
-                    thread.start()
+                    helper = processes.Helper(partial(build, target))
+                    helpers.enter_context(parallel.joining([helper]))
+                    helper.start()
 
-        self.before_installing = start
-        try:
-            yield
-        except KeyboardInterrupt:
-            from extdeps import processes
-
-            processes.stop_all()
-            raise
-        finally:
-            self.before_installing = lambda: None
-            for thread in threads:
-                if thread.is_alive():
-                    thread.join()
+        with ExitStack() as helpers:
+            self.before_installing = start
+            try:
+                yield
+            finally:
+                self.before_installing = lambda: None
 
 
 def _uses_cuda(sources: OpSources) -> bool:

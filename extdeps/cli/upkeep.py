@@ -30,7 +30,7 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
                 f"{spec} is not installed", f"Run `extdeps install {shlex.quote(spec)}`."
             )
         entries |= found
-    verdicts = [upkeep.verify(*item, session.store, session.settings) for item in entries.items()]
+    verdicts = upkeep.verify(entries, session.store, session.settings)
     if as_json:
         options.print_json([{**one._asdict(), "ok": not one.problems} for one in verdicts])
     else:

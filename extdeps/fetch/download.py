@@ -10,7 +10,7 @@ from time import sleep
 
 import requests
 
-from extdeps import events
+from extdeps import events, processes
 from extdeps.fetch import limits
 from extdeps.fetch.checksums import is_web_page, measure_bytes, mismatch, verify
 from extdeps.fetch.client import Client, Hiccup
@@ -85,6 +85,7 @@ class _Download:
         return f" after {self._partial.size}{total} bytes" if self._partial.size else ""
 
     def _try(self) -> None:
+        processes.checkpoint()
         if not self._bad_resumes_left:
             self._partial.discard()
         start = self._partial.size
@@ -118,6 +119,7 @@ class _Download:
             for chunk in chain([first] if first else [], body):
                 self._check_length(self._partial.size + len(chunk), self._gzipped)
                 self._partial.append(chunk)
+                processes.checkpoint()
                 self._progress(self._partial.size, self._total)
         except Mismatch:
             if offset:

@@ -1,12 +1,12 @@
 """Installing a candidate: fetch, verify, unpack, build, smoke-test, publish."""
 
 import os
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from extdeps import events, parallel
-from extdeps.errors import DeviceError, RecipeError
+from extdeps.errors import DeviceError, Error, RecipeError
 from extdeps.library import receipt as receipts
 from extdeps.library import smoke, upkeep
 from extdeps.library.copies import Copy, Miss, examine, prefix_place
@@ -19,9 +19,10 @@ from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.schema import Variant
 from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import Platform, entry_name
+from extdeps.store import leases
 from extdeps.store.digests import digest_key, stamp_of
-from extdeps.store.files import write_record
-from extdeps.toolchain.compiler import probe
+from extdeps.store.files import inodes, write_record
+from extdeps.toolchain.compiler import keep_for_rerun, probe
 from extdeps.toolchain.driver import NO_DRIVER_HINT
 from extdeps.toolchain.tools import Toolchain
 
@@ -33,15 +34,18 @@ class Installation(NamedTuple):
     find_needs: Callable[[], Sequence[Library]]
     force: bool = False
     require_gpu: bool = False
+    forced_out: frozenset[int] = frozenset()
+    """With `force`, the inodes of the entries that were there when we began."""
 
-    def download(self, variant: Variant) -> Library:
+    def download(self, variant: Variant, stem: str = "") -> Library:
         from extdeps import fetch
 
         store, settings = self.toolchain.store, self.toolchain.settings
         recipe = self.file.recipe
         store.sweep()
-        with store.staging() as folder:
+        with self._staging() as folder:
             probe(self.toolchain, folder)  # a broken compiler should not wait behind a download
+            store.require_executable()
             root = os.path.join(folder, receipts.TREE)
             os.mkdir(root)
 
@@ -59,7 +63,7 @@ class Installation(NamedTuple):
                 return staged
 
             tested, _ = parallel.run_all([lambda: self._test(staged), take_inventory])
-            name = entry_name(recipe, variant, self.platform)
+            name = stem or entry_name(recipe, variant, self.platform)
             library = self._publish(tested, f"{name}-{digest_key(archs)[:8]}" if archs else name)
         fetch.forget_downloads(variant.archive, store)
         return library
@@ -67,7 +71,8 @@ class Installation(NamedTuple):
     def adopt(self, copy: Copy, entry: str) -> Library:
         """Records a copy that was found, once it passes. Its own files are never touched."""
         needs = self.find_needs()
-        with self.toolchain.store.staging() as folder:
+        with self._staging() as folder:
+            self.toolchain.store.require_executable()
             receipt = lay_out(folder, copy, self.file.recipe, self.platform)
             return self._publish(
                 self._test(Library(folder, receipt, needs)), os.path.basename(entry)
@@ -86,7 +91,21 @@ class Installation(NamedTuple):
         if tested.receipt != library.receipt:
             with suppress(OSError):
                 write_record(os.path.join(library.entry, receipts.FILE_NAME), tested.receipt)
+            leases.hold(os.path.join(library.entry, receipts.FILE_NAME))
         return tested
+
+    @contextmanager
+    def _staging(self) -> Iterator[str]:
+        """The new entry's folder. If a compile in it fails, it is kept for that one's rerun.sh."""
+        store = self.toolchain.store
+        # One for each library, since it may be large; and as deep as an entry, for its links.
+        kept = os.path.join(store.logs, f"{self.file.name}-as-it-failed")
+        with store.staging() as folder:
+            try:
+                yield folder
+            except Error as error:
+                keep_for_rerun(error, folder, kept)
+                raise
 
     def _unpacked(self, root: str, variant: Variant) -> Copy:
         place = prefix_place("download", root, self.file.recipe, self.platform.arch)
@@ -120,16 +139,19 @@ class Installation(NamedTuple):
         store = self.toolchain.store
         entry = os.path.join(store.libraries, name)
         write_record(os.path.join(tested.entry, receipts.FILE_NAME), tested.receipt)
-        if os.path.lexists(entry) and (self.force or _is_damaged(entry, read_receipt(entry))):
-            store.discard(entry)
-        store.publish(tested.entry, entry)
+        present = inodes([entry])  # before it is judged, in case it changes meanwhile
+        is_damaged = present and _is_damaged(entry, read_receipt(entry))
+        for place in (tested.entry, entry):  # ours, and an equal one that may be there first
+            leases.hold(os.path.join(place, receipts.FILE_NAME))
+        store.publish(tested.entry, entry, present if is_damaged else self.forced_out)
         events.detail(f"Published {entry}")
         if self.force:
             # A found copy that changed or went has another entry's name, so nothing replaces it.
             for other, receipt in upkeep.entries_of(store, tested.name, Spec()).items():
-                if _is_damaged(other, receipt):
+                if other != entry and _is_damaged(other, receipt):
                     upkeep.remove(other, store)
-        return Library(entry, tested.receipt, tested.needs)
+        # If another process won the race, what it built may differ from ours in size.
+        return Library(entry, read_receipt(entry) or tested.receipt, tested.needs)
 
 
 def _is_damaged(entry: str, receipt: Receipt | None) -> bool:

@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from extdeps.store.files import list_folder, read_record
+from extdeps.store.files import list_bucket, read_record
 from extdeps.store.layout import Store
 
 FILE_NAME = "receipt.json"
@@ -57,14 +57,14 @@ class Receipt(NamedTuple):
     """Of a found copy's files, when they passed the smoke test."""
 
 
-def read_receipt(entry: str) -> Receipt | None:
-    return read_record(Receipt, os.path.join(entry, FILE_NAME))
+def read_receipt(entry: str, unnoticed: bool = False) -> Receipt | None:
+    return read_record(Receipt, os.path.join(entry, FILE_NAME), unnoticed)
 
 
 def installed_entries(store: Store) -> dict[str, Receipt | None]:
     """Every entry's folder, with its receipt unless that is damaged."""
-    entries = (os.path.join(store.libraries, name) for name in list_folder(store.libraries))
-    return {entry: read_receipt(entry) for entry in entries}
+    entries = (os.path.join(store.libraries, name) for name in list_bucket(store.libraries))
+    return {entry: read_receipt(entry, unnoticed=True) for entry in entries}
 
 
 def why_incomplete(entry: str, receipt: Receipt) -> str:

@@ -2,28 +2,40 @@
 
 import os
 import shlex
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from extdeps import events
-from extdeps.errors import LoadError, NotFoundError, RecipeError, SmokeTestError, ToolchainError
+from extdeps.errors import (
+    Error,
+    LoadError,
+    NotFoundError,
+    RecipeError,
+    SmokeTestError,
+    ToolchainError,
+)
 from extdeps.library.copies import Miss
-from extdeps.library.discovery import Candidate, Discovery, Source
+from extdeps.library.discovery import Candidate, Discovery, Finding, Source
 from extdeps.library.model import Library
 from extdeps.library.places import Search, root_variable, use_variable
-from extdeps.library.receipt import read_receipt, why_incomplete
+from extdeps.library.receipt import FILE_NAME, read_receipt, why_incomplete
 from extdeps.library.staleness import Retest, retest_due
 from extdeps.recipe.catalogue import Catalogue, RecipeFile
+from extdeps.recipe.schema import Archive
 from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import Platform, depends_on_cuda
 from extdeps.settings import Settings
+from extdeps.store import leases
+from extdeps.store.files import inodes, unreadable
 from extdeps.store.layout import Store
 from extdeps.toolchain.tools import Nvcc, Toolchain
 
 if TYPE_CHECKING:
     from extdeps.library.cuda_set import CudaChoice
     from extdeps.library.install import Installation
+    from extdeps.library.pinned import Lock
 
 
 class Policy(NamedTuple):
@@ -33,7 +45,9 @@ class Policy(NamedTuple):
     force: bool = False
     require_gpu: bool = False
     retest_built: bool = False
-    """Whether to finish a smoke test that lacked a GPU, if there is one now."""
+    """Whether to finish a smoke test that lacked a GPU, if there is one now, and to test again a
+    found copy that failed."""
+    lock: "Lock | None" = None
 
 
 class Resolver:
@@ -52,7 +66,7 @@ class Resolver:
     def cuda(self) -> "CudaChoice":
         from extdeps.library.cuda_set import choose_cuda
 
-        return choose_cuda(self.toolchain)
+        return choose_cuda(self.toolchain, self.policy.lock.cuda if self.policy.lock else ())
 
     def platform(self, file: RecipeFile) -> Platform:
         return Platform(
@@ -66,11 +80,13 @@ class Resolver:
             raise RecipeError(f"the nvcc in {library.root} has no nvcc", "Add it to 'programs'.")
         return nvcc
 
-    def discover(self, spec: Spec) -> Discovery:
+    def discover(self, spec: Spec) -> Iterable[Finding]:
         file = self.catalogue.find(spec)
         within = file.recipe.detect.within
         host = self.resolve(Spec(within), is_need=True) if within else None
         search = Search(file.recipe, self.platform(file), self.settings)
+        if lock := self.policy.lock:
+            return lock.discover(file, search, spec, self.policy.source, self.store, host)
         return Discovery(search, spec, self.policy.source, self.store, host)
 
     def resolve(
@@ -80,6 +96,12 @@ class Resolver:
         objection: Callable[[Library], str] = lambda library: "",
     ) -> Library:
         """`objection` may give a reason to pass over a library that is otherwise ready."""
+        try:
+            return self._resolve(spec, is_need, objection)
+        except OSError as error:  # what writes has said so itself
+            raise unreadable(error, f"the files of {spec}") from error
+
+    def _resolve(self, spec: Spec, is_need: bool, objection: Callable[[Library], str]) -> Library:
         file = self.catalogue.find(spec)
         for constraint, library in self._chosen.get(file.path, ()):
             if constraint == spec.constraint or (is_need and spec.admits(library.version)):
@@ -88,11 +110,16 @@ class Resolver:
             raise NotFoundError(f"{file.name} is turned off", f"Unset {use_variable(file.name)}.")
         self._refuse_cycles(file, [])
         misses: list[Miss] = []
+        failures: list[tuple[Candidate, str]] = []
         for finding in self.discover(spec):
             if isinstance(finding, Candidate):
-                outcome = self._try(finding, file, self.policy.force and not is_need)
+                outcome = self._try(finding, file, self.policy.force and not is_need, failures)
                 reason = outcome if isinstance(outcome, str) else objection(outcome)
                 if isinstance(outcome, Library) and not reason:
+                    for failed, why in failures:
+                        from extdeps.library import rejections
+
+                        rejections.remember(failed, file, self.toolchain, why, outcome.identity)
                     self._chosen.setdefault(file.path, []).append((spec.constraint, outcome))
                     return outcome
                 misses.append(Miss(str(finding), reason))
@@ -103,10 +130,24 @@ class Resolver:
             events.detail(f"{file.name}: {misses[-1]}")
         raise self._not_found(file, spec, misses)
 
-    def _try(self, candidate: Candidate, file: RecipeFile, force: bool) -> Library | str:
-        """The candidate as a library, or why it cannot be one."""
+    def _try(
+        self,
+        candidate: Candidate,
+        file: RecipeFile,
+        force: bool,
+        failures: list[tuple[Candidate, str]],
+    ) -> Library | str:
+        """The candidate as a library, or why it cannot be one. A failed test joins `failures`."""
         can_install = self.policy.install and self.toolchain.obstacle is None
         if candidate.copy and can_install:
+            from extdeps.library import rejections
+
+            if force or self.policy.retest_built:
+                rejections.forget(candidate, self.toolchain)
+            elif not candidate.is_binding and (
+                why := rejections.recall(candidate, file, self.toolchain)
+            ):
+                return why
             self._needs(file)  # first, so that their failures are not held against this copy
         try:
             ready = "it is to be installed again" if force else self._open(candidate, file)
@@ -125,12 +166,14 @@ class Resolver:
                     f"cannot use the {file.name} in {candidate}: {error.message}", error.hint
                 ) from None
             events.warn(f"Passing over the {file.name} in {candidate}: {error.message}")
+            failures.append((candidate, error.message))
             return error.message
 
     def _needs(self, file: RecipeFile) -> list[Library]:
         return [self.resolve(need, is_need=True) for need in file.needs]
 
     def _open(self, candidate: Candidate, file: RecipeFile) -> Library | str:
+        leases.hold(os.path.join(candidate.entry, FILE_NAME))
         receipt = read_receipt(candidate.entry)
         if receipt is None:
             return "its receipt is damaged" if os.path.isdir(candidate.entry) else "not installed"
@@ -174,18 +217,44 @@ class Resolver:
             if candidate.copy:
                 return installation.adopt(candidate.copy, candidate.entry)
             assert candidate.variant
-            return installation.download(candidate.variant)
+            return installation.download(candidate.variant, candidate.stem)
 
     def _installation(self, file: RecipeFile, force: bool = False) -> "Installation":
         from extdeps import parallel
         from extdeps.library.install import Installation
 
         def find_needs() -> Sequence[Library]:
+            # Starting pip costs more than a small package does, so they share one run of it.
+            with suppress(Error):  # each library's own install will try again, and report
+                if len(packages := self._packages_to_download(file)) > 1:
+                    from extdeps.fetch import fetch_archives
+
+                    fetch_archives(packages, self.store, self.settings, self.toolchain.machine)
             return parallel.run_all([partial(self.resolve, need, True) for need in file.needs])
 
+        forced_out = inodes(self.store.libraries_named(f"{file.name}-") if force else ())
         return Installation(
-            file, self.platform(file), self.toolchain, find_needs, force, self.policy.require_gpu
+            file,
+            self.platform(file),
+            self.toolchain,
+            find_needs,
+            force,
+            self.policy.require_gpu,
+            forced_out,
         )
+
+    def _packages_to_download(self, file: RecipeFile) -> list[Archive]:
+        """Those of everything that a recipe needs, as far as can be told without installing."""
+        packages: list[Archive] = []
+        for need in file.needs:
+            needed = self.catalogue.find(need)
+            if needed.path in self._chosen or needed.recipe.detect.within:
+                continue
+            first = next((one for one in self.discover(need) if isinstance(one, Candidate)), None)
+            if first and first.variant and not os.path.isdir(first.entry):
+                packages += [archive for archive in first.variant.archive if archive.package]
+            packages += self._packages_to_download(needed)
+        return list(dict.fromkeys(packages))
 
     def _refuse_cycles(self, file: RecipeFile, chain: list[RecipeFile]) -> None:
         if any(earlier.path == file.path for earlier in chain):

@@ -43,7 +43,7 @@ def build_and_run(library: Library, file: RecipeFile, toolchain: Toolchain) -> S
         trial = os.path.join(library.entry, f"{PROGRAM}.{unique_name()}.tmp")
         try:
             os.replace(os.path.join(folder, PROGRAM), trial)
-            result, note = run(library, file.recipe.smoke.gpu, toolchain.settings, trial)
+            result, note = run(library, file.recipe.smoke.gpu, toolchain.settings, trial, folder)
             os.replace(trial, os.path.join(library.entry, PROGRAM))
         finally:
             remove_tree(trial)
@@ -52,26 +52,39 @@ def build_and_run(library: Library, file: RecipeFile, toolchain: Toolchain) -> S
 
 
 def run(
-    library: Library, wants_gpu: bool, settings: Settings, program: str = ""
+    library: Library,
+    wants_gpu: bool,
+    settings: Settings,
+    program: str = "",
+    scratch: str | None = None,
 ) -> tuple[SmokeResult, str]:
-    """Runs the program in the library's entry. With `built` comes the reason that it gave."""
+    """Runs the program in the library's entry. With `built` comes the reason that it gave.
+
+    It runs in a new folder within `scratch`, or else within the system's temporary one.
+    """
     import tempfile
 
     program = program or os.path.join(library.entry, PROGRAM)
     excerpt = Excerpt()
     limit = settings.number("EXTDEPS_SMOKE_TIMEOUT", _DEFAULT_TIMEOUT_SECONDS)
     try:
-        with tempfile.TemporaryDirectory(prefix="extdeps-smoke-") as scratch:
+        with tempfile.TemporaryDirectory(
+            prefix="extdeps-smoke-", dir=scratch, ignore_cleanup_errors=True
+        ) as cwd:
             outcome = processes.run(
-                [program], environ=settings.environ, cwd=scratch, timeout=limit, on_line=excerpt.add
+                [program], environ=settings.environ, cwd=cwd, timeout=limit, on_line=excerpt.add
             )
     except OSError as error:
-        is_noexec = os.statvfs(library.entry).f_flag & os.ST_NOEXEC
+        if scratch and error.filename != program:
+            raise  # the store's fault, and not the library's
+        cause, hint = str(error), f"Run `extdeps install --force {library.name}`."
+        if error.filename != program:
+            hint = "Set TMPDIR to a folder that you can write to."
+        elif os.statvfs(library.entry).f_flag & os.ST_NOEXEC:
+            cause = "the store's file system is mounted noexec"
+            hint = "Set EXTDEPS_HOME to a folder on another."
         raise SmokeTestError(
-            f"cannot start the smoke test of {_subject(library)}: {error}",
-            "The store's file system is mounted noexec. Set EXTDEPS_HOME to a folder on another."
-            if is_noexec
-            else f"Run `extdeps install --force {library.name}`.",
+            f"cannot start the smoke test of {_subject(library)}: {cause}", hint
         ) from None
     if outcome.status == 0:
         return "ran", ""

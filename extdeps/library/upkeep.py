@@ -1,7 +1,8 @@
 """Verifying and removing what the store holds."""
 
 import os
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from extdeps import events
@@ -12,7 +13,7 @@ from extdeps.library.model import Library
 from extdeps.library.receipt import TREE, Receipt, SmokeResult, installed_entries, why_incomplete
 from extdeps.recipe.spec import Spec
 from extdeps.settings import Settings
-from extdeps.store.files import list_folder
+from extdeps.store.files import list_folder, read_record
 from extdeps.store.layout import Store
 from extdeps.toolchain.cache import read_build
 from extdeps.toolchain.manifest import Manifest, read_manifest
@@ -44,7 +45,14 @@ def name_and_version(entry: str, receipt: Receipt | None) -> tuple[str, str]:
     return "-".join(parts[:at]), parts[at]
 
 
-def verify(entry: str, receipt: Receipt | None, store: Store, settings: Settings) -> Verdict:
+def verify(
+    entries: Mapping[str, Receipt | None], store: Store, settings: Settings
+) -> list[Verdict]:
+    builds = _builds_by_use(store)
+    return [_verify(entry, receipt, builds[entry], settings) for entry, receipt in entries.items()]
+
+
+def _verify(entry: str, receipt: Receipt | None, builds: list[str], settings: Settings) -> Verdict:
     name, version = name_and_version(entry, receipt)
     if receipt is None or receipt.smoke is None:
         return Verdict(entry, name, version, None, [f"the receipt in {entry} is damaged"])
@@ -61,17 +69,20 @@ def verify(entry: str, receipt: Receipt | None, store: Store, settings: Settings
                 problems.append(error.message)
         problems += [
             f"its compiled code in {folder} is damaged"
-            for folder in builds_using(store, entry)
+            for folder in builds
             if read_build(folder) is None
         ]
     return Verdict(entry, name, version, result, problems)
 
 
 def remove(entry: str, store: Store) -> None:
-    """Removes an entry and what was compiled against it. A found copy's own files stay."""
-    for folder in builds_using(store, entry):
-        store.discard(folder)
+    """Removes an entry, its builds and its exports. A found copy's own files stay."""
+    for folder, uses in all_exports(store):
+        if os.path.relpath(entry, store.root) in uses:
+            store.discard(folder)
+    for folder in _builds_by_use(store)[entry]:
         store.discard(os.path.join(store.kernels, os.path.basename(folder)))
+        store.discard(folder)
     store.discard(entry)
 
 
@@ -79,9 +90,20 @@ def all_builds(store: Store) -> Iterator[tuple[str, Manifest | None]]:
     for key in list_folder(store.builds):
         for name in list_folder(os.path.join(store.builds, key)):
             folder = os.path.join(store.builds, key, name)
-            yield folder, read_manifest(folder)
+            yield folder, read_manifest(folder, unnoticed=True)
 
 
-def builds_using(store: Store, entry: str) -> list[str]:
-    name = os.path.relpath(entry, store.root)
-    return [folder for folder, manifest in all_builds(store) if manifest and name in manifest.uses]
+def all_exports(store: Store) -> Iterator[tuple[str, tuple[str, ...]]]:
+    """Each export folder, with the entries that it points at, relative to the store."""
+    for name in list_folder(store.exports):
+        folder = os.path.join(store.exports, name)
+        yield folder, read_record(tuple[str, ...], os.path.join(folder, "uses.json")) or ()
+
+
+def _builds_by_use(store: Store) -> defaultdict[str, list[str]]:
+    """For each entry, the builds that need it."""
+    builds = defaultdict(list)
+    for folder, manifest in all_builds(store):
+        for name in manifest.uses if manifest else ():
+            builds[os.path.join(store.root, name)].append(folder)
+    return builds

@@ -1,13 +1,23 @@
 """File operations that leave nothing half-done."""
 
+import errno
 import json
 import os
+import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from typing import TypeVar
 
 from extdeps import records
+from extdeps.errors import StoreError
 
 Record = TypeVar("Record")
+
+_READ_REMEDIES = {
+    errno.EACCES: "Get read access to it: its owner's umask may have kept others out",
+    errno.ESTALE: "It was replaced from another machine, or its mount is stale. Try again",
+    errno.EIO: "Check its file system",
+}
 
 
 def unique_name() -> str:
@@ -31,13 +41,50 @@ def write_record(path: str, record: object) -> None:
     write_atomically(path, json.dumps(records.encode(record), indent=1) + "\n")
 
 
-def read_record(kind: type[Record], path: str) -> Record | None:
-    """A record that we wrote, or None if it is missing or damaged."""
+def open_unnoticed(path: str, flags: int) -> int:
+    """An opener that leaves the access time alone, as a file's owner may: gc takes it for use."""
     try:
-        with open(path, "rb") as file:
-            return records.decode(kind, json.load(file))
-    except (OSError, ValueError, RecursionError):
-        return None
+        return os.open(path, flags | os.O_NOATIME)
+    except PermissionError:
+        return os.open(path, flags)
+
+
+def read_record(kind: type[Record], path: str, unnoticed: bool = False) -> Record | None:
+    """A record that we wrote, or None if it is missing or damaged."""
+    for is_last_try in (False, True):  # on NFS, another machine may have just replaced it
+        try:
+            with open(path, "rb", opener=open_unnoticed if unnoticed else None) as file:
+                return records.decode(kind, json.load(file))
+        except (
+            FileNotFoundError,
+            IsADirectoryError,
+            NotADirectoryError,
+            ValueError,
+            RecursionError,
+        ):
+            break
+        except OSError as error:
+            if is_last_try:  # what cannot be read now may be sound, so it is not to be replaced
+                raise unreadable(error, path) from error
+    return None
+
+
+def unreadable(error: OSError, otherwise: str) -> StoreError:
+    """`otherwise` names what was being read, if the error does not."""
+    remedy = _READ_REMEDIES.get(error.errno or 0, "Try again")
+    return StoreError(
+        f"cannot read {error.filename or otherwise}: {error.strerror or error}",
+        f"{remedy}. If it is in the store, EXTDEPS_HOME can name another.",
+    )
+
+
+def inodes(paths: Iterable[str]) -> frozenset[int]:
+    """What tells these files or folders from any that take their names later."""
+    found = set()
+    for path in paths:
+        with suppress(OSError):
+            found.add(os.lstat(path).st_ino)
+    return frozenset(found)
 
 
 def list_folder(folder: str) -> list[str]:
@@ -46,6 +93,16 @@ def list_folder(folder: str) -> list[str]:
         return sorted(os.listdir(folder))
     except OSError:
         return []
+
+
+def list_bucket(folder: str) -> list[str]:
+    """Like `list_folder`, where one that cannot be read must not pass for an empty one."""
+    try:
+        return sorted(os.listdir(folder))
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise unreadable(error, folder) from error
 
 
 def remove_tree(path: str) -> None:
@@ -65,9 +122,14 @@ def is_inside(path: str, folder: str) -> bool:
 
 def tree_size(path: str) -> int:
     """The bytes in a file, or in all the files of a folder. Links are not followed."""
-    try:
-        if os.path.islink(path) or not os.path.isdir(path):
-            return os.lstat(path).st_size
-        return sum(tree_size(os.path.join(path, name)) for name in os.listdir(path))
-    except OSError:
-        return 0
+    sizes: dict[int, int] = {}  # by inode, so that hard links count once
+    pending = [path]
+    while pending:
+        current = pending.pop()
+        with suppress(OSError):
+            status = os.lstat(current)
+            if stat.S_ISDIR(status.st_mode):
+                pending += [os.path.join(current, name) for name in os.listdir(current)]
+            else:
+                sizes[status.st_ino] = status.st_size
+    return sum(sizes.values())

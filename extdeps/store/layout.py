@@ -9,7 +9,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 
 from extdeps.errors import StoreError
 from extdeps.store import locks
-from extdeps.store.files import list_folder, remove_tree, unique_name
+from extdeps.store.files import inodes, list_folder, remove_tree, unique_name
 
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
@@ -30,6 +30,7 @@ class Store:
         self.libraries = os.path.join(self.root, "libraries-v1")
         self.builds = os.path.join(self.root, "builds-v1")
         self.kernels = os.path.join(self.root, "kernels-v1")
+        self.exports = os.path.join(self.root, "exports-v1")
         self.downloads = os.path.join(self.root, "downloads-v1")
         self.logs = os.path.join(self.root, "logs-v1")
         self.locks = os.path.join(self.root, "locks-v1")
@@ -60,35 +61,79 @@ class Store:
                 f"{remedy}, or set EXTDEPS_HOME to another folder.",
             ) from error
 
+    def require_executable(self) -> None:
+        if os.statvfs(self.root).f_flag & os.ST_NOEXEC:
+            raise StoreError(
+                f"nothing can run from the store {self.root}: the file system at "
+                f"{_mount_point(self.root)} is mounted noexec",
+                "Set EXTDEPS_HOME to a folder on another.",
+            )
+
     @contextmanager
     def staging(self) -> Iterator[str]:
         """An empty folder, as deep in the store as a library. It is removed unless published."""
-        name = f"{os.uname().nodename}.{os.getpid()}.{unique_name()}"
-        folder = os.path.join(self.staging_area, name)
+        folder = self._staging_path()
         with self.writing():
-            os.makedirs(folder)
-            descriptor = os.open(folder, os.O_RDONLY)
+            descriptor = -1
             try:
+                os.makedirs(folder)
+                descriptor = os.open(folder, os.O_RDONLY)
                 with suppress(OSError):
                     fcntl.flock(descriptor, fcntl.LOCK_SH)
                 yield folder
             finally:
                 remove_tree(folder)
-                os.close(descriptor)
+                if descriptor >= 0:
+                    os.close(descriptor)
 
-    def publish(self, staged: str, entry: str) -> None:
-        """Renames a finished folder into place. Losing a race to an equal one is a success."""
-        os.makedirs(os.path.dirname(entry), exist_ok=True)
+    def _staging_path(self) -> str:
+        name = f"{os.uname().nodename}.{os.getpid()}.{unique_name()}"
+        return os.path.join(self.staging_area, name)
+
+    def publish(self, staged: str, entry: str, outdated: frozenset[int] = frozenset()) -> None:
+        """Renames a finished folder into place. Losing a race to an equal one is a success.
+
+        An entry is replaced only if its inode is among the `outdated`: any other is the fresh work
+        of a process that no lock kept out.
+        """
+        if outdated and outdated & inodes([entry]) and self._replace(staged, entry):
+            return
+        for tries_left in reversed(range(10)):  # gc may take away its folder while that is empty
+            with suppress(FileExistsError):
+                os.makedirs(os.path.dirname(entry))
+            try:
+                os.rename(staged, entry)
+            except OSError as error:
+                if error.errno == errno.ENOENT and tries_left:
+                    continue
+                if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
+                    raise
+            return
+
+    def _replace(self, staged: str, entry: str) -> bool:
+        from extdeps.store.swap import swap
+
+        aside = self._staging_path()
         try:
-            os.rename(staged, entry)
+            swap(staged, entry, aside)
         except OSError as error:
-            if error.errno not in (errno.EEXIST, errno.ENOTEMPTY):
+            if error.errno not in (errno.ENOENT, errno.EEXIST, errno.ENOTEMPTY):
                 raise
+            return False
+        finally:
+            remove_tree(aside)
+        return True
+
+    def set_aside(self, entry: str) -> str:
+        """Moves an entry into staging, for the caller to delete. A full disk allows that too."""
+        os.makedirs(self.staging_area, exist_ok=True)
+        os.rename(entry, aside := self._staging_path())
+        return aside
 
     def discard(self, entry: str) -> None:
         """Takes an entry away at once, so that nobody sees part of it."""
-        with self.staging() as trash, suppress(FileNotFoundError):
-            os.rename(entry, os.path.join(trash, "discarded"))
+        with self.writing(), suppress(FileNotFoundError):
+            remove_tree(self.set_aside(entry))
 
     def abandoned_staging(self) -> list[str]:
         """Staging folders whose process was killed."""

@@ -11,18 +11,19 @@ from contextlib import contextmanager, suppress
 
 from extdeps import events
 
+_SECONDS_BEFORE_WARNING = 60
+
 
 @contextmanager
 def exclusive(path: str, activity: str) -> Iterator[None]:
     """Holds the lock file at `path`. Whoever waits for it is told our `activity`."""
     try:
-        descriptor = _open(path)
+        descriptor = _take(path)
     except OSError as error:
         events.detail(f"Going on without the lock {path}: {error.strerror}")
         yield
         return
     try:
-        _acquire(descriptor, path)
         with suppress(OSError):
             os.ftruncate(descriptor, 0)
             holder = f"process {os.getpid()} on {os.uname().nodename}, which is {activity}"
@@ -31,8 +32,31 @@ def exclusive(path: str, activity: str) -> Iterator[None]:
     finally:
         # A child that another thread forked shares the descriptor, so closing is not enough.
         with suppress(OSError):
+            os.ftruncate(descriptor, 0)  # or we might be named for a later holder's work
+        with suppress(OSError):
             fcntl.flock(descriptor, fcntl.LOCK_UN)
         os.close(descriptor)
+
+
+def _take(path: str) -> int:
+    for tries_left in reversed(range(10)):
+        descriptor = _open(path)
+        try:
+            _acquire(descriptor, path)
+            if not tries_left or _is_named(descriptor, path):
+                break
+        except BaseException:
+            os.close(descriptor)
+            raise
+        os.close(descriptor)  # gc removed the file while we waited, so it keeps nobody out
+    return descriptor
+
+
+def _is_named(descriptor: int, path: str) -> bool:
+    try:
+        return os.path.samestat(os.fstat(descriptor), os.stat(path))
+    except FileNotFoundError:
+        return False
 
 
 def _open(path: str) -> int:
@@ -49,22 +73,53 @@ def _acquire(descriptor: int, path: str) -> None:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             holder = os.pread(descriptor, 500, 0).decode(errors="replace") or "another process"
-            with events.task(f"Waiting for {holder}"):
-                fcntl.flock(descriptor, fcntl.LOCK_EX)
+            _wait(descriptor, holder)
     except OSError as error:
         events.detail(f"Going on without the lock {path}: {error.strerror}")
 
 
-def is_held(path: str) -> bool:
-    """Whether any process holds a lock on the file or folder at `path`."""
+def _wait(descriptor: int, holder: str) -> None:
+    import threading
+
+    from extdeps import processes
+
+    # A program shows only warnings, and a long silence looks like a hang.
+    reminder = threading.Timer(
+        _SECONDS_BEFORE_WARNING, events.warn, [f"Still waiting for {holder}"]
+    )
+    reminder.daemon = True
     try:
-        descriptor = os.open(path, os.O_RDONLY)
-    except OSError:
-        return False
+        reminder.start()
+        with events.task(f"Waiting for {holder}"):
+            fcntl.flock(descriptor, fcntl.LOCK_EX)
+    finally:
+        reminder.cancel()
+    processes.checkpoint()
+
+
+@contextmanager
+def attempt(path: str) -> Iterator[bool]:
+    """Locks the file or folder at `path` without waiting. False only if another holds it."""
+    descriptor = -1
+    for mode in (os.O_RDWR, os.O_RDONLY):  # NFS gives an exclusive lock only to a writer
+        with suppress(OSError):
+            descriptor = os.open(path, mode | os.O_NONBLOCK)
+            break
+    if descriptor < 0:
+        yield True
+        return
     try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        return isinstance(error, BlockingIOError)
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            is_free = True
+        except OSError as error:
+            is_free = not isinstance(error, BlockingIOError)
+        yield is_free
     finally:
         os.close(descriptor)
-    return False
+
+
+def is_held(path: str) -> bool:
+    """Whether any process holds a lock on the file or folder at `path`."""
+    with attempt(path) as is_free:
+        return not is_free

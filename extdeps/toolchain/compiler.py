@@ -14,9 +14,9 @@ from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 from extdeps import events, processes
-from extdeps.errors import CompileError, StoreError, ToolchainError
+from extdeps.errors import CompileError, Error, StoreError, ToolchainError
 from extdeps.settings import Settings
-from extdeps.store.files import unique_name
+from extdeps.store.files import remove_tree, unique_name
 from extdeps.toolchain.machine import job_count, which
 from extdeps.toolchain.tools import Toolchain
 
@@ -31,6 +31,7 @@ _KILLED = re.compile(
     r"Killed signal terminated|internal compiler error: Killed|died due to signal 9"
 )
 _FULL_DISK = re.compile(r"No space left on device|Disk quota exceeded")
+_FAILING_DISK = re.compile(r".*: (Read-only file system|Stale file handle|Input/output error)$")
 
 
 class CompilerFacts(NamedTuple):
@@ -109,8 +110,14 @@ def run_tool(
             f"{tool} cannot write in the store {toolchain.store.root}: {full[0]}",
             "Free space there, or set EXTDEPS_HOME to another folder.",
         )
+    if failing := next(filter(_FAILING_DISK.match, shown.splitlines()), ""):
+        raise StoreError(
+            f"{tool} met a failing file system, in or near {toolchain.store.root}: {failing}",
+            "Try again, or set EXTDEPS_HOME to another folder.",
+        )
     kept = os.path.join(toolchain.store.logs, unique_name())
-    hint = _keep_log(command, folder, output, kept)
+    is_scratch = os.path.dirname(folder) == toolchain.store.staging_area
+    hint = _keep_log(command, folder, output, kept, is_scratch)
     rejection = RejectedError(f"{tool} {outcome.describe()}:\n{shown}", hint)
     rejection.log_folder = kept
     raise rejection
@@ -135,21 +142,41 @@ class Excerpt:
         return "\n".join(self._lines).strip()
 
 
-def _keep_log(command: Sequence[str], folder: str, output: str, kept: str) -> str:
+def _keep_log(command: Sequence[str], folder: str, output: str, kept: str, is_scratch: bool) -> str:
     """Saves the output and the generated sources, and says how to use them."""
     with suppress(OSError):
         os.makedirs(kept)
-        for name in os.listdir(folder):
+        for name in os.listdir(folder) if is_scratch else ():
             if name.startswith(("unit-", "link-")) or name.endswith(".h"):
                 with suppress(FileNotFoundError):  # other compilers are at work in the folder
                     shutil.copy(f"{folder}/{name}", kept, follow_symlinks=False)
         with open(os.path.join(kept, "output.log"), "w", encoding="utf-8") as log:
             log.write(output)
         with open(os.path.join(kept, "rerun.sh"), "w", errors="surrogateescape") as script:
-            script.write(f'cd "$(dirname "$0")" && {shlex.join(command)}\n')
+            place = '"$(dirname "$0")"' if is_scratch else shlex.quote(folder)
+            script.write(f"cd {place} && {shlex.join(command)}\n")
         rerun = shlex.join(["sh", os.path.join(kept, "rerun.sh")])
         return f"The output is in {kept}/output.log. To run it again: {rerun}"
     return f"The command was: {shlex.join(command)}"
+
+
+def keep_for_rerun(error: Error, staged: str, kept: str) -> None:
+    """Moves a staging folder to `kept`, if the command that caused `error` needs it."""
+    rejection = error if isinstance(error, RejectedError) else error.__context__
+    if not isinstance(rejection, RejectedError):
+        return
+    # Only the last two names differ, and a shell's quoting leaves those as they are.
+    old, new = ("/".join(path.split("/")[-2:]) for path in (staged, kept))
+    with suppress(OSError), open(os.path.join(rejection.log_folder, "rerun.sh"), "r+b") as script:
+        command = script.read()
+        if os.fsencode(old) in command:
+            remove_tree(kept)
+            os.rename(staged, kept)
+            error.message = error.message.replace(old, new)
+            error.args = error.message, error.hint
+            script.seek(0)
+            script.write(command.replace(os.fsencode(old), os.fsencode(new)))
+            script.truncate()
 
 
 def probe(toolchain: Toolchain, folder: str) -> CompilerFacts:

@@ -7,8 +7,16 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from extdeps import parallel
 from extdeps.errors import ToolchainError
+from extdeps.store import leases
 from extdeps.store.digests import Fingerprint, digest_key, fingerprint
-from extdeps.store.files import is_inside, remove_tree, unique_name, write_record
+from extdeps.store.files import (
+    inodes,
+    is_inside,
+    list_folder,
+    remove_tree,
+    unique_name,
+    write_record,
+)
 from extdeps.toolchain import flags
 from extdeps.toolchain.cache import Built, Target, read_build
 from extdeps.toolchain.compiler import (
@@ -27,6 +35,7 @@ if TYPE_CHECKING:
     from extdeps.toolchain.nvcc import NvccRunner
 
 _BASE_FLAGS = ("-std=c++17", "-O2", "-fPIC")
+_CXX_STANDARD = ("-std=c++", "-std=gnu++")
 _UNTRUSTED = Fingerprint("0 changed while it was being compiled")
 
 
@@ -42,6 +51,9 @@ class Unit(NamedTuple):
     cuda: bool = False
     shortcut: Sequence[str] = ()
     """Flags that only save time. If the source is rejected, it is tried again without them."""
+    is_c: bool = False
+    nvcc_flags: Sequence[str] = ()
+    """Given to nvcc as they are. An architecture among them takes the place of ours."""
 
 
 class Workshop:
@@ -115,8 +127,13 @@ class Workshop:
         if not unit.path:
             with open(os.path.join(self.folder, source), "wb") as file:
                 file.write(unit.text.encode("utf-8", "surrogateescape"))
-        steering = flags.anchored(self.toolchain.settings.words("CXXFLAGS"))
+        language, variable = ("c", "CFLAGS") if unit.is_c else ("c++", "CXXFLAGS")
+        steering = flags.anchored(self.toolchain.settings.words(variable))
         given = flags.sort_flags([*_BASE_FLAGS, *steering, *unit.flags])
+        if unit.is_c:
+            given.compile[:] = [
+                flag for flag in given.compile if not flag.startswith(_CXX_STANDARD)
+            ]
         self._is_tuned |= any(flag.endswith("=native") for flag in given.compile)
         if not self.compiler.is_clang:
             # Else two libraries would share their inline functions' statics, even RTLD_LOCAL.
@@ -125,10 +142,10 @@ class Workshop:
         work = f"compile {unit.name}"
         if unit.cuda:
             assert self._nvcc
-            self._nvcc.compile(source, given, outputs, work)
+            self._nvcc.compile(source, given, outputs, work, unit.nvcc_flags)
         else:
-            command = [*self.toolchain.cxx, "-pipe", *given.compile, *outputs, "-x", "c++", source]
-            run_tool(self.toolchain, command, self.folder, work)
+            command = [*self.toolchain.cxx, "-pipe", *given.compile, *outputs]
+            run_tool(self.toolchain, [*command, "-x", language, source], self.folder, work)
         try:
             self.depend_on(read_depfile(os.path.join(self.folder, f"{stem}.d")))
         except FileNotFoundError:
@@ -190,6 +207,8 @@ def _serves(folder: str, target: Target) -> bool:
 def build(target: Target, replace: bool) -> Built:
     """Makes a target, and publishes its one output with a manifest."""
     store = target.toolchain.store
+    earlier = (os.path.join(target.folder, name) for name in list_folder(target.folder))
+    forced = inodes(earlier if replace else ())
     with store.staging() as folder:
         workshop = Workshop(target.toolchain, folder, target)
         output = target.make(workshop)
@@ -199,7 +218,9 @@ def build(target: Target, replace: bool) -> Built:
                 remove_tree(os.path.join(folder, name))
         write_record(os.path.join(folder, FILE_NAME), manifest)
         destination = workshop.destination
-        if os.path.lexists(destination) and (replace or not _serves(destination, target)):
-            store.discard(destination)
-        store.publish(folder, destination)
+        present = inodes([destination])  # before it is judged, in case it changes meanwhile
+        outdated = present if present and not _serves(destination, target) else forced
+        for place in (folder, destination):  # ours, and an equal one that may be there first
+            leases.hold(os.path.join(place, FILE_NAME))
+        store.publish(folder, destination, outdated)
     return read_build(destination) or Built(destination, manifest)
