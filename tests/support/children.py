@@ -20,7 +20,7 @@ COMMAND = (sys.executable, "-m", "extdeps")
 
 _PATIENCE_SECONDS = 300
 _PR_CAPBSET_DROP = 24
-_CAP_DAC_OVERRIDE = 1
+_CAP_DAC_OVERRIDE, _CAP_DAC_READ_SEARCH = 1, 2
 
 
 def start(command, env=(), unprivileged=False, **options):
@@ -100,5 +100,6 @@ def is_running(process):
 
 def _obey_file_modes():
     # Another user id might not be able to read this Python, so root gives up the privilege instead.
-    if ctypes.CDLL(None, use_errno=True).prctl(_PR_CAPBSET_DROP, _CAP_DAC_OVERRIDE, 0, 0, 0):
-        raise OSError(ctypes.get_errno(), "cannot drop CAP_DAC_OVERRIDE")
+    for privilege in (_CAP_DAC_OVERRIDE, _CAP_DAC_READ_SEARCH):
+        if ctypes.CDLL(None, use_errno=True).prctl(_PR_CAPBSET_DROP, privilege, 0, 0, 0):
+            raise OSError(ctypes.get_errno(), "cannot drop a privilege over file modes")
