@@ -31,6 +31,8 @@ class Candidate(NamedTuple):
     may_download: bool = False
     is_binding: bool = False
     """An override, or a copy in use: if it fails, no other may stand in."""
+    stem: str = ""
+    """The name to publish a download under, if a lock file gives it another than its own."""
 
     @property
     def version(self) -> str:
@@ -155,6 +157,9 @@ class Discovery:
     def _objection(self, version: str, is_override: bool) -> str:
         name, detect = self._recipe.name, self._recipe.detect
         oldest = f"{name} {detect.min_version} or later is needed"
+        is_vouched_for = is_override and not (detect.min_version or self._spec.constraint)
+        if version == UNKNOWN_VERSION and is_vouched_for:
+            return ""  # some libraries have only a toolkit's header to tell their version
         if version == UNKNOWN_VERSION and detect.version:
             return f"its version is not in {detect.version.header}" + (
                 f", so it seems too old: {oldest}" if detect.min_version else ""

@@ -6,10 +6,18 @@ from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from extdeps import events
+from extdeps.store import leases
 from extdeps.store.digests import digest_key, is_unchanged
 from extdeps.store.files import list_folder
 from extdeps.toolchain.flags import anchored
-from extdeps.toolchain.manifest import Manifest, Roots, differences, read_manifest, why_stale
+from extdeps.toolchain.manifest import (
+    FILE_NAME,
+    Manifest,
+    Roots,
+    differences,
+    read_manifest,
+    why_stale,
+)
 from extdeps.toolchain.tools import Toolchain
 
 if TYPE_CHECKING:
@@ -61,7 +69,10 @@ class Target:
         for name in list_folder(self.folder):
             built = read_build(os.path.join(self.folder, name))
             if built and not why_stale(built.manifest, self.roots, self.toolchain):
-                return built
+                # Only now, so that stale builds can go; but gc may have taken it meanwhile.
+                leases.hold(os.path.join(built.folder, FILE_NAME))
+                if os.path.exists(built.path):
+                    return built
         return None
 
     def get(self, force: bool = False) -> Built:
@@ -94,7 +105,7 @@ class Target:
         bucket = self.toolchain.store.builds
         others = [name for name in list_folder(bucket) if name.rpartition("-")[0] == self.label]
         manifests = (
-            read_manifest(os.path.join(bucket, other, name))
+            read_manifest(os.path.join(bucket, other, name), unnoticed=True)
             for other in others[:most_compared]
             for name in list_folder(os.path.join(bucket, other))[:1]
         )

@@ -28,8 +28,8 @@ class Manifest(NamedTuple):
     """The store's entries that it needs at run time, relative to the store."""
 
 
-def read_manifest(folder: str) -> Manifest | None:
-    return read_record(Manifest, os.path.join(folder, FILE_NAME))
+def read_manifest(folder: str, unnoticed: bool = False) -> Manifest | None:
+    return read_record(Manifest, os.path.join(folder, FILE_NAME), unnoticed)
 
 
 class Roots:
