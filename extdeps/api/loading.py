@@ -25,18 +25,22 @@ class Ops(ModuleType):
     """Only on what `load` returns."""
 
     def __init__(self, name: str, doc: str, ops: dict[str, Op], prefix: str = "") -> None:
-        super().__init__(name, doc)
-        self.__all__ = sorted(ops)
+        self._names = sorted(ops)
+        forms = (form for op in self._names for form in ops[op].overloads)
+        entries = ("\n    ".join([form.signature, *form.doc.splitlines()]) for form in forms)
+        super().__init__(name, "\n\n".join([doc, *entries]))
+        # From Python 3.13 on, help() would list the ops as data, and cut their signatures.
+        self.__all__: list[str] = []
         short = {name.removeprefix(prefix): op for name, op in ops.items()}
         vars(self).update(short | ops)
 
     def __getattr__(self, name: str) -> Any:
         raise AttributeError(
-            f"{self.__name__} has no op '{name}'; it has {', '.join(self.__all__) or 'none'}"
+            f"{self.__name__} has no op '{name}'; it has {', '.join(self._names) or 'none'}"
         )
 
     def __repr__(self) -> str:
-        return f"<ops of {self.__name__}: {', '.join(self.__all__)}>"
+        return f"<ops of {self.__name__}: {', '.join(self._names)}>"
 
 
 class Provider:

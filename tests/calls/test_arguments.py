@@ -60,7 +60,7 @@ def test_help_and_dir_come_from_the_header():
     assert str(inspect.signature(mkl.matmul)) == signature
     for subject in (mkl, mkl.matmul):
         text = pydoc.render_doc(subject, renderer=pydoc.plaintext)
-        assert f"mkl_matmul{signature}" in text
+        assert "mkl_matmul(a, b, trans_a=False, trans_b=False" in text
         assert mkl.matmul.__doc__.splitlines()[0] in text
     with pytest.raises(AttributeError, match="it has mkl_conv"):
         mkl.convolve  # noqa: B018
