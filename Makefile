@@ -3,9 +3,9 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # What needs torch, NVIDIA's libraries or other programs is left to .ci/run.
-QUICK := not (torch or packaging or tools or cuda or gpu)
+QUICK := not (torch or packaging or slow or tools or cuda or gpu)
 
-.PHONY: demo test lint bench clean
+.PHONY: demo test lint soak bench clean
 
 demo: $(VENV)/.installed
 	$(BIN)/extdeps install mkl
@@ -20,6 +20,9 @@ lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	git ls-files -z '*.h' '*.c' '*.cc' '*.cu' '*.cuh' | xargs -0 $(BIN)/clang-format --dry-run --Werror
+
+soak: $(VENV)/.installed-test
+	$(BIN)/python tests/soak.py $(SOAK)
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python benchmarks/run.py $(GROUPS)

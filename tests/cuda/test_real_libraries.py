@@ -37,9 +37,10 @@ LOAD_AND_CALL = """
 
 
 def nvidia_files(mapped):
-    """The toolkit's libraries among the mapped files; the driver's own are left out."""
+    """The toolkit's libraries among the mapped files; the driver's and our ops are left out."""
     names = ("libcublas", "libcudart", "libcudnn", "libcurand", "libcutt", "libnvrtc")
-    return [path for path in mapped if path.rpartition("/")[2].startswith(names)]
+    vendors = (path for path in mapped if "/builds-v1/" not in path)
+    return [path for path in vendors if path.rpartition("/")[2].startswith(names)]
 
 
 def install_load_and_call(store, names, env=()):
@@ -103,7 +104,7 @@ def test_an_environments_wheels_are_used_and_held_once(store, wheels, order):
     assert origins == ["python", "python"]
     lib = wheels / "nvidia/cu13/lib"
     assert sorted(nvidia_files(mapped)) == [f"{lib}/libcudart.so.13", f"{lib}/libcurand.so.10"]
-    assert not list(store.glob("libraries-v1/**/libcu*.so.*"))
+    assert not list(store.glob("libraries-v1/*/root/lib/libcu*"))
 
 
 def test_the_libraries_without_ops(store):
