@@ -64,10 +64,10 @@ class Session(Resolver):
         sources = read_sources([file.ops_folder])
 
         def lacks_ops(library: Library) -> str:
-            target = library_target(OpProject(sources, [library]), self.toolchain)
-            if self.toolchain.can_build or target.find():
+            if self.toolchain.can_build:
                 return ""
-            return f"its ops are not compiled: {target.explain_miss()}"
+            target = library_target(OpProject(sources, [library]), self.toolchain)
+            return "" if target.find() else f"its ops are not compiled: {target.explain_miss()}"
 
         with self._building_ahead():
             library = self.resolve(spec, objection=lacks_ops)

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from extdeps.ops.lexer import identifiers, includes
-from extdeps.ops.sources import SourceFile
+from extdeps.ops.sources import SourceFile, read_text_file
 
 _MATH = (
     "abs acos acosh asin asinh atan atan2 atanh cbrt ceil copysign cos cosh erf erfc exp exp2 "
@@ -90,6 +90,5 @@ def scan(text: str, files: Sequence[SourceFile] = (), folders: Sequence[str] = (
 def _read(name: str, folders: Sequence[str]) -> list[str]:
     for path in (os.path.join(folder, name) for folder in folders):
         if os.path.isfile(path) and os.access(path, os.R_OK):
-            with open(path, encoding="utf-8", errors="replace") as file:
-                return [file.read()]
+            return [read_text_file(path)]
     return []

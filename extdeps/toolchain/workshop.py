@@ -77,15 +77,11 @@ class Workshop:
         return self._nvcc.archs if self._nvcc else ()
 
     def depend_on(self, paths: Iterable[str]) -> None:
+        tool_dirs = (PACKAGE, *self.compiler.system_dirs, *(self._nvcc.dirs if self._nvcc else ()))
         for path in paths:
             real = os.path.realpath(os.path.join(self.folder, path))
             if is_inside(real, self.folder):
                 continue
-            tool_dirs = (
-                PACKAGE,
-                *self.compiler.system_dirs,
-                *(self._nvcc.dirs if self._nvcc else ()),
-            )
             if any(is_inside(real, folder) for folder in tool_dirs):
                 self._tools.add(real)
             else:
