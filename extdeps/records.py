@@ -6,15 +6,18 @@ cost more than all the rest.
 
 import json
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Hashable, Mapping
+from functools import cache, partial
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
 from extdeps.errors import RecipeError, suggest
 
 MAX_FILE_BYTES = 1 << 20
 
 Record = TypeVar("Record")
+Decoder = Callable[[Any, str], Any]
+"""Takes a parsed value, and its dotted path."""
 
 _KINDS = {
     str: "a string",
@@ -41,36 +44,53 @@ def decode(kind: type[Record], value: object, key: str = "") -> Record:
     A field written `Annotated[T, check]` passes through `check`, which returns the value in its
     normal form or raises ValueError.
     """
-    decoded: Record = _decode(kind, value, key)
+    decoded: Record = _decoder(cast(Hashable, kind))(value, key)
     return decoded
 
 
-def _decode(kind: Any, value: Any, key: str) -> Any:
+@cache  # a manifest has hundreds of values of one type, and taking a type apart is slow
+def _decoder(kind: Any) -> Decoder:
     if kind is str or kind is int or kind is bool:  # `in` would ask typing's slow __eq__
-        return _expect(kind, value, key)
+        return partial(_expect, kind)
     if kind is Any:
-        return value
+        return lambda value, key: value
     if isinstance(kind, type) and issubclass(kind, tuple):
-        return _decode_fields(kind, _expect(dict, value, key), key)
+        fields = {name: _decoder(field) for name, field in kind.__annotations__.items()}
+        return partial(_decode_fields, kind, fields)
     origin: Any = get_origin(kind)
     arguments: tuple[Any, ...] = get_args(kind)
-    if origin is tuple:
-        items = enumerate(_expect(list, value, key))
-        return tuple(_decode(arguments[0], item, f"{key}[{index}]") for index, item in items)
-    if origin is Mapping:
-        pairs = _expect(dict, value, key).items()
-        return {name: _decode(arguments[1], item, f"{key}.{name}") for name, item in pairs}
-    if origin in (Union, UnionType):
-        return None if value is None else _decode(arguments[0], value, key)
     if origin is Literal:
-        word = _expect(str, value, key).strip()
-        if word not in arguments:
-            raise FieldError(key, f"'{word}' is not a valid value", suggest(word, arguments))
-        return word
+        return partial(_decode_word, arguments)
+    if origin is Mapping:
+        return partial(_decode_table, _decoder(arguments[1]))
+    inner = _decoder(arguments[0])
+    if origin is tuple:
+        return partial(_decode_list, inner)
+    if origin in (Union, UnionType):
+        return lambda value, key: None if value is None else inner(value, key)
     assert origin is Annotated, kind
-    decoded = _decode(arguments[0], value, key)
+    return partial(_decode_checked, inner, arguments[1])
+
+
+def _decode_list(item: Decoder, value: Any, key: str) -> tuple[Any, ...]:
+    return tuple(item(one, f"{key}[{at}]") for at, one in enumerate(_expect(list, value, key)))
+
+
+def _decode_table(item: Decoder, value: Any, key: str) -> dict[str, Any]:
+    return {name: item(one, f"{key}.{name}") for name, one in _expect(dict, value, key).items()}
+
+
+def _decode_word(choices: tuple[str, ...], value: Any, key: str) -> Any:
+    word = _expect(str, value, key).strip()
+    if word not in choices:
+        raise FieldError(key, f"'{word}' is not a valid value", suggest(word, choices))
+    return word
+
+
+def _decode_checked(inner: Decoder, check: Callable[[Any], Any], value: Any, key: str) -> Any:
+    decoded = inner(value, key)
     try:
-        return arguments[1](decoded)
+        return check(decoded)
     except ValueError as error:
         raise FieldError(key, str(error)) from None
 
@@ -84,21 +104,21 @@ def _expect(kind: type, value: Any, key: str) -> Any:
             f"expected {_KINDS[kind]}, found {found}",
             "Put it in quotes: as numbers, 1.1 and 1.10 are the same." if is_bare_number else "",
         )
-    if isinstance(value, str) and "\0" in value:
+    if type(value) is str and "\0" in value:
         raise FieldError(key, "holds a NUL character")
     return value
 
 
-def _decode_fields(kind: Any, table: dict[str, Any], key: str) -> Any:
-    prefix = f"{key}." if key else ""
-    fields = kind.__annotations__
-    for name in table:
-        if name not in fields:
-            raise FieldError(prefix + name, "unknown key", suggest(name, fields))
-    for name in fields:
-        if name not in table and name not in kind._field_defaults:
-            raise FieldError(prefix + name, "this key is required", "Add it.")
-    return kind(**{name: _decode(fields[name], table[name], prefix + name) for name in table})
+def _decode_fields(kind: Any, fields: dict[str, Decoder], value: Any, key: str) -> Any:
+    table, prefix = _expect(dict, value, key), f"{key}." if key else ""
+    if table.keys() != fields.keys():
+        for name in table:
+            if name not in fields:
+                raise FieldError(prefix + name, "unknown key", suggest(name, fields))
+        for name in fields:
+            if name not in table and name not in kind._field_defaults:
+                raise FieldError(prefix + name, "this key is required", "Add it.")
+    return kind(**{name: fields[name](item, prefix + name) for name, item in table.items()})
 
 
 def encode(value: Any) -> Any:

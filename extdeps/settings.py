@@ -1,7 +1,6 @@
 """The environment variables that steer extdeps."""
 
 import os
-import shlex
 from collections.abc import Mapping
 
 from extdeps.errors import SettingsError
@@ -44,6 +43,10 @@ class Settings:
 
     def words(self, name: str) -> list[str]:
         """The value split as a shell would split it."""
+        if not self.text(name):
+            return []
+        import shlex
+
         try:
             return shlex.split(self.text(name))
         except ValueError as error:

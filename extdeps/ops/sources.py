@@ -19,7 +19,7 @@ class SourceFile(NamedTuple):
 
     @property
     def name(self) -> str:
-        return os.path.basename(self.path)
+        return self.path.rpartition("/")[2]
 
     @property
     def stem(self) -> str:
