@@ -22,7 +22,7 @@ from extdeps.errors import ArgumentValueError, CompileError, Error, SettingsErro
 from extdeps.export.extension import Builder, Plan
 from extdeps.export.folder import Export, include_dir
 from extdeps.library.model import Library, with_needs
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy
 from extdeps.recipe import lockfile
 from extdeps.settings import Settings
 from extdeps.store.layout import Store

@@ -10,7 +10,7 @@ from extdeps import parallel
 from extdeps.api.session import Session
 from extdeps.api.snippets import build_snippet, snippet_project
 from extdeps.errors import Error, RecipeError
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy
 from extdeps.ops.descriptors import Descriptor, decode_entries, read_entries
 from extdeps.ops.inline import code_project
 from extdeps.ops.sources import OpSources, SourceFile, paired, read_sources
@@ -65,7 +65,7 @@ def _attempt(name: str, where: str, work: Callable[[], Builds]) -> Outcome:
 
 def _build_folder(folder: str, flags: Sequence[str], needs: Sequence[Spec]) -> Builds:
     session = Session(EXTDEPS_RECORD="")
-    return session.build_ops(session.project(read_sources([folder], flags), needs))[0], None
+    return session.build_ops(session.project(read_sources([folder], flags), needs)).op_library, None
 
 
 def _build_descriptor(descriptor: Descriptor) -> Builds:
@@ -73,20 +73,21 @@ def _build_descriptor(descriptor: Descriptor) -> Builds:
     session = Session(Policy(descriptor.source), EXTDEPS_RECORD="", EXTDEPS_CUDA=cuda)
     key, needs = descriptor.kernel_key, tuple(map(parse_spec, descriptor.needs))
     if descriptor.snippet and key:
-        code_op = session.build_ops(code_project())[0]
+        code_op = session.build_ops(code_project()).op_library
         snippet = descriptor.snippet._replace(flags=descriptor.flags)
         inline = snippet_project(session, snippet, needs, key)
         return code_op, build_snippet(session, snippet, inline, code_op, key)
     with tempfile.TemporaryDirectory(prefix="extdeps-sources-") as folder:
         if descriptor.library:
-            project = session.install(parse_spec(descriptor.library))[1]
+            ops = session.install(parse_spec(descriptor.library)).ops
+            project = ops.project if ops else None
         else:
             project = session.project(_restore(descriptor, os.path.realpath(folder)), needs)
         if project is None:
             return None, None
         if descriptor.device == "cuda":
             session.with_cuda(project.libraries)  # every call on a GPU goes through the runtime
-        op_library = session.build_ops(project)[0]
+        op_library = session.build_ops(project).op_library
         return op_library, session.build_kernel(project, op_library, key) if key else None
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 
-from extdeps.api.loading import Ops, load_project
+from extdeps.api.loading import Ops, load_builds
 from extdeps.api.session import Flags, Needs, Session, read_flags, read_needs
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, CompileError
 from extdeps.ops.sources import OpSources, SourceFile, read_sources
@@ -64,8 +64,8 @@ def read_text(name: str, text: str) -> str:
 
 def _load(sources: OpSources, needs: Needs) -> dict[str, Op]:
     session = Session()
-    project = session.project(sources, read_needs(needs))
-    ops = load_project(session, project, recheck_kernels=True)
+    builds = session.build_ops(session.project(sources, read_needs(needs)))
+    ops = load_builds(builds, recheck_kernels=True)
     if session.recorder:
-        session.recorder.library(project, session.build_ops(project)[:1])
+        session.recorder.library(builds.project, [builds.op_library])
     return ops

@@ -12,8 +12,8 @@ from extdeps.api.session import Session
 from extdeps.errors import Error, NotFoundError
 from extdeps.library.discovery import Candidate, Finding
 from extdeps.library.model import Library
+from extdeps.library.policy import Policy
 from extdeps.library.receipt import installed_entries, read_receipt, why_incomplete
-from extdeps.library.resolver import Policy
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.spec import Spec
 from extdeps.store.files import tree_size

@@ -3,11 +3,10 @@
 import os
 from typing import TYPE_CHECKING
 
-from extdeps.api.session import Session
-from extdeps.library.discovery import Source
+from extdeps.api.ready import Ready, find_ready
 from extdeps.library.model import Library
-from extdeps.library.resolver import Policy
-from extdeps.recipe.spec import Spec, SpecLike, parse_spec
+from extdeps.library.policy import Policy, Source
+from extdeps.recipe.spec import SpecLike, parse_spec
 
 if TYPE_CHECKING:
     from extdeps.api.loading import Ops
@@ -31,8 +30,7 @@ def install(
     to a lock file: its path, or True for that of the project around the current folder.
     """
     policy = Policy(source, force=force, require_gpu=require_gpu, retest_built=True)
-    session, wanted = _begin(spec, policy, offline, lock)
-    return session.install(wanted, ops)[0]
+    return _make_ready(spec, policy, offline, lock, ops).library
 
 
 def load(
@@ -44,27 +42,27 @@ def load(
     lock: LockLike = None,
 ) -> "Ops":
     """A library's ops, with the library itself as `.library`. Installs it if it is missing."""
-    from extdeps.api.loading import Ops, load_project
+    from extdeps.api.loading import Ops, load_builds
 
-    session, wanted = _begin(spec, Policy(source, install), offline, lock)
-    library, project = session.install(wanted)
+    library, summary, builds = _make_ready(spec, Policy(source, install), offline, lock, True)
     library.load()
-    ops = load_project(session, project) if project else {}
-    summary = session.catalogue.find(wanted).recipe.summary
+    ops = load_builds(builds) if builds else {}
     loaded = Ops(library.name, summary, ops, prefix=f"{library.name.replace('-', '_')}_")
     loaded.library = library
     return loaded
 
 
-def _begin(spec: SpecLike, policy: Policy, offline: bool, lock: LockLike) -> tuple[Session, Spec]:
+def _make_ready(
+    spec: SpecLike, policy: Policy, offline: bool, lock: LockLike, with_ops: bool
+) -> Ready:
     wanted = parse_spec(spec)
-    if lock is None or lock is False:
-        return open_session(policy, offline), wanted
-    from extdeps.api.locking import open_lock
+    if lock is not None and lock is not False:
+        from extdeps.api.locking import open_lock
 
-    held = open_lock(lock)
-    return open_session(policy._replace(lock=held), offline), held.locate(wanted)
+        held = open_lock(lock)
+        policy, wanted = policy._replace(lock=held), held.locate(wanted)
+    if ready := find_ready(wanted, policy, with_ops):
+        return ready
+    from extdeps.api.session import open_session
 
-
-def open_session(policy: Policy, offline: bool = False) -> Session:
-    return Session(policy, EXTDEPS_OFFLINE="1") if offline else Session(policy)
+    return open_session(policy, offline).install(wanted, with_ops)

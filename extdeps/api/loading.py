@@ -4,10 +4,9 @@ from collections.abc import Sequence
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from extdeps.api.session import Session
+from extdeps.api.ready import OpBuilds
 from extdeps.library.model import Library
 from extdeps.ops.keys import KernelKey
-from extdeps.ops.targets import OpProject
 from extdeps.runtime.bridge import load_bridge
 from extdeps.runtime.descriptions import CUDA, CallDescription
 from extdeps.runtime.functions import Op, load_ops
@@ -15,6 +14,7 @@ from extdeps.toolchain.cache import Built
 from extdeps.toolchain.loader import open_build
 
 if TYPE_CHECKING:
+    from extdeps.api.session import Session
     from extdeps.runtime.cuda import CudaRuntime
 
 
@@ -46,17 +46,19 @@ class Ops(ModuleType):
 class Provider:
     """Serves a loaded op library with kernels, and with the CUDA runtime."""
 
-    def __init__(self, session: Session, project: OpProject, op_library: Built) -> None:
-        self.project = project
-        self.op_library = op_library
-        self.recorder = session.recorder
-        self.observes_calls = session.recorder is not None
-        self._policy = session.policy._replace(force=False, require_gpu=False, retest_built=False)
-        self._home = session.store.root
+    def __init__(self, builds: OpBuilds) -> None:
+        self.project = builds.project
+        self.op_library = builds.op_library
+        self.recorder = builds.recorder
+        self.observes_calls = builds.recorder is not None
+        self._policy = builds.policy._replace(force=False, require_gpu=False, retest_built=False)
+        self._home = builds.home
         self._cuda_runtime: CudaRuntime | None = None
 
-    def session(self) -> Session:
+    def session(self) -> "Session":
         """Today's settings, with the store that the op library lies in."""
+        from extdeps.api.session import Session
+
         return Session(self._policy, EXTDEPS_HOME=self._home)
 
     def kernel(self, call: CallDescription) -> Built:
@@ -92,21 +94,18 @@ def load_libraries(libraries: Sequence[Library]) -> None:
         library.load()
 
 
-def load_project(
-    session: Session,
-    project: OpProject,
-    kind: type[Provider] = Provider,
-    recheck_kernels: bool = False,
+def load_builds(
+    builds: OpBuilds, kind: type[Provider] = Provider, recheck_kernels: bool = False
 ) -> dict[str, Op]:
     """`recheck_kernels` notices a change to a header that only the kernels include."""
-    op_library, bridge = session.build_ops(project)
+    op_library = builds.op_library
     if op_library.path not in _loaded:
-        load_libraries(project.libraries)
-        provider = kind(session, project, op_library)
-        _loaded[op_library.path] = provider, load_ops(op_library, load_bridge(bridge), provider)
+        load_libraries(builds.project.libraries)
+        provider, bridge = kind(builds), load_bridge(builds.bridge)
+        _loaded[op_library.path] = provider, load_ops(op_library, bridge, provider)
     elif recheck_kernels:
         open_build(op_library).extdeps_forget_kernels()
     provider, ops = _loaded[op_library.path]
-    provider.recorder = session.recorder
-    provider.project = project  # the same text, but the folder that it came from may be gone
+    provider.recorder = builds.recorder
+    provider.project = builds.project  # the same text, but its earlier folder may be gone
     return ops

@@ -4,11 +4,10 @@ import os
 from collections.abc import Sequence
 
 from extdeps.api.closure import Planner
-from extdeps.api.libraries import open_session
-from extdeps.api.session import Session
+from extdeps.api.session import Session, open_session
 from extdeps.errors import ArgumentTypeError, RecipeError
 from extdeps.library.pinned import Choice, Lock
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy
 from extdeps.recipe import lockfile
 from extdeps.recipe import project as projects
 from extdeps.recipe.catalogue import Catalogue

@@ -16,8 +16,8 @@ from extdeps.fetch.pins import Pin
 from extdeps.fetch.unpack import Unpacker
 from extdeps.library import survey
 from extdeps.library.copies import find_library
-from extdeps.recipe.catalogue import FILE_NAME
 from extdeps.recipe.fields import normal_file_name
+from extdeps.recipe.folders import FILE_NAME
 from extdeps.recipe.schema import SCHEMA, Archive, Provides, Recipe, Smoke, Variant, When
 from extdeps.settings import absolute
 from extdeps.store.files import remove_tree

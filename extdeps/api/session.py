@@ -7,10 +7,11 @@ from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
+from extdeps.api.ready import OpBuilds, Ready
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, Error, suggest
-from extdeps.library.discovery import SOURCES
 from extdeps.library.model import Library, with_needs
-from extdeps.library.resolver import Policy, Resolver
+from extdeps.library.policy import SOURCES, Policy
+from extdeps.library.resolver import Resolver
 from extdeps.ops.keys import KernelKey
 from extdeps.ops.sources import OpSources, read_sources
 from extdeps.ops.targets import (
@@ -21,6 +22,7 @@ from extdeps.ops.targets import (
     runtime_target,
 )
 from extdeps.recipe.catalogue import RecipeFile
+from extdeps.recipe.outline import keep_outline
 from extdeps.recipe.spec import Spec, SpecLike, parse_spec
 from extdeps.runtime.bridge import bridge_target
 from extdeps.settings import Settings
@@ -43,7 +45,6 @@ class Session(Resolver):
                 f"source is {policy.source!r}", suggest(str(policy.source), SOURCES)
             )
         super().__init__(Settings({**os.environ, **environ}), policy)
-        self._latest_build: tuple[OpProject, tuple[Built, Built]] | None = None
 
     @cached_property
     def recorder(self) -> "Recorder | None":
@@ -53,15 +54,24 @@ class Session(Resolver):
             return Recorder(path, self)
         return None
 
-    def install(self, spec: Spec, with_ops: bool = True) -> tuple[Library, OpProject | None]:
-        """Makes a library ready; the project is that of its ops, if it has any."""
+    def install(self, spec: Spec, with_ops: bool = True) -> Ready:
         file = self.catalogue.find(spec)
-        if not (with_ops and file.ops_folder):
-            library = self.resolve(spec)
-            if with_ops and self.recorder:
-                self.recorder.library(OpProject(OpSources(()), [library], recipe=spec))
-            return library, None
-        sources = read_sources([file.ops_folder])
+        if with_ops and file.ops_folder:
+            library, ops = self._install_with_ops(spec, file, file.ops_folder)
+        else:
+            library, ops = self.resolve(spec), None
+        if with_ops and self.recorder:
+            no_ops = OpProject(OpSources(()), [library], recipe=spec)
+            self.recorder.library(ops.project if ops else no_ops)
+        if self.policy.retest_built and library.origin == "download":
+            # The recipe may have been edited since its download; and a mere load writes nothing.
+            keep_outline(file, self.store, self.toolchain.machine)
+        return Ready(library, file.recipe.summary, ops)
+
+    def _install_with_ops(
+        self, spec: Spec, file: RecipeFile, folder: str
+    ) -> tuple[Library, OpBuilds]:
+        sources = read_sources([folder])
 
         def lacks_ops(library: Library) -> str:
             if self.toolchain.can_build:
@@ -71,12 +81,9 @@ class Session(Resolver):
 
         with self._building_ahead():
             library = self.resolve(spec, objection=lacks_ops)
-            project = OpProject(sources, [library], recipe=spec)
-            op_library, _ = self.build_ops(project, force=self.policy.force)
-        self._build_listed_kernels(file, project, op_library)
-        if self.recorder:
-            self.recorder.library(project)
-        return library, project
+            ops = self.build_ops(OpProject(sources, [library], recipe=spec), self.policy.force)
+        self._build_listed_kernels(file, ops.project, ops.op_library)
+        return library, ops
 
     def project(self, sources: OpSources, needs: Sequence[Spec]) -> OpProject:
         with self._building_ahead():
@@ -90,22 +97,18 @@ class Session(Resolver):
             return list(libraries)
         return [*libraries, self.resolve(Spec("cuda"), is_need=True)]
 
-    def build_ops(self, project: OpProject, force: bool = False) -> tuple[Built, Built]:
-        """The op library, and the bridge that calls it."""
-        # One load asks twice, and checking the builds is much of its time.
-        if self._latest_build is None or self._latest_build[0] is not project:
-            self._latest_build = project, self._find_or_build_ops(project, force)
-        return self._latest_build[1]
-
-    def _find_or_build_ops(self, project: OpProject, force: bool) -> tuple[Built, Built]:
+    def build_ops(self, project: OpProject, force: bool = False) -> OpBuilds:
         ops, bridge = library_target(project, self.toolchain), bridge_target(self.toolchain)
-        found_ops, found_bridge = None if force else ops.find(), bridge.find()
-        if found_ops and found_bridge:
-            return found_ops, found_bridge
-        from extdeps import parallel
+        built_ops, built_bridge = None if force else ops.find(), bridge.find()
+        if not (built_ops and built_bridge):
+            from extdeps import parallel
 
-        built_ops, built_bridge = parallel.run_all([partial(ops.get, force), partial(bridge.get)])
-        return built_ops, built_bridge
+            built_ops, built_bridge = parallel.run_all(
+                [partial(ops.get, force), partial(bridge.get)]
+            )
+        return OpBuilds(
+            project, built_ops, built_bridge, self.store.root, self.policy, self.recorder
+        )
 
     def build_kernel(self, project: OpProject, op_library: Built, key: KernelKey) -> Built:
         if key.device == "cuda":
@@ -161,6 +164,10 @@ class Session(Resolver):
                 yield
             finally:
                 self.before_installing = lambda: None
+
+
+def open_session(policy: Policy, offline: bool = False) -> Session:
+    return Session(policy, EXTDEPS_OFFLINE="1") if offline else Session(policy)
 
 
 def _uses_cuda(sources: OpSources) -> bool:

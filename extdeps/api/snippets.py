@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
-from extdeps.api.loading import Provider, key_of, load_libraries, load_project
+from extdeps.api.loading import Provider, key_of, load_builds, load_libraries
 from extdeps.api.session import Session
 from extdeps.ops.inline import Snippet, code_project, snippet_target
 from extdeps.ops.keys import DeviceName, KernelKey
@@ -58,5 +58,5 @@ def prepare(program: Program) -> Callable[..., Any]:
     """A function of the inputs, the shapes, the dtypes, and the data's names and values."""
     name = digest_key(program)
     _programs[name] = program
-    op = load_project(Session(), code_project(), _SnippetProvider)["code"]
+    op = load_builds(Session().build_ops(code_project()), _SnippetProvider)["code"]
     return partial(op.func, name, "cpu" in program.snippets, "cuda" in program.snippets)

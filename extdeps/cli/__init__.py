@@ -5,6 +5,11 @@ def main() -> None:
     import io
     import sys
 
+    if sys.argv[1:2] == ["install"]:
+        from extdeps.cli.installed import report_if_installed
+
+        if report_if_installed(sys.argv[2:]):
+            return
     from extdeps.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):

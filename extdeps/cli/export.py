@@ -4,11 +4,9 @@ from collections.abc import Sequence
 
 import click
 
-from extdeps.api.libraries import open_session
-from extdeps.api.session import Session
+from extdeps.api.session import Session, open_session
 from extdeps.cli import options
-from extdeps.library.discovery import Source
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy, Source
 from extdeps.recipe.spec import Spec, parse_spec
 
 

@@ -3,12 +3,12 @@
 import click
 
 from extdeps import events
-from extdeps.api.libraries import open_session
 from extdeps.api.mirror import fill_mirror
+from extdeps.api.session import open_session
 from extdeps.cli import options
 from extdeps.cli.lock import project_session
 from extdeps.cli.reporting import size_text
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy
 from extdeps.recipe.fields import normal_cuda, normal_machine
 from extdeps.recipe.spec import parse_spec
 from extdeps.settings import absolute

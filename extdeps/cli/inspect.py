@@ -8,8 +8,7 @@ from extdeps.api.session import Session
 from extdeps.cli import options
 from extdeps.cli.reporting import size_text
 from extdeps.cli.tables import SMOKE_TEXT, print_table
-from extdeps.library.discovery import Source
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy, Source
 from extdeps.recipe.spec import parse_spec
 
 

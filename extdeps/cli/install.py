@@ -3,12 +3,11 @@
 import click
 
 from extdeps import events
-from extdeps.api.libraries import open_session
+from extdeps.api.session import open_session
 from extdeps.cli import options
+from extdeps.cli.installed import install_summary
 from extdeps.errors import Error
-from extdeps.library.discovery import Source
-from extdeps.library.model import Library
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy, Source
 from extdeps.recipe.spec import parse_spec
 
 
@@ -45,13 +44,13 @@ def install_command(
     installed = []
     for spec in wanted:
         try:
-            library, _ = session.install(spec, with_ops=not no_ops)
+            library = session.install(spec, with_ops=not no_ops).library
         except Error as error:
             if len(wanted) == 1:
                 raise
             options.show_error(error)  # one library's failure does not stop the others
         else:
-            events.note(_summary(library))
+            events.note(install_summary(library))
             installed.append((spec, library))
     if as_json:
         from extdeps.api.reports import describe
@@ -59,8 +58,3 @@ def install_command(
         options.print_json([describe(session, spec, library) for spec, library in installed])
     if len(installed) < len(wanted):
         raise click.exceptions.Exit(1)
-
-
-def _summary(library: Library) -> str:
-    state = "is ready" if library.smoke == "ran" else "is built, but not tested on a GPU"
-    return f"{library.name} {library.version} {state} ({library.origin}): {library.root}"

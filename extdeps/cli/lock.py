@@ -3,11 +3,10 @@
 import click
 
 from extdeps import events
-from extdeps.api.libraries import open_session
 from extdeps.api.locking import locked_session, open_lock
-from extdeps.api.session import Session
+from extdeps.api.session import Session, open_session
 from extdeps.cli import options
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy
 from extdeps.recipe.lockfile import differences
 from extdeps.recipe.project import nearest_pyproject
 from extdeps.recipe.spec import Spec

@@ -22,8 +22,9 @@ from extdeps.library.holdings import (
     take_stock,
 )
 from extdeps.library.usage import Exports, used_by_processes
+from extdeps.recipe.outline import Outline
 from extdeps.store import locks
-from extdeps.store.files import list_folder, remove_tree, tree_size
+from extdeps.store.files import list_folder, read_record, remove_tree, tree_size
 from extdeps.store.layout import Store
 
 
@@ -51,6 +52,8 @@ class Collector:
         self._entries: dict[str, Entry] = {}
         self._kernels: dict[str, dict[str, str]] = {}
         """By an op library's identity: its links, with the build that each leads to."""
+        self._outlines: dict[str, list[str]] = {}
+        """By path: the libraries that each leads to."""
         self._exports = Exports(store)
         self._protected: dict[str, str] = {}
         self._pretended: set[str] = set()
@@ -80,14 +83,25 @@ class Collector:
 
     def _take_stock(self) -> None:
         store = self._store
-        # Links come before builds: they are made after them, so one that we see has had its build.
+        # Links and outlines first: each is made after its entry, so one that we see has had it.
         for folder in folders_in(store.kernels):
             links = (os.path.join(folder, name) for name in list_folder(folder))
             self._kernels[os.path.basename(folder)] = {
                 link: entry_of(os.path.realpath(link), store) for link in links
             }
+        for path in _paths_in(store.outlines):
+            with suppress(StoreError):  # what cannot be read may be sound
+                outline = read_record(Outline, path)
+                self._outlines[path] = list(outline.entries.values()) if outline else []
         self._entries = take_stock(store)
-        others = store.kernels, store.exports, store.downloads, store.logs, store.locks
+        others = (
+            store.kernels,
+            store.outlines,
+            store.exports,
+            store.downloads,
+            store.logs,
+            store.locks,
+        )
         self._size = sum(entry.size for entry in self._entries.values())
         self._size += sum(map(tree_size, (*others, store.staging_area)))
         for name, reason in used_by_processes(store).items():
@@ -202,13 +216,17 @@ class Collector:
                     self._delete(lock, "lock", "nobody holds it")
 
     def _clear_references(self) -> None:
-        """Removes the links and exports that lead nowhere, and empty folders."""
+        """Removes the links, outlines and exports that lead nowhere, and empty folders."""
         present = {os.path.basename(name) for name in self._entries if self._exists(name)}
         for identity, links in self._kernels.items():
             for link, build in list(links.items()):
                 if not (identity in present and self._exists(build) and os.path.exists(link)):
                     self._delete(link, "kernel link", "its build is gone")
                     del links[link]
+        for path, names in list(self._outlines.items()):
+            if present.isdisjoint(names):
+                self._delete(path, "outline", "its libraries are gone")
+                del self._outlines[path]
         for folder, uses in list(self._exports.uses.items()):
             if uses and not any(map(self._exists, uses)):
                 self._delete(folder, "export", "its libraries are gone")

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from extdeps.errors import DeviceError, LoadError, SettingsError
-from extdeps.library.places import environment_packages
 from extdeps.library.receipt import installed_entries
+from extdeps.library.surroundings import environment_packages
 from extdeps.recipe.fields import CUDA_MAJORS, normal_cuda
 from extdeps.toolchain.driver import driver
 from extdeps.toolchain.mapped import is_library_named, mapped_files

@@ -5,21 +5,19 @@ Resolving, its errors and `extdeps doctor` all read this one sequence.
 
 import os
 from collections.abc import Iterable, Iterator
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from extdeps.errors import SettingsError
 from extdeps.library import places
 from extdeps.library.copies import UNKNOWN_VERSION, Copy, Miss, Place, examine
 from extdeps.library.model import Library
 from extdeps.library.places import Search
+from extdeps.library.policy import Source
 from extdeps.library.receipt import Origin
 from extdeps.recipe.schema import Variant
 from extdeps.recipe.spec import Spec, is_in_series, version_order
 from extdeps.recipe.variants import choose_variant, entry_name, variants_for
 from extdeps.store.layout import Store
-
-Source = Literal["auto", "download", "system"]
-SOURCES = ("auto", "download", "system")
 
 
 class Candidate(NamedTuple):

@@ -12,7 +12,9 @@ from extdeps.store.layout import Store
 from extdeps.toolchain import manifest as manifests
 from extdeps.toolchain.manifest import Manifest
 
-Kind = Literal["library", "build", "kernel link", "export", "download", "log", "staging", "lock"]
+Kind = Literal[
+    "library", "build", "kernel link", "outline", "export", "download", "log", "staging", "lock"
+]
 Record = TypeVar("Record")
 
 UNREADABLE = "its record cannot be read"

@@ -8,9 +8,10 @@ from typing import NamedTuple
 from extdeps.errors import LoadError, RecipeError, SettingsError
 from extdeps.library import places
 from extdeps.library.copies import Copy, Miss, examine
-from extdeps.library.discovery import Candidate, Discovery, Finding, Source
+from extdeps.library.discovery import Candidate, Discovery, Finding
 from extdeps.library.model import Library
 from extdeps.library.places import Search
+from extdeps.library.policy import Source
 from extdeps.library.receipt import TREE
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.lockfile import Pinned, with_digests

@@ -8,13 +8,20 @@ from typing import NamedTuple
 from extdeps.errors import SettingsError
 from extdeps.library.copies import Place, prefix_place
 from extdeps.library.receipt import Origin
-from extdeps.recipe.schema import Recipe, Variant
-from extdeps.recipe.variants import Platform, variants_for
+from extdeps.library.surroundings import (
+    installed_packages,
+    path_variables,
+    program_variable,
+    root_variable,
+    site_folders,
+)
+from extdeps.recipe.schema import Recipe
+from extdeps.recipe.variants import Platform, packages_of, variants_for
 from extdeps.settings import Settings
-from extdeps.store.files import is_inside, list_folder
+from extdeps.store.files import is_inside
 from extdeps.toolchain.flags import unique
 from extdeps.toolchain.machine import which
-from extdeps.toolchain.mapped import is_library_named, mapped_files
+from extdeps.toolchain.mapped import mapped_libraries
 
 _LARGEST_WRAPPER = 4096
 
@@ -28,19 +35,11 @@ class Search(NamedTuple):
         return prefix_place(origin, folder, self.recipe, self.platform.arch, why)
 
 
-def root_variable(name: str) -> str:
-    return f"EXTDEPS_{name.upper().replace('-', '_')}_ROOT"
-
-
-def use_variable(name: str) -> str:
-    return f"use_{_key(name)}"
-
-
 def override(search: Search) -> Place | None:
     name, settings = search.recipe.name, search.settings
     if root := settings.path(root_variable(name)):
         return search.prefix("override", root, root_variable(name))
-    variables = f"{_key(name)}_include_path", f"{_key(name)}_lib_path"
+    variables = path_variables(name)
     include, lib = map(settings.path, variables)
     if include and (lib or not search.recipe.provides.libraries):
         return Place(
@@ -51,23 +50,24 @@ def override(search: Search) -> Place | None:
             f"only one of {' and '.join(variables)} is set",
             f"Set both, or set {root_variable(name)} instead.",
         )
-    if name in search.recipe.provides.programs and settings.text(f"{name}_path"):
-        program = settings.text(f"{name}_path")
+    if name in search.recipe.provides.programs and (
+        program := settings.text(program_variable(name))
+    ):
         prefix = _program_prefix(which(program, settings) or os.path.abspath(program))
-        return search.prefix("override", prefix, f"{name}_path")
+        return search.prefix("override", prefix, program_variable(name))
     return None
 
 
 def mapped_copies(search: Search) -> list[str]:
     names = search.recipe.provides.libraries[:1]
-    return [path for name in names for path in mapped_files() if is_library_named(path, name)]
+    return [path for name in names for path in mapped_libraries(name)]
 
 
 def mapped_place(search: Search, path: str) -> Place:
     folder = os.path.dirname(path)
     conda = search.settings.path("CONDA_PREFIX")
     origin: Origin = "system"
-    if any(is_inside(path, os.path.realpath(site)) for site in _site_folders()):
+    if any(is_inside(path, os.path.realpath(site)) for site in site_folders()):
         origin = "python"
     elif conda and is_inside(path, os.path.realpath(conda)):
         origin = "conda"
@@ -80,18 +80,18 @@ def python_places(search: Search, exact: bool = False) -> Iterator[Place]:
 
     With `exact`, of the same versions too.
     """
-    variants = [v for v in variants_for(search.recipe, search.platform) if _packages(v)]
-    for site in _site_folders() if variants else ():
+    variants = [v for v in variants_for(search.recipe, search.platform) if packages_of(v)]
+    for site in site_folders() if variants else ():
         installed = installed_packages(site)
         for variant in variants:
-            versions = [installed.get(package) for package in _packages(variant)]
+            versions = [installed.get(package) for package in packages_of(variant)]
             pinned = [archive.package.partition("==")[2] for archive in variant.archive]
             if versions == pinned or not (exact or None in versions):
                 root = variant.archive[0].root
                 # A wheel's data folder is installed into the prefix, three above site-packages.
                 folder = os.path.join(site, "../../.." if root.endswith(".data/data") else root)
                 place = search.prefix("python", os.path.realpath(folder), "this Python's packages")
-                yield place._replace(package_version=installed[_packages(variant)[0]])
+                yield place._replace(package_version=installed[packages_of(variant)[0]])
 
 
 def conda_places(search: Search) -> Iterator[Place]:
@@ -125,34 +125,6 @@ def system_places(search: Search) -> Iterator[Place]:
     for pattern in (*detect.prefixes, f"/opt/{search.recipe.name}", "/usr/local", "/usr"):
         for prefix in sorted(glob.glob(os.path.expanduser(pattern)), key=_natural, reverse=True):
             yield search.prefix("system", os.path.realpath(prefix))
-
-
-def installed_packages(site: str) -> dict[str, str]:
-    """The versions of the packages in a site-packages folder, by name with underscores."""
-    records = (name[:-10] for name in list_folder(site) if name.endswith(".dist-info"))
-    return {_key(record.partition("-")[0]): record.partition("-")[2] for record in records}
-
-
-def environment_packages() -> dict[str, str]:
-    folders = reversed(_site_folders())
-    return {name: version for site in folders for name, version in installed_packages(site).items()}
-
-
-def _site_folders() -> list[str]:
-    # The current folder and the script's come first in sys.path, and are not the environment.
-    first = 0 if sys.flags.safe_path or (sys.path[:1] and sys.path[0].endswith("-packages")) else 1
-    return [
-        folder for folder in sys.path[first:] if os.path.isabs(folder) and os.path.isdir(folder)
-    ]
-
-
-def _packages(variant: Variant) -> list[str]:
-    packages = [_key(archive.package.partition("==")[0]) for archive in variant.archive]
-    return packages if all(packages) else []
-
-
-def _key(package: str) -> str:
-    return package.lower().replace("-", "_").replace(".", "_")
 
 
 def _natural(path: str) -> list[str]:

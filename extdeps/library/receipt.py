@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
+from extdeps.store import leases
 from extdeps.store.files import list_bucket, read_record
 from extdeps.store.layout import Store
 
@@ -59,6 +60,15 @@ class Receipt(NamedTuple):
 
 def read_receipt(entry: str, unnoticed: bool = False) -> Receipt | None:
     return read_record(Receipt, os.path.join(entry, FILE_NAME), unnoticed)
+
+
+def leased_receipt(entry: str) -> Receipt | str:
+    """The receipt of a whole entry, which gc now leaves alone; or what is wrong with the entry."""
+    leases.hold(os.path.join(entry, FILE_NAME))
+    receipt = read_receipt(entry)
+    if receipt is None:
+        return "its receipt is damaged" if os.path.isdir(entry) else "not installed"
+    return why_incomplete(entry, receipt) or receipt
 
 
 def installed_entries(store: Store) -> dict[str, Receipt | None]:

@@ -5,7 +5,7 @@ import shlex
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 from extdeps import events
 from extdeps.errors import (
@@ -17,17 +17,19 @@ from extdeps.errors import (
     ToolchainError,
 )
 from extdeps.library.copies import Miss
-from extdeps.library.discovery import Candidate, Discovery, Finding, Source
+from extdeps.library.discovery import Candidate, Discovery, Finding
 from extdeps.library.model import Library
-from extdeps.library.places import Search, root_variable, use_variable
-from extdeps.library.receipt import FILE_NAME, read_receipt, why_incomplete
+from extdeps.library.places import Search
+from extdeps.library.policy import Policy
+from extdeps.library.receipt import leased_receipt
 from extdeps.library.staleness import Retest, retest_due
+from extdeps.library.surroundings import root_variable, use_variable
 from extdeps.recipe.catalogue import Catalogue, RecipeFile
+from extdeps.recipe.outline import keep_outline
 from extdeps.recipe.schema import Archive
 from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import Platform, depends_on_cuda
 from extdeps.settings import Settings
-from extdeps.store import leases
 from extdeps.store.files import inodes, unreadable
 from extdeps.store.layout import Store
 from extdeps.toolchain.tools import Nvcc, Toolchain
@@ -35,19 +37,6 @@ from extdeps.toolchain.tools import Nvcc, Toolchain
 if TYPE_CHECKING:
     from extdeps.library.cuda_set import CudaChoice
     from extdeps.library.install import Installation
-    from extdeps.library.pinned import Lock
-
-
-class Policy(NamedTuple):
-    source: Source = "auto"
-    install: bool = True
-    """If false, only what has a receipt is used, and nothing is run or written."""
-    force: bool = False
-    require_gpu: bool = False
-    retest_built: bool = False
-    """Whether to finish a smoke test that lacked a GPU, if there is one now, and to test again a
-    found copy that failed."""
-    lock: "Lock | None" = None
 
 
 class Resolver:
@@ -173,12 +162,9 @@ class Resolver:
         return [self.resolve(need, is_need=True) for need in file.needs]
 
     def _open(self, candidate: Candidate, file: RecipeFile) -> Library | str:
-        leases.hold(os.path.join(candidate.entry, FILE_NAME))
-        receipt = read_receipt(candidate.entry)
-        if receipt is None:
-            return "its receipt is damaged" if os.path.isdir(candidate.entry) else "not installed"
-        if problem := why_incomplete(candidate.entry, receipt):
-            return problem
+        receipt = leased_receipt(candidate.entry)
+        if isinstance(receipt, str):
+            return receipt
         if receipt.cuda_archs:
             from extdeps.toolchain.archs import why_not_covered
 
@@ -217,7 +203,9 @@ class Resolver:
             if candidate.copy:
                 return installation.adopt(candidate.copy, candidate.entry)
             assert candidate.variant
-            return installation.download(candidate.variant, candidate.stem)
+            library = installation.download(candidate.variant, candidate.stem)
+        keep_outline(file, self.store, self.toolchain.machine)
+        return library
 
     def _installation(self, file: RecipeFile, force: bool = False) -> "Installation":
         from extdeps import parallel

@@ -6,18 +6,11 @@ from typing import NamedTuple
 
 from extdeps import records
 from extdeps.errors import RecipeError, suggest
+from extdeps.recipe.folders import FILE_NAME, ops_folder, recipe_file, searched_folders
 from extdeps.recipe.schema import SCHEMA, Recipe
 from extdeps.recipe.spec import Spec, parse_spec
 from extdeps.settings import Settings
 from extdeps.store.files import list_folder
-
-FILE_NAME = "recipe.toml"
-
-_PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
-# Inside the package in a wheel, and beside it in a checkout.
-SHIPPED = os.path.join(_PACKAGE, "recipes")
-if not os.path.isdir(SHIPPED):
-    SHIPPED = os.path.join(os.path.dirname(_PACKAGE), "recipes")
 
 
 class RecipeFile(NamedTuple):
@@ -38,8 +31,7 @@ class RecipeFile(NamedTuple):
 
     @property
     def ops_folder(self) -> str | None:
-        folder = os.path.join(self.folder, "ops")
-        return folder if list_folder(folder) else None
+        return ops_folder(self.folder)
 
     @property
     def needs(self) -> list[Spec]:
@@ -51,8 +43,7 @@ class RecipeFile(NamedTuple):
 
 def read_recipe(path: str) -> RecipeFile:
     """Reads a recipe folder, or a recipe file."""
-    if os.path.isdir(path):
-        path = os.path.join(path, FILE_NAME)
+    path = recipe_file(path)
     file = RecipeFile(path, records.read_document(Recipe, path, "TOML", SCHEMA))
     if not os.path.isfile(file.smoke_source):
         raise RecipeError(
@@ -71,7 +62,7 @@ class Catalogue:
     """The recipes in EXTDEPS_RECIPES, then ours. The first of a name wins."""
 
     def __init__(self, settings: Settings) -> None:
-        self._folders = [*settings.paths("EXTDEPS_RECIPES"), SHIPPED]
+        self._folders = searched_folders(settings)
         self._read: dict[str, RecipeFile] = {}
 
     def find(self, spec: Spec) -> RecipeFile:

@@ -24,6 +24,11 @@ def normal_name(text: str) -> str:
     return _word(text, "-_").lower().replace("_", "-")
 
 
+def underscored(name: str) -> str:
+    """A name as variables and packages' folders spell it."""
+    return name.lower().replace("-", "_").replace(".", "_")
+
+
 def normal_version(text: str) -> str:
     return _word(text, ".+-_")
 

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from extdeps import records
+from extdeps.recipe.fields import underscored
 from extdeps.recipe.schema import Recipe, Variant
 from extdeps.recipe.spec import Spec
 from extdeps.store.digests import digest_key
@@ -33,6 +34,12 @@ def choose_variant(recipe: Recipe, platform: Platform, spec: Spec) -> Variant | 
     """The first variant that fits the platform and the SPEC, and can be downloaded."""
     fitting = (variant for variant in variants_for(recipe, platform) if variant.archive)
     return next((variant for variant in fitting if spec.admits(variant.version)), None)
+
+
+def packages_of(variant: Variant) -> list[str]:
+    """With underscores; and none, unless the variant is made of packages alone."""
+    packages = [underscored(archive.package.partition("==")[0]) for archive in variant.archive]
+    return packages if all(packages) else []
 
 
 def entry_name(recipe: Recipe, variant: Variant, platform: Platform) -> str:

@@ -30,6 +30,7 @@ class Store:
         self.libraries = os.path.join(self.root, "libraries-v1")
         self.builds = os.path.join(self.root, "builds-v1")
         self.kernels = os.path.join(self.root, "kernels-v1")
+        self.outlines = os.path.join(self.root, "outlines-v1")
         self.exports = os.path.join(self.root, "exports-v1")
         self.downloads = os.path.join(self.root, "downloads-v1")
         self.logs = os.path.join(self.root, "logs-v1")

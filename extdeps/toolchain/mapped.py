@@ -13,6 +13,10 @@ def mapped_files(process: str = "self") -> list[str]:
     return [os.fsdecode(path).removesuffix(" (deleted)") for path in paths]
 
 
+def mapped_libraries(name: str) -> list[str]:
+    return [path for path in mapped_files() if name in path and is_library_named(path, name)]
+
+
 def is_library_named(path: str, name: str) -> bool:
     """Whether `path` is libNAME.so, with or without a version after it."""
     file = os.path.basename(path)

@@ -40,4 +40,4 @@ def test_a_warm_load_starts_no_process_and_writes_nothing():
         "extdeps.load('mkl')"
     )
     assert events == []
-    assert not modules & HEAVY
+    assert not modules & {*HEAVY, "tomllib", "extdeps.library.resolver"}

@@ -11,7 +11,7 @@ import pytest
 
 import extdeps
 from extdeps.api.session import Session
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy
 from extdeps.recipe.spec import Spec
 
 

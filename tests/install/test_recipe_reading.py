@@ -10,7 +10,8 @@ from support.libraries import write_tree
 
 import extdeps
 from extdeps import records
-from extdeps.recipe.catalogue import SHIPPED, read_recipe
+from extdeps.recipe.catalogue import read_recipe
+from extdeps.recipe.folders import SHIPPED
 from extdeps.recipe.schema import Recipe
 from extdeps.recipe.variants import Platform, entry_name
 

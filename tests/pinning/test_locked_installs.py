@@ -11,7 +11,7 @@ from support.libraries import detection, library_files, write_tree
 
 import extdeps
 from extdeps.api.locking import locked_session
-from extdeps.library.resolver import Policy
+from extdeps.library.policy import Policy
 
 LOAD = """
 try:
