@@ -50,7 +50,9 @@ MATMULS = [
     (64, 64, 4096),
 ]
 
-ROUNDS = 5
+CONV_ROUNDS = 5
+# A product is judged alone and not in a mean, and the peers are within a few percent of us.
+MATMUL_ROUNDS = 21
 TURN_SECONDS = 0.01
 # NumPy's threads are not OpenMP's, and spin for about this long after a product.
 NUMPY_SPIN_SECONDS = 0.12
@@ -59,9 +61,9 @@ NUMPY_SPIN_SECONDS = 0.12
 def rows() -> Iterator[Row]:
     """Each against its fastest peer."""
     mkl = extdeps.load("mkl")
-    for contests in (_convolutions(mkl), _products(mkl)):
+    for contests, rounds in ((_convolutions(mkl), CONV_ROUNDS), (_products(mkl), MATMUL_ROUNDS)):
         for label, ours, peers in contests:
-            yield _measure(label, ours, peers)
+            yield _measure(label, ours, peers, rounds)
 
 
 def _convolutions(mkl: Any) -> Iterator[Contest]:
@@ -109,7 +111,7 @@ def _random(*shape: int) -> Any:
     return np.random.default_rng(0).random(shape, np.float32) - np.float32(0.5)
 
 
-def _measure(label: str, ours: Call, peers: dict[str, Call]) -> Row:
+def _measure(label: str, ours: Call, peers: dict[str, Call], rounds: int) -> Row:
     result = ours()
     for name, peer in peers.items():
         expected = np.asarray(peer())
@@ -122,7 +124,7 @@ def _measure(label: str, ours: Call, peers: dict[str, Call]) -> Row:
         return _fastest_call(ours)
 
     turns = {name: partial(_fastest_call, peer) for name, peer in peers.items()}
-    return min(compare(label, our_turn, turns, ROUNDS), key=lambda row: row.peer_seconds)
+    return min(compare(label, our_turn, turns, rounds), key=lambda row: row.peer_seconds)
 
 
 def _fastest_call(call: Call) -> float:

@@ -1,3 +1,4 @@
+import ctypes
 from itertools import product
 
 import numpy as np
@@ -42,6 +43,11 @@ SHAPES = {
     "few rows, in panels": ((), 17, 300, 1536),
     "few rows, in one panel": ((), 8, 129, 512),
     "batch in panels": ((3,), 6, 140, 512),
+    "one sum": ((), 1, 100_003, 1),
+    "one wide row": ((), 1, 20, 9001),
+    "one row of a batch": ((3,), 1, 9000, 700),
+    "few rows, streamed in slices": ((), 3, 2111, 1001),
+    "few rows, streamed in strips": ((), 30, 261, 8300),
     "even batch": ((4, 4), 50, 60, 70),
     "odd batch": ((37,), 30, 20, 40),
     "odd batch of large ones": ((3,), 260, 260, 260),
@@ -56,6 +62,19 @@ SHAPES = {
 def test_each_way_of_dividing_the_work(mkl, shape):
     for trans_a, trans_b in product((False, True), repeat=2):
         check(mkl, *SHAPES[shape], trans_a, trans_b)
+
+
+def test_the_division_holds_for_any_number_of_threads(mkl):
+    openmp = ctypes.CDLL(mkl.library.libraries[0])
+    before = openmp.omp_get_max_threads()
+    try:
+        for threads in (1, 3, 8, 50):
+            openmp.omp_set_num_threads(threads)
+            for shape in SHAPES.values():
+                check(mkl, *shape, False, False)
+                assert openmp.omp_get_max_threads() == threads
+    finally:
+        openmp.omp_set_num_threads(before)
 
 
 def test_sums_have_the_precision_of_float32(mkl):

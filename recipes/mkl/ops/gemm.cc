@@ -9,17 +9,28 @@ namespace {
 
 using jittor::int64;
 
-// Below this many multiplications, waking other threads costs more than it saves.
-constexpr double least_parallel_work = 1 << 18;
+// Up to this many multiplications, waking other threads costs more than it saves.
+constexpr double most_serial_work = 1 << 18;
+// With one row, each multiplication reads a new element of b, and takes as long as this many.
+constexpr double weight_of_one_row = 3;
 // Below this many, a product is too short to share among threads if a batch can occupy them.
 constexpr double least_shared_work = 1 << 24;
 
 constexpr int64 conflicting_pitch = 512;
+constexpr int64 few_rows = 32, cached_elements = 1 << 21;
+constexpr int64 widest_strip = 4096, narrowest_strip = 64, thinnest_slice = 64;
 // A panel is a copy of a block of b that fits the L2 cache, with its rows off that pitch.
-constexpr int64 panel_elements = 1 << 16, panel_gap = 16, narrowest_panel = 64;
-constexpr int64 panel_room = panel_elements + panel_elements / narrowest_panel * panel_gap;
+constexpr int64 panel_elements = 1 << 16, panel_gap = 16, thinnest_panel = 32;
 
 int64 smaller(int64 a, int64 b) { return a < b ? a : b; }
+int64 larger(int64 a, int64 b) { return a < b ? b : a; }
+int64 divide_up(int64 a, int64 b) { return (a + b - 1) / b; }
+int64 round_up(int64 a, int64 step) { return divide_up(a, step) * step; }
+
+// Of b: some of its rows and columns.
+struct Block {
+    int64 start, depth, column, width;
+};
 
 struct Product {
     const MatmulGeometry& size;
@@ -31,41 +42,39 @@ struct Product {
                 c + index * size.rows * size.columns};
     }
 
-    dnnl_status_t compute() const {
-        return add_block(0, size.depth, 0, size.columns, b, size.b_pitch());
+    dnnl_status_t compute() const { return compute({0, size.depth, 0, size.columns}); }
+
+    dnnl_status_t compute(Block block) const {
+        return multiply(block, corner(block), size.b_pitch(), false);
     }
 
-    // Some columns of c, by way of copies of b's blocks in `panel`.
-    dnnl_status_t compute_columns(int64 column, int64 width, float* panel) const {
-        int64 panel_depth = panel_elements / width, panel_pitch = width + panel_gap;
+    dnnl_status_t compute_by_panels(Block whole, int64 panel_depth, float* panel) const {
+        int64 end = whole.start + whole.depth, pitch = whole.width + panel_gap;
         dnnl_status_t status = dnnl_success;
-        for (int64 start = 0; start < size.depth && status == dnnl_success; start += panel_depth) {
-            int64 depth = smaller(panel_depth, size.depth - start);
-            for (int64 row = 0; row < depth; row++) {
-                __builtin_memcpy(panel + row * panel_pitch,
-                                 b + (start + row) * size.columns + column, width * sizeof(float));
+        for (Block block = whole; block.start < end && !status; block.start += panel_depth) {
+            block.depth = smaller(panel_depth, end - block.start);
+            for (int64 row = 0; row < block.depth; row++) {
+                __builtin_memcpy(panel + row * pitch, corner(block) + row * size.columns,
+                                 block.width * sizeof(float));
             }
-            status = add_block(start, depth, column, width, panel, panel_pitch);
+            status = multiply(block, panel, pitch, block.start > whole.start);
         }
         return status;
     }
 
-    dnnl_status_t add_block(int64 start, int64 depth, int64 column, int64 width, const float* block,
-                            int64 pitch) const {
-        return dnnl_sgemm(size.trans_a ? 'T' : 'N', size.trans_b ? 'T' : 'N', size.rows, width,
-                          depth, 1, a + start * (size.trans_a ? size.rows : 1), size.a_pitch(),
-                          block, pitch, start > 0, c + column, size.columns);
+private:
+    const float* corner(Block block) const {
+        return b + (size.trans_b ? block.column * size.depth + block.start
+                                 : block.start * size.columns + block.column);
+    }
+
+    dnnl_status_t multiply(Block block, const float* elements, int64 pitch, bool adds) const {
+        return dnnl_sgemm(size.trans_a ? 'T' : 'N', size.trans_b ? 'T' : 'N', size.rows,
+                          block.width, block.depth, 1,
+                          a + block.start * (size.trans_a ? size.rows : 1), size.a_pitch(),
+                          elements, pitch, adds, c + block.column, size.columns);
     }
 };
-
-// Unless both c's extents are large, the AVX2 sgemm walks down b where it lies. When b's rows are
-// a multiple of 2 KiB apart they evict each other from the cache, and it runs at half speed.
-bool wants_panels(const MatmulGeometry& size) {
-    bool is_read_in_place = size.rows * size.columns <= 263 * (size.rows + size.columns);
-    return is_read_in_place && !size.trans_b && size.rows >= 4 && size.depth >= 32 &&
-           size.columns % conflicting_pitch == 0 &&
-           dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_avx2;
-}
 
 // Gives each thread a range of the tasks. Inside, oneDNN starts no threads of its own.
 template <class Task>
@@ -82,42 +91,114 @@ dnnl_status_t in_parallel(int threads, int64 task_count, Task task) {
     return failure;
 }
 
-dnnl_status_t compute_by_panels(const Product& product, int threads) {
-    const MatmulGeometry& size = product.size;
-    // With very few rows the copy takes most of the time, and long runs copy faster.
-    int64 width = size.rows <= 16 && size.columns % 1024 == 0 ? 1024 : 512;
-    while (width > narrowest_panel && size.batch * size.columns < threads * width) width /= 2;
-    int64 panels = size.columns / width;
-    Workspace workspace(threads * panel_room * sizeof(float));
-    float* copies = reinterpret_cast<float*>(workspace.data());
-    return in_parallel(threads, size.batch * panels, [&](int64 index, int thread) {
-        Product item = product.item(index / panels);
-        return item.compute_columns(index % panels * width, width, copies + thread * panel_room);
-    });
+// Whether the time goes on reading b from memory, or on a single pass over it.
+bool is_streamed(const MatmulGeometry& size) {
+    return size.rows == 1 || (size.rows <= few_rows && size.depth * size.columns > cached_elements);
 }
 
-dnnl_status_t compute(const Product& product) {
-    const MatmulGeometry& size = product.size;
-    double work = double(size.rows) * size.columns * size.depth;
-    int threads = thread_count();
-    if (work >= least_parallel_work && wants_panels(size))
-        return compute_by_panels(product, threads);
-    if (size.batch * work >= least_parallel_work &&
-        (size.batch % threads == 0 || (size.batch > threads && work < least_shared_work))) {
-        return in_parallel(threads, size.batch,
-                           [&](int64 index, int) { return product.item(index).compute(); });
+// Unless both c's extents are large, the AVX2 sgemm walks down b where it lies. It runs at half
+// speed if b's rows are pages apart in memory, or a multiple of 2 KiB apart and evict each other.
+bool wants_panels(const MatmulGeometry& size) {
+    bool is_read_in_place = size.rows * size.columns <= 263 * (size.rows + size.columns);
+    bool is_slow_to_walk = is_streamed(size)
+                               ? size.rows > 1 && size.columns >= conflicting_pitch
+                               : size.rows >= 4 && size.columns % conflicting_pitch == 0;
+    return is_read_in_place && is_slow_to_walk && !size.trans_b && size.depth >= thinnest_panel &&
+           dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_avx2;
+}
+
+// b is cut into strips of columns, and those into slices of rows, whose products add up to c.
+struct Division {
+    Division(const MatmulGeometry& size, int threads) {
+        int64 wanted = divide_up(threads, size.batch);
+        // A stream is fastest in long runs, so its threads take slices rather than narrow strips.
+        // But each slice adds a copy of c that passes between cores, and must be far larger.
+        int64 most_slices = is_streamed(size) ? size.depth / (thinnest_slice * size.rows) : 1;
+        strips = divide_up(size.columns, is_streamed(size) ? widest_strip : conflicting_pitch);
+        slices = larger(smaller(wanted / strips, most_slices), 1);
+        strips = round_up(strips, divide_up(wanted, slices));
+        width = round_up(divide_up(size.columns, strips), narrowest_strip);
+        strips = divide_up(size.columns, width);
     }
+
+    int64 width, strips, slices;
+};
+
+dnnl_status_t compute_in_blocks(const Product& product, int threads, bool by_panels) {
+    const MatmulGeometry& size = product.size;
+    Division cut(size, threads);
+    int64 panel_depth = larger(panel_elements / cut.width, thinnest_panel);
+    int64 panel_room = by_panels ? panel_depth * (cut.width + panel_gap) : 0;
+    int64 c_elements = size.batch * size.rows * size.columns;
+    Workspace workspace((threads * panel_room + (cut.slices - 1) * c_elements) * sizeof(float));
+    float* panels = reinterpret_cast<float*>(workspace.data());
+    float* partial_sums = panels + threads * panel_room;
+
+    int64 all_strips = size.batch * cut.strips;
+    auto status = in_parallel(threads, cut.slices * all_strips, [&](int64 index, int thread) {
+        int64 slice = index / all_strips, column = index % cut.strips * cut.width;
+        int64 start = size.depth * slice / cut.slices, end = size.depth * (slice + 1) / cut.slices;
+        float* sums = slice ? partial_sums + (slice - 1) * c_elements : product.c;
+        Product item =
+            Product{size, product.a, product.b, sums}.item(index % all_strips / cut.strips);
+        Block block = {start, end - start, column, smaller(cut.width, size.columns - column)};
+        return by_panels ? item.compute_by_panels(block, panel_depth, panels + thread * panel_room)
+                         : item.compute(block);
+    });
+    if (cut.slices == 1) return status;
+
+    // In the slices' order, so that the result does not depend on which thread was first.
+    constexpr int64 run = 2048;
+    int64 runs = divide_up(c_elements, run);
+    in_parallel(runs * cut.slices > 4 ? threads : 1, runs, [&](int64 index, int) {
+        int64 end = smaller((index + 1) * run, c_elements);
+        for (int64 slice = 1; slice < cut.slices; slice++) {
+            const float* sums = partial_sums + (slice - 1) * c_elements;
+#pragma omp simd
+            for (int64 at = index * run; at < end; at++) product.c[at] += sums[at];
+        }
+        return dnnl_success;
+    });
+    return status;
+}
+
+dnnl_status_t compute_in_turn(const Product& product) {
     dnnl_status_t status = dnnl_success;
-    for (int64 index = 0; index < size.batch && status == dnnl_success; index++) {
+    for (int64 index = 0; index < product.size.batch && status == dnnl_success; index++) {
         status = product.item(index).compute();
     }
     return status;
 }
 
+dnnl_status_t compute(const Product& product) {
+    const MatmulGeometry& size = product.size;
+    double work = (size.rows == 1 ? weight_of_one_row : size.rows) * size.columns * size.depth;
+    if (size.batch * work <= most_serial_work) {
+        OneThread alone;
+        return compute_in_turn(product);
+    }
+    int threads = thread_count();
+    if (work >= most_serial_work && wants_panels(size))
+        return compute_in_blocks(product, threads, true);
+    if (size.batch % threads == 0 || (size.batch > threads && work < least_shared_work)) {
+        return in_parallel(threads, size.batch,
+                           [&](int64 index, int) { return product.item(index).compute(); });
+    }
+    // oneDNN would give each thread a part of every row of b, and one sum to one thread.
+    if (size.rows == 1 && (!size.trans_b || size.columns == 1))
+        return compute_in_blocks(product, threads, false);
+    return compute_in_turn(product);
+}
+
 }  // namespace
 
 void multiply(const MatmulGeometry& size, const float* a, const float* b, float* c) {
-    check(compute({size, a, b, c}), "multiply matrices");
+    // One column of c lies as one row does, so it is computed as its transpose. If it is a single
+    // sum, b counts as transposed, since only then does oneDNN add along it.
+    MatmulGeometry one_row = {size.batch, 1,     size.rows,
+                              size.depth, false, !size.trans_a || size.rows == 1};
+    Product product = size.columns == 1 ? Product{one_row, b, a, c} : Product{size, a, b, c};
+    check(compute(product), "multiply matrices");
 }
 
 }  // namespace extdeps::onednn
