@@ -121,6 +121,7 @@ def _measure(label: str, ours: Call, peers: dict[str, Call], rounds: int) -> Row
     def our_turn() -> float:
         if "NumPy" in peers:
             time.sleep(NUMPY_SPIN_SECONDS)
+            _fastest_call(ours)  # the peers, too, start on cores that are awake
         return _fastest_call(ours)
 
     turns = {name: partial(_fastest_call, peer) for name, peer in peers.items()}

@@ -41,13 +41,16 @@ SHAPES = {
     "one column": ((), 1024, 700, 1),
     "deep": ((), 5, 20000, 3),
     "few rows, in panels": ((), 17, 300, 1536),
-    "few rows, in one panel": ((), 8, 129, 512),
-    "batch in panels": ((3,), 6, 140, 512),
+    "few rows, in one panel": ((), 18, 100, 512),
+    "batch in panels": ((3,), 20, 140, 512),
+    "streamed batch": ((3,), 6, 141, 512),
+    "odd column": ((), 1027, 333, 1),
+    "batch of columns": ((3,), 70, 5001, 1),
     "one sum": ((), 1, 100_003, 1),
     "one wide row": ((), 1, 20, 9001),
     "one row of a batch": ((3,), 1, 9000, 700),
     "few rows, streamed in slices": ((), 3, 2111, 1001),
-    "few rows, streamed in strips": ((), 30, 261, 8300),
+    "few rows, streamed in strips": ((), 16, 261, 8300),
     "even batch": ((4, 4), 50, 60, 70),
     "odd batch": ((37,), 30, 20, 40),
     "odd batch of large ones": ((3,), 260, 260, 260),
@@ -75,6 +78,14 @@ def test_the_division_holds_for_any_number_of_threads(mkl):
                 assert openmp.omp_get_max_threads() == threads
     finally:
         openmp.omp_set_num_threads(before)
+
+
+@pytest.mark.parametrize("shape", [(3, 2111, 1001), (1027, 333, 1)])
+def test_an_infinity_reaches_only_its_own_sums(mkl, shape):
+    a, b = np.ones(shape[:2], np.float32), np.ones(shape[1:], np.float32)
+    a[-1, -1] = np.inf
+    c = mkl.mkl_matmul(a, b)
+    assert (c[:-1] == shape[1]).all() and (c[-1] == np.inf).all()
 
 
 def test_sums_have_the_precision_of_float32(mkl):

@@ -1,7 +1,8 @@
-// Divides matrix products among calls of oneDNN's sgemm, which needs no plan.
+// Divides matrix products among threads, and among calls of oneDNN's sgemm, which needs no plan.
 #include "gemm.h"
 
 #include "onednn.h"
+#include "streaming.h"
 #include "workspace.h"
 
 namespace extdeps::onednn {
@@ -17,10 +18,11 @@ constexpr double weight_of_one_row = 3;
 constexpr double least_shared_work = 1 << 24;
 
 constexpr int64 conflicting_pitch = 512;
-constexpr int64 few_rows = 32, cached_elements = 1 << 21;
+// About what a share of the last cache holds.
+constexpr int64 cached_elements = 1 << 21;
 constexpr int64 widest_strip = 4096, narrowest_strip = 64, thinnest_slice = 64;
 // A panel is a copy of a block of b that fits the L2 cache, with its rows off that pitch.
-constexpr int64 panel_elements = 1 << 16, panel_gap = 16, thinnest_panel = 32;
+constexpr int64 panel_elements = 66 << 10, panel_gap = 16;
 
 int64 smaller(int64 a, int64 b) { return a < b ? a : b; }
 int64 larger(int64 a, int64 b) { return a < b ? b : a; }
@@ -48,8 +50,9 @@ struct Product {
         return multiply(block, corner(block), size.b_pitch(), false);
     }
 
-    dnnl_status_t compute_by_panels(Block whole, int64 panel_depth, float* panel) const {
+    dnnl_status_t compute_by_panels(Block whole, float* panel) const {
         int64 end = whole.start + whole.depth, pitch = whole.width + panel_gap;
+        int64 panel_depth = panel_elements / pitch;
         dnnl_status_t status = dnnl_success;
         for (Block block = whole; block.start < end && !status; block.start += panel_depth) {
             block.depth = smaller(panel_depth, end - block.start);
@@ -60,6 +63,21 @@ struct Product {
             status = multiply(block, panel, pitch, block.start > whole.start);
         }
         return status;
+    }
+
+    dnnl_status_t compute_by_streaming(Block block, float* sums) const {
+        if (size.trans_b) {
+            streaming::dot_each(a + block.start,
+                                {corner(block), block.width, block.depth, size.depth},
+                                c + block.column);
+        } else {
+            int64 row_step = size.trans_a ? 1 : size.depth;
+            int64 depth_step = size.trans_a ? size.rows : 1;
+            streaming::multiply({a + block.start * depth_step, size.rows, row_step, depth_step},
+                                {corner(block), block.depth, block.width, size.columns}, sums,
+                                c + block.column, size.columns);
+        }
+        return dnnl_success;
     }
 
 private:
@@ -91,30 +109,34 @@ dnnl_status_t in_parallel(int threads, int64 task_count, Task task) {
     return failure;
 }
 
-// Whether the time goes on reading b from memory, or on a single pass over it.
-bool is_streamed(const MatmulGeometry& size) {
-    return size.rows == 1 || (size.rows <= few_rows && size.depth * size.columns > cached_elements);
-}
+enum class Method { in_place, by_panels, by_streaming };
 
-// Unless both c's extents are large, the AVX2 sgemm walks down b where it lies. It runs at half
-// speed if b's rows are pages apart in memory, or a multiple of 2 KiB apart and evict each other.
-bool wants_panels(const MatmulGeometry& size) {
+// The rules are for the AVX2 sgemm. Unless both c's extents are large, it walks down b where it
+// lies, at half speed if b is out of the cache or its rows are a multiple of 2 KiB apart.
+Method method_for(const MatmulGeometry& size) {
+    if (size.depth < 32 || dnnl_get_effective_cpu_isa() != dnnl_cpu_isa_avx2)
+        return Method::in_place;
+    if (size.rows == 1) return size.trans_b ? Method::by_streaming : Method::in_place;
+    if (size.trans_b) return Method::in_place;
+    bool is_conflicting = size.columns % conflicting_pitch == 0;
+    bool is_far = size.columns >= conflicting_pitch && size.depth * size.columns > cached_elements;
+    // From the cache, sgemm's arithmetic makes up for the copy sooner.
+    int64 most_streamed = is_far ? streaming::most_rows : is_conflicting ? 8 : 0;
+    if (size.rows <= most_streamed) return Method::by_streaming;
     bool is_read_in_place = size.rows * size.columns <= 263 * (size.rows + size.columns);
-    bool is_slow_to_walk = is_streamed(size)
-                               ? size.rows > 1 && size.columns >= conflicting_pitch
-                               : size.rows >= 4 && size.columns % conflicting_pitch == 0;
-    return is_read_in_place && is_slow_to_walk && !size.trans_b && size.depth >= thinnest_panel &&
-           dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_avx2;
+    return is_read_in_place && is_conflicting ? Method::by_panels : Method::in_place;
 }
 
 // b is cut into strips of columns, and those into slices of rows, whose products add up to c.
 struct Division {
-    Division(const MatmulGeometry& size, int threads) {
-        int64 wanted = divide_up(threads, size.batch);
-        // A stream is fastest in long runs, so its threads take slices rather than narrow strips.
-        // But each slice adds a copy of c that passes between cores, and must be far larger.
-        int64 most_slices = is_streamed(size) ? size.depth / (thinnest_slice * size.rows) : 1;
-        strips = divide_up(size.columns, is_streamed(size) ? widest_strip : conflicting_pitch);
+    Division(const MatmulGeometry& size, int threads, Method method) {
+        int64 wanted = divide_up(threads, size.batch), most_slices = 1;
+        strips =
+            divide_up(size.columns, method == Method::by_panels ? conflicting_pitch : widest_strip);
+        // Long runs of b read fastest. But each slice adds a copy of c that passes between cores.
+        if (method != Method::by_panels &&
+            (!size.trans_b || size.columns < wanted * narrowest_strip))
+            most_slices = size.depth / (thinnest_slice * size.rows);
         slices = larger(smaller(wanted / strips, most_slices), 1);
         strips = round_up(strips, divide_up(wanted, slices));
         width = round_up(divide_up(size.columns, strips), narrowest_strip);
@@ -124,15 +146,15 @@ struct Division {
     int64 width, strips, slices;
 };
 
-dnnl_status_t compute_in_blocks(const Product& product, int threads, bool by_panels) {
+dnnl_status_t compute_in_blocks(const Product& product, int threads, Method method) {
     const MatmulGeometry& size = product.size;
-    Division cut(size, threads);
-    int64 panel_depth = larger(panel_elements / cut.width, thinnest_panel);
-    int64 panel_room = by_panels ? panel_depth * (cut.width + panel_gap) : 0;
+    Division cut(size, threads, method);
+    // Each thread's own: for a panel, or for its streamed sums.
+    int64 room = method == Method::by_panels ? panel_elements : size.rows * cut.width;
     int64 c_elements = size.batch * size.rows * size.columns;
-    Workspace workspace((threads * panel_room + (cut.slices - 1) * c_elements) * sizeof(float));
-    float* panels = reinterpret_cast<float*>(workspace.data());
-    float* partial_sums = panels + threads * panel_room;
+    Workspace workspace((threads * room + (cut.slices - 1) * c_elements) * sizeof(float));
+    float* rooms = reinterpret_cast<float*>(workspace.data());
+    float* partial_sums = rooms + threads * room;
 
     int64 all_strips = size.batch * cut.strips;
     auto status = in_parallel(threads, cut.slices * all_strips, [&](int64 index, int thread) {
@@ -142,8 +164,10 @@ dnnl_status_t compute_in_blocks(const Product& product, int threads, bool by_pan
         Product item =
             Product{size, product.a, product.b, sums}.item(index % all_strips / cut.strips);
         Block block = {start, end - start, column, smaller(cut.width, size.columns - column)};
-        return by_panels ? item.compute_by_panels(block, panel_depth, panels + thread * panel_room)
-                         : item.compute(block);
+        if (method == Method::in_place) return item.compute(block);
+        return method == Method::by_panels
+                   ? item.compute_by_panels(block, rooms + thread * room)
+                   : item.compute_by_streaming(block, rooms + thread * room);
     });
     if (cut.slices == 1) return status;
 
@@ -178,15 +202,15 @@ dnnl_status_t compute(const Product& product) {
         return compute_in_turn(product);
     }
     int threads = thread_count();
-    if (work >= most_serial_work && wants_panels(size))
-        return compute_in_blocks(product, threads, true);
+    Method method = work >= most_serial_work ? method_for(size) : Method::in_place;
+    if (method != Method::in_place) return compute_in_blocks(product, threads, method);
     if (size.batch % threads == 0 || (size.batch > threads && work < least_shared_work)) {
         return in_parallel(threads, size.batch,
                            [&](int64 index, int) { return product.item(index).compute(); });
     }
     // oneDNN would give each thread a part of every row of b, and one sum to one thread.
     if (size.rows == 1 && (!size.trans_b || size.columns == 1))
-        return compute_in_blocks(product, threads, false);
+        return compute_in_blocks(product, threads, method);
     return compute_in_turn(product);
 }
 
