@@ -17,6 +17,7 @@ from extdeps.api.snippets import prepare
 from extdeps.errors import ArgumentError
 
 _prepared: dict[object, Callable[..., Any]] = {}
+_prepared_for_cpu_src: dict[str, Callable[..., Any]] = {}
 
 
 def code(*arguments: Any, **keywords: Any) -> Any:
@@ -30,9 +31,16 @@ def code(*arguments: Any, **keywords: Any) -> Any:
 
     In the source, `@in0(i, j)` and `@out(i, j)` are elements, and `in0_shape0` is an extent.
     """
-    if len(arguments) < 2 or type(arguments[1]) in SEQUENCES:
-        arguments, keywords = (), by_name(arguments, keywords)
     try:
+        # The usual form is repeated from here, since passing arguments on costs as much as the op.
+        if len(arguments) == 3 and len(keywords) == 1:
+            shape, dtype, inputs = arguments
+            source = keywords.get("cpu_src")
+            run = _prepared_for_cpu_src.get(source) if type(source) is str else None
+            if run and type(dtype) is not list and type(dtype) is not tuple:
+                return run(inputs, (shape,), (dtype,))[0]
+        if len(arguments) < 2 or type(arguments[1]) in SEQUENCES:
+            arguments, keywords = (), by_name(arguments, keywords)
         return _code(*arguments, **keywords)
     except ArgumentError as error:
         raise restate(error) from None
@@ -61,7 +69,6 @@ def _code(
     out: Any = None,
     like: Any = None,
 ) -> Any:
-    # A repeated call runs only this function, so it does the least that it can.
     sources = cpu_src, cpu_header, cuda_src, cuda_header
     identity = (sources, repr(extra_flags), repr(needs)) if extra_flags or needs else sources
     try:
@@ -69,6 +76,8 @@ def _code(
     except (KeyError, TypeError):
         run = prepare(read_program(*sources, extra_flags, needs))
         _prepared[identity] = run
+        if identity == (cpu_src, "", "", ""):
+            _prepared_for_cpu_src[cpu_src] = run
     is_several = type(dtype) in SEQUENCES
     if not is_several:
         shape, dtype = (shape,), (dtype,)

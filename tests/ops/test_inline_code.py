@@ -187,6 +187,22 @@ def test_a_wrong_argument_is_named(changed, message):
     assert "has_cpu" not in str(caught.value)
 
 
+def test_a_repeated_call_is_checked_as_the_first_was():
+    for _ in range(2):
+        assert code((4,), X.dtype, [X], cpu_src=DOUBLE).tolist() == (2 * X).tolist()
+        assert type(code([(4,)], [X.dtype], [X], cpu_src=DOUBLE)) is tuple
+    with pytest.raises(extdeps.ArgumentError, match="each dtype must be"):
+        code((4,), 1.5, [X], cpu_src=DOUBLE)
+    with pytest.raises(extdeps.ArgumentError, match="cpu_src must be a string"):
+        code((4,), X.dtype, [X], cpu_src=[DOUBLE])
+
+
+def test_a_header_is_not_kept_for_the_same_source_without_it():
+    source = "#ifndef VALUE\n#define VALUE 1\n#endif\n@out(0) = VALUE;"
+    assert code((1,), "int32", [], cpu_src=source, cpu_header="#define VALUE 2")[0] == 2
+    assert code((1,), "int32", [], cpu_src=source)[0] == 1
+
+
 def test_an_output_that_cannot_be_written_is_refused():
     with pytest.raises(extdeps.ArgumentValueError, match="strided"):
         code([X], [np.zeros(8, "float32")[::2]], DOUBLE)

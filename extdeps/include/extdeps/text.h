@@ -22,7 +22,7 @@ public:
     }
 
     Text& operator<<(const char* text);
-    Text& operator<<(char character) { return append(&character, 1); }
+    Text& operator<<(char character);
     Text& operator<<(double value);
     Text& operator<<(const void* address);
     template <class Integer, std::enable_if_t<std::is_integral<Integer>::value, int> = 0>

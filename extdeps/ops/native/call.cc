@@ -178,12 +178,13 @@ Slot& ExtdepsCall::add_output(const jittor::NanoString& dtype) {
     if (stage != Stage::creating) fail(EXTDEPS_OP_FAILED, "outputs are made in the constructor");
     if (!dtype.is_dtype()) refuse("'", dtype, "' is not a dtype");
     outputs.reserve(outputs.size() + 1);
-    Slot* slot = new Slot(*this, nullptr, dtype);
+    Slot* slot = new Slot(*this, "out0", dtype);
     slot->is_output = true;
-    Text name("out");
-    name << outputs.size();
-    __builtin_memcpy(slot->output_name, name.c_str(), name.size() + 1);
-    slot->info.name = slot->output_name;
+    if (outputs.size() > 0) {
+        Text name("out");
+        name << outputs.size();
+        slot->info.name = __builtin_strcpy(slot->output_name, name.c_str());
+    }
     outputs.push_back(slot);
     return *slot;
 }

@@ -20,6 +20,20 @@ struct KnownKernel {
 constexpr size_t chain_count = 256;
 KnownKernel* chains[chain_count];
 
+// Every call takes this, so it goes a word at a time.
+KnownKernel** chain_for(const char* key, size_t length) {
+    uint64_t hash = length, word;
+    auto mix = [&](uint64_t bits) { hash = (hash ^ hash >> 32 ^ bits) * 0x9e3779b97f4a7c15; };
+    size_t at = 0;
+    for (; at + sizeof word <= length; at += sizeof word) {
+        memcpy(&word, key + at, sizeof word);
+        mix(word);
+    }
+    for (word = 0; at < length; at++) word = word << 8 | static_cast<unsigned char>(key[at]);
+    mix(word);
+    return &chains[(hash >> 32) % chain_count];
+}
+
 // 64-bit FNV-1a. extdeps.ops.keys computes the same, to name a kernel's file.
 uint64_t hash_key(const char* key) {
     uint64_t hash = 0xcbf29ce484222325;
@@ -65,10 +79,11 @@ ExtdepsKernel load_from_store(const ExtdepsCall& call, Text& problem) {
 
 ExtdepsKernel kernel_for(const ExtdepsCall& call) {
     const ExtdepsCallInfo& info = call.info;
-    KnownKernel** chain = &chains[hash_key(info.key) % chain_count];
+    KnownKernel** chain = chain_for(info.key, strlen(info.key));
     KnownKernel* head = __atomic_load_n(chain, __ATOMIC_ACQUIRE);
     for (KnownKernel* known = head; known; known = known->next) {
-        if (known->device_type == info.device.type && strcmp(known->op_name, info.op->name) == 0 &&
+        bool is_same_op = known->op_name == info.op->name || !strcmp(known->op_name, info.op->name);
+        if (known->device_type == info.device.type && is_same_op &&
             strcmp(known->key.c_str(), info.key) == 0) {
             return known->kernel;
         }

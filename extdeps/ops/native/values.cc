@@ -16,6 +16,7 @@ Text& Text::append(const char* text, size_t length) {
 }
 
 Text& Text::append_integer(unsigned long long magnitude, bool negative, unsigned base) {
+    if (magnitude < 10 && !negative) return *this << char('0' + magnitude);
     char digits[24];
     char* first = digits + sizeof digits;
     for (; magnitude >= base; magnitude /= base) *--first = "0123456789abcdef"[magnitude % base];
@@ -26,6 +27,12 @@ Text& Text::append_integer(unsigned long long magnitude, bool negative, unsigned
 
 Text& Text::operator<<(const char* text) {
     return text ? append(text, strlen(text)) : *this << "nullptr";
+}
+
+Text& Text::operator<<(char character) {
+    characters_.push_back('\0');
+    characters_.end()[-2] = character;
+    return *this;
 }
 
 Text& Text::operator<<(double value) {
