@@ -5,10 +5,16 @@ import itertools
 import os
 import shutil
 import threading
+from collections import deque
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import BinaryIO
 
 from extdeps import events
 from extdeps.fetch.unpack.members import Member
+
+_WORTH_A_THREAD = 16 << 20
+_CHUNKS_AHEAD = 4
 
 
 class Spool:
@@ -48,9 +54,23 @@ class Spool:
         # The kernel applies the umask. Other bits are not kept: a mode of 0 is of no use.
         mode = 0o777 if member.executable else 0o666
         with open(path, "xb", opener=lambda name, flags: os.open(name, flags, mode)) as file:
-            for chunk in chunks:
-                self._checkpoint()
-                file.write(chunk)
-                with self._lock:
-                    self._written += len(chunk)
-                    self.progress(self._written, self._promised)
+            if member.size < _WORTH_A_THREAD:
+                for chunk in chunks:
+                    self._append(file, chunk)
+                return
+            # Finding pages for a large file takes the kernel as long as inflating it takes us.
+            with ThreadPoolExecutor(1, "extdeps-fetch") as writer:
+                writes: deque[Future[None]] = deque()
+                for chunk in chunks:
+                    writes.append(writer.submit(self._append, file, chunk))
+                    if len(writes) > _CHUNKS_AHEAD:
+                        writes.popleft().result()
+                for write in writes:
+                    write.result()
+
+    def _append(self, file: BinaryIO, chunk: bytes) -> None:
+        self._checkpoint()
+        file.write(chunk)
+        with self._lock:
+            self._written += len(chunk)
+            self.progress(self._written, self._promised)
