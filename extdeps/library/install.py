@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from importlib import import_module
 from typing import NamedTuple
 
 from extdeps import events, parallel
@@ -53,7 +54,12 @@ class Installation(NamedTuple):
                 fetch.fetch_into(variant.archive, root, store, settings, self.platform.arch)
                 return ()
 
-            _, needs = parallel.run_all([fetch_files, self.find_needs])
+            def meanwhile() -> Sequence[Library]:
+                needs = self.find_needs()
+                import_module("extdeps.toolchain.elf")  # slow, and not needed until the files come
+                return needs
+
+            _, needs = parallel.run_all([fetch_files, meanwhile])
             archs = finish_tree(root, self.file, variant, needs, self.toolchain)
             receipt = lay_out(folder, self._unpacked(root, variant), recipe, self.platform)
             staged = Library(folder, receipt._replace(cuda_archs=archs), needs)

@@ -2,6 +2,7 @@
 
 import os
 from graphlib import CycleError, TopologicalSorter
+from typing import TYPE_CHECKING
 
 from extdeps.errors import LoadError
 from extdeps.library.copies import Copy
@@ -10,8 +11,10 @@ from extdeps.recipe.schema import Recipe
 from extdeps.recipe.variants import Platform
 from extdeps.store.digests import stamp_of
 from extdeps.store.files import is_inside
-from extdeps.toolchain import elf
 from extdeps.toolchain.flags import unique
+
+if TYPE_CHECKING:
+    from extdeps.toolchain.elf import SharedObject
 
 _LINKS = "links"
 
@@ -60,14 +63,16 @@ def lay_out(folder: str, copy: Copy, recipe: Recipe, platform: Platform) -> Rece
     )
 
 
-def _inspect(path: str, machine: str) -> elf.SharedObject:
+def _inspect(path: str, machine: str) -> "SharedObject":
+    from extdeps.toolchain import elf
+
     try:
         return elf.inspect(path, machine)
     except ValueError as error:
         raise LoadError(str(error), "Replace that copy, or use another.") from None
 
 
-def _load_order(objects: dict[str, elf.SharedObject]) -> list[str]:
+def _load_order(objects: dict[str, "SharedObject"]) -> list[str]:
     by_soname = {shared.soname: name for name, shared in objects.items()}
     needs = {
         name: [by_soname[soname] for soname in shared.needed if soname in by_soname]

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from extdeps.ops.lexer import identifiers, includes
+from extdeps.ops.lexer import identifiers, includes, tokenize
 from extdeps.ops.sources import SourceFile, read_text_file
 
 _MATH = (
@@ -79,12 +80,18 @@ def scan(text: str, files: Sequence[SourceFile] = (), folders: Sequence[str] = (
     features = Features(set(), set())
     pending = [text]
     while pending:
-        current = pending.pop()
-        features.words.update(identifiers(current))
-        for name in set(includes(current)) - features.headers:
+        words, headers = _words_and_headers(pending.pop())
+        features.words.update(words)
+        for name in headers - features.headers:
             features.headers.add(name)
             pending += [file.text for file in files if file.name == name] or _read(name, folders)
     return features
+
+
+@lru_cache(maxsize=64)  # a library's sources share their headers
+def _words_and_headers(text: str) -> tuple[frozenset[str], frozenset[str]]:
+    tokens = tokenize(text)
+    return frozenset(identifiers(tokens)), frozenset(includes(tokens))
 
 
 def _read(name: str, folders: Sequence[str]) -> list[str]:

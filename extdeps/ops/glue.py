@@ -2,7 +2,7 @@
 
 from extdeps.ops.declarations import Constructor, OpDeclaration, Parameter
 from extdeps.ops.defaults import signature_text
-from extdeps.ops.lexer import includes, scan, significant
+from extdeps.ops.lexer import includes, scan, significant, tokenize
 from extdeps.ops.origin import line_directive
 from extdeps.ops.output import GENERATED_FILE
 
@@ -26,7 +26,7 @@ def clothe(text: str, header: str = "") -> str:
     """Gives bare text its includes and its namespace."""
     # Its own includes are read first at file scope, so that their guards empty them in place.
     lines = [f'#include "{name}"' for name in _BARE_INCLUDES]
-    for name in includes(text):
+    for name in includes(tokenize(text)):
         lines += [f'#if __has_include("{name}")', f'#include "{name}"', "#endif"]
     lines += [f'#include "{header}"'] if header else []
     body = [text] if opens_namespace(text) else ["namespace jittor {", text, "}"]

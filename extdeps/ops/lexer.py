@@ -96,15 +96,15 @@ def directive_name(line: Sequence[Token]) -> str | None:
     return next(texts, "") if next(texts, "") == "#" else None
 
 
-def identifiers(text: str) -> set[str]:
+def identifiers(tokens: Iterable[Token]) -> set[str]:
     """Every name and keyword outside comments and literals."""
-    return {token.text for token in scan(normalise(text)) if token.kind == "word"}
+    return {token.text for token in tokens if token.kind == "word"}
 
 
-def includes(text: str) -> list[str]:
+def includes(tokens: Iterable[Token]) -> list[str]:
     """The file names in #include lines, in order."""
     names = []
-    for line in logical_lines(scan(normalise(text))):
+    for line in logical_lines(tokens):
         if directive_name(line) in INCLUDE_DIRECTIVES:
             after_keyword = line[line.index(significant(line)[1]) + 1 :]
             operand = join(token for token in after_keyword if token.kind != "comment")

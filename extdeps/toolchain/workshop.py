@@ -63,6 +63,7 @@ class Workshop:
         self.uses: list[str] = []
         self._target = target
         self._started = os.stat(folder).st_ctime_ns
+        self._noted: set[str] = set()
         self._inputs: set[str] = set()
         self._tools: set[str] = set()
         self._is_tuned = False
@@ -78,7 +79,8 @@ class Workshop:
 
     def depend_on(self, paths: Iterable[str]) -> None:
         tool_dirs = (PACKAGE, *self.compiler.system_dirs, *(self._nvcc.dirs if self._nvcc else ()))
-        for path in paths:
+        for path in set(paths) - self._noted:  # units share most of their headers
+            self._noted.add(path)
             real = os.path.realpath(os.path.join(self.folder, path))
             if is_inside(real, self.folder):
                 continue

@@ -23,7 +23,7 @@ from extdeps.ops.lexer import identifiers, includes, join, normalise, tokenize, 
     ],
 )
 def test_identifiers_are_outside_comments_and_literals(text, names):
-    assert identifiers(text) == set(names.split())
+    assert identifiers(tokenize(text)) == set(names.split())
 
 
 def test_includes_are_listed_in_order():
@@ -32,7 +32,7 @@ def test_includes_are_listed_in_order():
         '// #include "no.h"\n/*\n#include "no.h"\n*/\n#include \\\n <sys/a-b.h>\n'
         'R"(\n#include "no.h"\n)"\n#include MACRO\n#include"last.h"'
     )
-    assert includes(text) == ["op.h", "cub/cub.cuh", "sys/a-b.h", "last.h"]
+    assert includes(tokenize(text)) == ["op.h", "cub/cub.cuh", "sys/a-b.h", "last.h"]
 
 
 def test_tokens_know_their_lines():
