@@ -11,13 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import torch
 import tvm_ffi.cpp
 from measuring import Row, Trial, compare, require_equal
 
 import extdeps
 
-CALLS = 50_000
-CALL_ROUNDS = 21
+CALLS = 10_000
+CALL_ROUNDS = 41
 COMPILE_ROUNDS = 5
 SNIPPET = "for (index_t i = 0; i < in0_shape0; i++) @out(i) = @in0(i) + {};"
 PEER_SOURCE = """
@@ -48,6 +49,8 @@ def _calls(folder: str) -> Iterator[Row]:
     names: dict[str, Any] = {
         "x": np.ones(1, "f4"),
         "np": np,
+        "tensor": torch.ones(1),
+        "torch": torch,
         "extdeps": extdeps,
         "source": SNIPPET.format(1),
         "increment": extdeps.compile_custom_ops(Path(__file__).parent).increment,
@@ -64,6 +67,12 @@ def _calls(folder: str) -> Iterator[Row]:
     yield from compare("One call of a 1-element op", trial("y = increment(x)"), peer, CALL_ROUNDS)
     repeated = trial("y = extdeps.code(x.shape, x.dtype, [x], cpu_src=source)")
     yield from compare("A repeated extdeps.code call", repeated, peer, CALL_ROUNDS)
+    peer = {"tvm-ffi": trial("y = torch.empty_like(tensor); add(tensor, y)")}
+    yield from compare(
+        "One call on a torch tensor", trial("y = increment(tensor)"), peer, CALL_ROUNDS
+    )
+    general = trial("y = increment(tensor, like=tensor)")
+    yield from compare("The same, by the general path", general, peer, CALL_ROUNDS)
 
 
 def _first_compiles(folder: str) -> Iterator[Row]:

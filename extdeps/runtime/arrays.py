@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy
 
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
+from extdeps.runtime.bridge import Bridge
 from extdeps.runtime.descriptions import HOST, Device
 
 ITEM_SIZES = {
@@ -101,6 +102,9 @@ class Family:
     def can_hold(self, device: Device) -> bool:
         """Whether `empty` can make an array there."""
         return device == HOST
+
+    def introduce_to(self, bridge: Bridge) -> None:
+        """Lets the bridge make later calls on such arrays by itself, where it can."""
 
     def written(self, array: Any) -> None:
         """Called once an op has written into an array that the caller gave."""

@@ -14,7 +14,7 @@ _SOURCE = os.path.join(os.path.dirname(os.path.realpath(__file__)), "native", "b
 
 # Where nothing can be compiled, a bridge that an earlier release built is used as it is. So this
 # must change with any change to what the bridge and this package say to each other.
-_PROTOCOL = 2
+_PROTOCOL = 3
 
 
 class Bridge(NamedTuple):
@@ -22,6 +22,8 @@ class Bridge(NamedTuple):
 
     dtype_names: tuple[str, ...]
     use_numpy: Callable[..., None]
+    use_torch: Callable[..., None]
+    allow_cuda: Callable[..., None]
     list_ops: Callable[..., Any]
     make_function: Callable[..., Callable[..., Any]]
     create: Callable[..., Any]

@@ -67,6 +67,7 @@ class Call:
         self._driving = next((one.family for one in operands if one.device != HOST), self._family)
 
     def perform(self, pending: object) -> Any:
+        self._family.introduce_to(self._owner.bridge)
         stream = self._stream()
         views = [one.read(stream) for one in self._inputs]
         self._create(pending, views)
@@ -96,6 +97,7 @@ class Call:
             if self._description.key is not None:
                 self._owner.find_kernel(fields)
             raise DeviceError(f"{self._owner.name} cannot run: {problem.message}", problem.hint)
+        bridge.allow_cuda(pending, *runtime.device_switches)
         if self._home == HOST and (current := runtime.current_device()) != 0:
             self._handle, fields = bridge.create(pending, layouts, (CUDA, current))
             self._description = read_description(fields)

@@ -18,6 +18,9 @@ class CudaRuntime:
             ("cudaGetErrorString", cudart)
         )
         self._has_gpu = False
+        switches = cudart.cudaGetDevice, cudart.cudaSetDevice
+        self.device_switches = [ctypes.cast(one, ctypes.c_void_p).value for one in switches]
+        """Their addresses, for the bridge."""
 
     def why_unusable(self) -> DeviceError | None:
         if self._has_gpu:

@@ -4,7 +4,7 @@ import ctypes
 import os
 import sys
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from typing import TYPE_CHECKING, Any, NoReturn, Protocol
 
 from extdeps.errors import LoadError
@@ -47,14 +47,15 @@ class Dispatcher:
     def call(self, pending: object, tensors: Sequence[tuple[str, Any]], out: Any, like: Any) -> Any:
         from extdeps.runtime.calls import perform
 
-        return _hidden_from(sys.modules.get("torch._dynamo"), perform)(
-            self, pending, tensors, out, like
-        )
+        return _untraced(perform)(self, pending, tensors, out, like)
 
-    def find_kernel(self, fields: tuple[Any, ...]) -> int | None:
-        library = open_build(self.provider.kernel(read_description(fields)))
-        _make_fork_safe(library)
-        return ctypes.cast(library.extdeps_kernel, ctypes.c_void_p).value
+    def find_kernel(self, fields: tuple[Any, ...]) -> Any:
+        return _untraced(_find_kernel)(self.provider, fields)
+
+    def trim_tensor(self, tensor: Any, shape: tuple[int, ...]) -> Any:
+        from extdeps.runtime.torch_arrays import trim_new
+
+        return _untraced(trim_new)(tensor, shape)
 
     def fail(self, status: int, message: bytes, tensors: Sequence[tuple[str, Any]]) -> NoReturn:
         from extdeps.runtime.failures import failed_step
@@ -67,11 +68,22 @@ class Dispatcher:
         raise mismatched_arguments(self.overloads, mismatches)
 
 
-@cache
-def _hidden_from(dynamo: Any, function: Callable[..., Any]) -> Callable[..., Any]:
+def _find_kernel(provider: Provider, fields: tuple[Any, ...]) -> int | None:
+    library = open_build(provider.kernel(read_description(fields)))
+    _make_fork_safe(library)
+    return ctypes.cast(library.extdeps_kernel, ctypes.c_void_p).value
+
+
+# Not functools.cache, which torch.compile warns of.
+_hidden: dict[Callable[..., Any], Callable[..., Any]] = {}
+
+
+def _untraced(function: Callable[..., Any]) -> Callable[..., Any]:
     """torch.compile traces any Python that runs under it, and cannot follow addresses."""
-    hidden: Callable[..., Any] = getattr(dynamo, "disable", lambda same: same)(function)
-    return hidden
+    disable = getattr(sys.modules.get("torch._dynamo"), "disable", None)
+    if disable and function not in _hidden:
+        _hidden[function] = disable(function)
+    return _hidden.get(function, function)
 
 
 class Op(partial[Any]):

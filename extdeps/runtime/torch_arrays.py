@@ -1,10 +1,12 @@
 """torch's tensors. This module is imported only once the caller has imported torch."""
 
 import sys
+from functools import cache
 from typing import Any
 
 from extdeps.errors import ArgumentTypeError, DeviceError
 from extdeps.runtime.arrays import ITEM_SIZES, Family, View, known_dtype, refuse_output
+from extdeps.runtime.bridge import Bridge
 from extdeps.runtime.descriptions import CPU, CUDA, HOST, Device
 
 torch: Any = sys.modules["torch"]
@@ -49,6 +51,9 @@ class TorchFamily(Family):
     def can_hold(self, device: Device) -> bool:
         return True
 
+    def introduce_to(self, bridge: Bridge) -> None:
+        _introduce_to(bridge)
+
     def written(self, array: Any) -> None:
         torch.autograd.graph.increment_version(array)
 
@@ -84,3 +89,15 @@ class TorchFamily(Family):
 
 
 TORCH = TorchFamily()
+
+
+@cache
+def _introduce_to(bridge: Bridge) -> None:
+    exchange = getattr(torch.Tensor, "__dlpack_c_exchange_api__", None)
+    dtypes = tuple(map(_DTYPES.get, bridge.dtype_names))
+    kinds = torch.Tensor, torch.nn.Parameter
+    bridge.use_torch(exchange, *kinds, torch.empty, torch.is_grad_enabled, dtypes)
+
+
+def trim_new(tensor: Any, shape: tuple[int, ...]) -> Any:
+    return TORCH.trim(tensor, shape, was_given=False)

@@ -93,6 +93,17 @@ def test_calls(count, call, matmul):
     assert_flat(lambda: call(matmul), count)
 
 
+@pytest.mark.torch
+def test_calls_on_tensors(matmul):
+    import torch
+
+    a = torch.ones(2, 2)
+    matmul(a, a), gc.collect()
+    held = sys.getrefcount(a), sys.getrefcount(a.dtype)
+    assert_flat(lambda: matmul(a, a), 50_000)
+    assert (sys.getrefcount(a), sys.getrefcount(a.dtype)) == held
+
+
 @pytest.mark.parametrize("call", FAILING_CALLS.values(), ids=FAILING_CALLS)
 def test_failing_calls(call, matmul):
     def fail():

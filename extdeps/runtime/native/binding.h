@@ -2,8 +2,8 @@
 #pragma once
 #include <string.h>
 
-#include "arrays.h"
 #include "extdeps/small_vector.h"
+#include "torch_tensors.h"
 
 namespace bridge {
 
@@ -86,7 +86,7 @@ public:
     SmallVector<Tensor, 8> tensors;
     PyObject* out = None;
     PyObject* like = None;
-    bool all_plain = true;
+    bool all_plain = true;  // NumPy arrays
     Mismatch mismatch = {};
 
 private:
@@ -180,8 +180,10 @@ private:
     bool convert_tensor(PyObject* object, ExtdepsValue& value) {
         ExtdepsTensor* tensor = allocate<ExtdepsTensor>(1);
         if (!describe_plain_array(object, *tensor)) {
-            Ref is_array(PyObject_CallMethod(hooks, "is_array", "(O)", object));
-            if (is_array != &_Py_TrueStruct) return refuse("type", argument_->name, object);
+            if (!is_torch_tensor(object) &&
+                Ref(PyObject_CallMethod(hooks, "is_array", "(O)", object)) != &_Py_TrueStruct) {
+                return refuse("type", argument_->name, object);
+            }
             all_plain = false;
         }
         tensors.push_back({object, argument_->name, tensor});

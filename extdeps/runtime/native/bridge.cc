@@ -1,5 +1,6 @@
 // Calls op libraries from Python. ctypes only loads this: it would cost microseconds a call.
 #include "steps.h"
+#include "torch_call.h"
 
 namespace bridge {
 namespace {
@@ -21,8 +22,6 @@ int32_t choose_overload(const Function& function, const PythonCall& call, Bindin
     Ref(PyObject_CallMethod(function.owner, "refuse", "(O)", reasons.get()));
     throw PythonError();
 }
-
-using Arrays = SmallVector<PyObject*, 4>;
 
 // Takes `out` if the op can write straight into it.
 bool take_given_outputs(Binding& binding, const Call& call, Arrays& arrays) {
@@ -73,7 +72,7 @@ PyObject* result_of(const Call& call, PyObject* array, int index, bool was_given
 }
 
 // The whole call, when it is on the CPU and all its arrays are plain. Else null, with no error.
-PyObject* call_directly(const Function& function, int32_t overload, Binding& binding) {
+PyObject* call_on_arrays(const Function& function, int32_t overload, Binding& binding) {
     // Python ran since they were described only if an argument needed converting; even so, it may
     // have reshaped one.
     for (const Binding::Tensor& input : binding.tensors) {
@@ -85,24 +84,17 @@ PyObject* call_directly(const Function& function, int32_t overload, Binding& bin
     Arrays arrays;
     bool was_given = binding.out != None;
     if (!(was_given ? take_given_outputs : make_outputs)(binding, call, arrays)) return nullptr;
-    for (size_t index = 0; index < binding.tensors.size(); index++) {
-        const ExtdepsTensor& input = *binding.tensors[index].described;
-        call.check(call.api->bind_input(call.handle, index, input.data, byte_count(input)));
-    }
+    call.bind_inputs(binding);
     for (size_t index = 0; index < arrays.size(); index++) {
         void* data = fields_of(arrays[index]).data;
         call.check(call.api->bind_output(call.handle, index, data, call.output(index).bytes));
     }
     call.run(nullptr);
-    auto result = [&](int index) {
-        return checked(result_of(call, arrays[index], index, was_given));
-    };
-    if (call.info->op->multiple_outputs || arrays.size() > 1)
-        return make_tuple(arrays.size(), result);
-    return arrays.size() ? result(0) : shared(None);
+    return call.results(
+        [&](int index) { return result_of(call, arrays[index], index, was_given); });
 }
 
-PyObject* call_through_python(const Function& function, int32_t overload, Binding& binding) {
+PyObject* call_through_python(Function& function, int32_t overload, Binding& binding) {
     Pending pending = {function, overload, binding};
     Ref tensors(make_tuple(binding.tensors.size(), [&](int index) {
         return Py_BuildValue("sO", binding.tensors[index].name, binding.tensors[index].object);
@@ -117,11 +109,14 @@ PyObject* call_through_python(const Function& function, int32_t overload, Bindin
 PyObject* call_op(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                   PyObject* keywords) {
     return entered_from_python([&] {
-        const Function& function = *static_cast<Function*>(PyCapsule_GetPointer(self, nullptr));
+        Function& function = *static_cast<Function*>(PyCapsule_GetPointer(self, nullptr));
         Binding binding;
         int32_t overload = choose_overload(function, {arguments, count, keywords}, binding);
-        bool is_plain = binding.all_plain && binding.like == None && !function.is_observed;
-        PyObject* result = is_plain ? call_directly(function, overload, binding) : nullptr;
+        PyObject* result = nullptr;
+        if (binding.like == None && !function.is_observed) {
+            result = binding.all_plain ? call_on_arrays(function, overload, binding)
+                                       : call_on_tensors(function, overload, binding);
+        }
         return result ? result : call_through_python(function, overload, binding);
     });
 }
@@ -173,6 +168,29 @@ PyObject* use_numpy(PyObject* arguments) {
     return shared(None);
 }
 
+// use_torch(its exchange API, Tensor, Parameter, empty, is_grad_enabled, a dtype or None for each
+//           of dtype_names)
+PyObject* use_torch(PyObject* arguments) {
+    PyObject *capsule, *tensor, *parameter, *empty, *is_grad_enabled, *dtypes;
+    parse(arguments, "OOOOOO", &capsule, &tensor, &parameter, &empty, &is_grad_enabled, &dtypes);
+    auto* exchange =
+        static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
+    PyErr_Clear();
+    if (!exchange || exchange->major != 1 || !exchange->describe) return shared(None);
+    auto name = [](const char* text) { return checked(PyUnicode_InternFromString(text)); };
+    torch.names = {name("dtype"), name("device"), name("requires_grad"), name("is_neg"),
+                   name("is_conj")};
+    for (int index = 0; index < dtype_count; index++) {
+        torch.dtypes[index] = shared(checked(PyTuple_GetItem(dtypes, index)));
+    }
+    torch.exchange = exchange;
+    torch.empty = shared(empty);
+    torch.is_grad_enabled = shared(is_grad_enabled);
+    torch.tensor_type = shared(tensor);
+    torch.parameter_type = shared(parameter);
+    return shared(None);
+}
+
 template <PyObject* (*Body)(PyObject*)>
 PyObject* method(const char* name) {
     auto enter = +[](PyObject*, PyObject* arguments) {
@@ -193,8 +211,9 @@ extern "C" __attribute__((visibility("default"))) PyObject* extdeps_bridge(PyObj
     object_head_size = head_size;
     return entered_from_python([] {
         auto name = [](int index) { return Py_BuildValue("s", dtype_table[index].name); };
-        return Py_BuildValue("NNNNNNN", make_tuple(dtype_count, name),
-                             method<use_numpy>("use_numpy"), method<list_ops>("list_ops"),
+        return Py_BuildValue("NNNNNNNNN", make_tuple(dtype_count, name),
+                             method<use_numpy>("use_numpy"), method<use_torch>("use_torch"),
+                             method<allow_cuda>("allow_cuda"), method<list_ops>("list_ops"),
                              method<make_function>("make_function"), method<create_step>("create"),
                              method<run_step>("run"), method<gradient_step>("gradient"));
     });

@@ -12,6 +12,9 @@ struct Function {
     PyObject* owner;   // its extdeps.runtime.functions.Dispatcher
     bool is_observed;  // whether Python must see every call
     SmallVector<int32_t, 4> overloads;
+    // cudaGetDevice and cudaSetDevice, once Python has found that the op's runtime has a GPU.
+    int (*get_device)(int*) = nullptr;
+    int (*set_device)(int) = nullptr;
 
     const ExtdepsOpInfo& info(int32_t overload) const {
         const ExtdepsOpInfo* info;
@@ -44,6 +47,8 @@ inline PyObject* describe_call(const ExtdepsApi* api, const ExtdepsCall* call) {
                          info->gradient_reads_outputs);
 }
 
+using Arrays = SmallVector<PyObject*, 4>;
+
 class Call {
 public:
     explicit Call(const Function& function) : api(function.api), owner_(function.owner) {}
@@ -65,6 +70,13 @@ public:
         if (status != EXTDEPS_OK) fail(status, nullptr);
     }
 
+    void bind_inputs(const Binding& binding) {
+        for (size_t index = 0; index < binding.tensors.size(); index++) {
+            const ExtdepsTensor& input = *binding.tensors[index].described;
+            check(api->bind_input(handle, index, input.data, byte_count(input)));
+        }
+    }
+
     void run(void* stream) {
         check(without_the_gil([&] { return api->run(handle, stream); }));
     }
@@ -75,12 +87,26 @@ public:
         return *buffer;
     }
 
+    // What Python gets: None, one output, or a tuple. `result` gives a new reference to each.
+    template <class Result>
+    PyObject* results(Result result) const {
+        int count = info->output_count;
+        if (info->op->multiple_outputs || count > 1) return make_tuple(count, result);
+        return count ? checked(result(0)) : shared(None);
+    }
+
     const ExtdepsApi* api;
     ExtdepsCall* handle = nullptr;
     const ExtdepsCallInfo* info = nullptr;
-    PyObject* memory = nullptr;  // lends scratch memory during a step; borrowed
+    PyObject* memory = nullptr;          // lends scratch memory during a step; borrowed
+    PyObject* scratch_device = nullptr;  // or else torch does, on this device; borrowed
 
 private:
+    struct Block {
+        void* data;
+        PyObject* tensor;  // null for host memory
+    };
+
     [[noreturn]] void fail(ExtdepsStatus status, const Binding* binding) {
         if (error_[0]) {
             PyErr_Restore(error_[0], error_[1], error_[2]);
@@ -119,20 +145,29 @@ private:
                 return PyObject_CallMethod(call.memory, "allocate", "K", (unsigned long long)bytes);
             });
         }
-        void* block = nullptr;
+        Block block = {};
         call.own_blocks_.reserve(call.own_blocks_.size() + 1);
-        if (device.type != EXTDEPS_CPU || posix_memalign(&block, 64, bytes) != 0) return nullptr;
-        call.own_blocks_.push_back(block);
-        return block;
+        if (call.scratch_device) {
+            int64_t extent = bytes;
+            ExtdepsTensor layout = {nullptr, device,  1, {EXTDEPS_DTYPE_UINT, 8, 1},
+                                    &extent, nullptr, 0};
+            with_the_gil(
+                [&] { block.tensor = new_tensor(layout, call.scratch_device, &block.data); });
+        } else if (device.type != EXTDEPS_CPU || posix_memalign(&block.data, 64, bytes) != 0) {
+            return nullptr;
+        }
+        if (block.data) call.own_blocks_.push_back(block);
+        return block.data;
     }
 
     static void release(void* context, void* block, ExtdepsDevice, void*) {
         Call& call = *static_cast<Call*>(context);
-        for (void*& own : call.own_blocks_) {
-            if (own != block) continue;
+        for (Block& own : call.own_blocks_) {
+            if (own.data != block) continue;
+            PyObject* tensor = own.tensor;
             own = call.own_blocks_.end()[-1];
             call.own_blocks_.resize(call.own_blocks_.size() - 1);
-            return free(block);
+            return tensor ? with_the_gil([&] { Py_DecRef(tensor); }) : free(block);
         }
         if (!call.memory) return;  // its lender has taken it back already
         with_the_gil([&] {
@@ -158,7 +193,7 @@ private:
 
     PyObject* owner_;
     PyObject* error_[3] = {};
-    SmallVector<void*, 4> own_blocks_;
+    SmallVector<Block, 4> own_blocks_;
 };
 
 }  // namespace bridge

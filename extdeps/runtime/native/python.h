@@ -25,6 +25,10 @@ void Py_DecRef(PyObject*);
 PyObject* Py_BuildValue(const char*, ...);
 int PyArg_ParseTuple(PyObject*, const char*, ...);
 PyObject* PyObject_CallMethod(PyObject*, const char*, const char*, ...);
+PyObject* PyObject_CallMethodObjArgs(PyObject*, PyObject*, ...);
+PyObject* PyObject_Call(PyObject*, PyObject*, PyObject*);
+PyObject* PyObject_CallNoArgs(PyObject*);
+PyObject* PyObject_GetAttr(PyObject*, PyObject*);
 PyObject* PyCFunction_NewEx(PyMethodDef*, PyObject*, PyObject*);
 int PyType_IsSubtype(PyObject*, PyObject*);
 
@@ -34,6 +38,7 @@ unsigned long long PyLong_AsUnsignedLongLong(PyObject*);
 void* PyLong_AsVoidPtr(PyObject*);
 double PyFloat_AsDouble(PyObject*);
 const char* PyUnicode_AsUTF8AndSize(PyObject*, Py_ssize_t*);
+PyObject* PyUnicode_InternFromString(const char*);
 PyObject* PyTuple_New(Py_ssize_t);
 Py_ssize_t PyTuple_Size(PyObject*);
 PyObject* PyTuple_GetItem(PyObject*, Py_ssize_t);

@@ -24,13 +24,17 @@ void parse(PyObject* tuple, const char* format, Targets*... targets) {
 
 // Arguments that are bound, and wait for Python to describe their tensors.
 struct Pending {
-    const Function& function;
+    Function& function;
     int32_t overload;
     Binding& binding;
 };
 
 constexpr char pending_name[] = "extdeps.pending";
 constexpr char call_name[] = "extdeps.call";
+
+inline Pending& pending_in(PyObject* capsule) {
+    return *static_cast<Pending*>(checked(PyCapsule_GetPointer(capsule, pending_name)));
+}
 
 inline Call& call_in(PyObject* capsule) {
     return *static_cast<Call*>(checked(PyCapsule_GetPointer(capsule, call_name)));
@@ -41,7 +45,7 @@ inline PyObject* create_step(PyObject* arguments) {
     PyObject *capsule, *layouts;
     ExtdepsDevice device;
     parse(arguments, "OO(ii)", &capsule, &layouts, &device.type, &device.id);
-    auto& pending = *static_cast<Pending*>(checked(PyCapsule_GetPointer(capsule, pending_name)));
+    Pending& pending = pending_in(capsule);
     for (size_t index = 0; index < pending.binding.tensors.size(); index++) {
         int dtype;
         PyObject* shape;
@@ -63,6 +67,16 @@ inline PyObject* create_step(PyObject* arguments) {
     Ref owner(holder);
     call->create(pending.overload, pending.binding, device);
     return Py_BuildValue("ON", owner.get(), describe_call(call->api, call->handle));
+}
+
+// allow_cuda(pending, the address of cudaGetDevice, that of cudaSetDevice)
+inline PyObject* allow_cuda(PyObject* arguments) {
+    PyObject* capsule;
+    unsigned long long get, set;
+    parse(arguments, "OKK", &capsule, &get, &set);
+    pending_in(capsule).function.get_device = reinterpret_cast<int (*)(int*)>(get);
+    pending_in(capsule).function.set_device = reinterpret_cast<int (*)(int)>(set);
+    return shared(None);
 }
 
 // Each buffer is (address, bytes), or None to leave it unbound.

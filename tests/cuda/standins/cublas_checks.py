@@ -4,8 +4,10 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from support.mock_tensors import MockTensors, Tensor
 
 import extdeps
+from extdeps.runtime.bridge import _loaded
 
 A, B = np.arange(6.0).reshape(2, 3), np.arange(12.0).reshape(3, 4)
 
@@ -108,3 +110,36 @@ def test_running_out_of_memory_is_reported_and_leaks_nothing(cublas, runtime):
         cublas.matmul(A, B)
     assert runtime.allocation_count == held
     np.testing.assert_array_equal(cublas.matmul(A, B), A @ B)
+
+
+@pytest.fixture
+def tensor(cublas, cupy):
+    """Puts values on the current device, as a tensor that the bridge reads by itself."""
+    cublas.matmul(A, B)  # only Python finds out whether there is a GPU
+    (bridge,) = _loaded.values()
+    MockTensors(bridge, cupy)
+    return lambda values: Tensor(cupy.asarray(values))
+
+
+@pytest.mark.parametrize("device", [0, 1])
+def test_tensors_stay_on_their_device_and_its_stream(device, cublas, runtime, cupy, tensor):
+    with cupy.device(device), cupy.new_stream() as stream:
+        a, b = tensor(A), tensor(B)
+        with cupy.device(0):
+            held, _ = runtime.allocation_count, runtime.take_log()
+            c = cublas.matmul(a, b)
+            log = runtime.take_log()
+            assert runtime.ask("cudaGetDevice") == 0
+    assert calls(log) == ["cudaMallocAsync", "cudaMallocAsync", "cublasGemm", "cudaFreeAsync"]
+    assert {work[:2] for work in log if work.call != "cublasCreate"} == {(device, stream)}
+    assert runtime.allocation_count == held + 1
+    np.testing.assert_array_equal(c.array.get(), A @ B)
+
+
+def test_tensors_without_room_for_scratch(cublas, runtime, cupy, tensor):
+    with cupy.device(1):
+        a, b = tensor(A), tensor(B)
+    held = runtime.allocation_count
+    with runtime.allocations_limited_to(1000), pytest.raises(MemoryError, match="scratch"):
+        cublas.matmul(a, b)
+    assert (runtime.allocation_count, runtime.ask("cudaGetDevice")) == (held, 0)

@@ -1,0 +1,78 @@
+"""As much of torch's CUDA tensors as the bridge reads, on the stand-in runtime's memory."""
+
+import ctypes
+from ctypes import POINTER, PYFUNCTYPE, c_int, c_int32, c_int64, c_void_p, py_object
+
+import numpy as np
+
+_CUDA, _FLOAT, _UINT = 2, 2, 1
+_CAPSULE_NAME = b"dlpack_exchange_api"
+_new_capsule = PYFUNCTYPE(py_object, c_void_p, ctypes.c_char_p, c_void_p)(
+    ("PyCapsule_New", ctypes.pythonapi)
+)
+
+
+class _Described(ctypes.Structure):
+    _fields_ = (
+        ("data", c_void_p),
+        ("device", c_int32 * 2),
+        ("rank", c_int32),
+        ("dtype", ctypes.c_uint8 * 4),
+        ("shape", POINTER(c_int64)),
+        ("strides", c_void_p),
+        ("byte_offset", ctypes.c_uint64),
+    )
+
+
+_Describe = PYFUNCTYPE(c_int, py_object, POINTER(_Described))
+_CurrentStream = PYFUNCTYPE(c_int, c_int32, c_int32, POINTER(c_void_p))
+
+
+class _Exchange(ctypes.Structure):
+    _fields_ = (
+        ("version", ctypes.c_uint32 * 2),
+        ("unused", c_void_p * 4),
+        ("describe", _Describe),
+        ("current_stream", _CurrentStream),
+    )
+
+
+class Tensor:
+    """Wraps an array of a MockCupy."""
+
+    requires_grad = False
+
+    def __init__(self, array):
+        self.array, self.dtype, self.device = array, array.dtype, array.device.id
+        self.extents = (c_int64 * len(array.shape))(*array.shape)
+
+    def is_neg(self):
+        return False
+
+
+class MockTensors:
+    """Takes torch's place in a bridge, which then relies on it until the process ends."""
+
+    def __init__(self, bridge, cupy):
+        self._cupy = cupy
+        functions = _Describe(self._describe), _CurrentStream(self._current_stream)
+        self._exchange = _Exchange((1, 3), (), *functions)
+        capsule = _new_capsule(ctypes.addressof(self._exchange), _CAPSULE_NAME, None)
+        known = ("float64", "uint8")
+        dtypes = tuple(np.dtype(name) if name in known else None for name in bridge.dtype_names)
+        bridge.use_torch(capsule, Tensor, Tensor, self._empty, lambda: True, dtypes)
+
+    def _empty(self, *shape, dtype, device):
+        with self._cupy.device(device):
+            return Tensor(self._cupy.empty(shape, dtype))
+
+    def _describe(self, tensor, described):
+        dtype = _FLOAT if tensor.dtype.kind == "f" else _UINT, 8 * tensor.dtype.itemsize, 1, 0
+        where = tensor.array.address, (_CUDA, tensor.device)
+        described[0] = _Described(*where, len(tensor.extents), dtype, tensor.extents)
+        return 0
+
+    def _current_stream(self, kind, device, stream):
+        with self._cupy.device(device):
+            stream[0] = self._cupy.stream
+        return 0
