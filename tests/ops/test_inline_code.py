@@ -86,6 +86,25 @@ def test_every_dtype():
         np.testing.assert_array_equal(y, np.array(x[0] + x[1]), strict=True)
 
 
+def test_float16_without_the_compilers_own_type():
+    halves = np.arange(1 << 16, dtype="uint16").view("float16")
+    with np.errstate(invalid="ignore", over="ignore"):
+        exact = halves.astype("float32")
+        ties = (exact[:-1] + exact[1:]) / 2
+        near = [np.nextafter(ties, np.float32(side)) for side in (-np.inf, np.inf)]
+        floats = np.concatenate([exact, ties, *near, np.float32([65519.99, 65520, 1e30, 1e-30])])
+        rounded = floats.astype("float16")
+    source = """
+        for (index_t i = 0; i < in0_shape0; i++) @out0(i) = @in0(i);
+        for (index_t i = 0; i < in1_shape0; i++) @out1(i) = @in1(i);
+    """
+    shapes, dtypes = [halves.shape, floats.shape], ["float32", "float16"]
+    results = code(shapes, dtypes, [halves, floats], source, extra_flags="-U__FLT16_MAX__")
+    for result, expected in zip(results, (exact, rounded), strict=True):
+        np.testing.assert_array_equal(result, expected)
+        assert (np.signbit(result) == np.signbit(expected)).all()
+
+
 def test_data_needs_no_recompile_and_a_missing_key_is_named(compiled_kernels):
     source = '@out() = data["k"] * data[string("sign")];'
     for value in (1.5, 2, np.float32(0.25), True):
