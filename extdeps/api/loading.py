@@ -9,7 +9,7 @@ from extdeps.library.model import Library
 from extdeps.ops.keys import KernelKey
 from extdeps.runtime.bridge import load_bridge
 from extdeps.runtime.descriptions import CUDA, CallDescription
-from extdeps.runtime.functions import Op, load_ops
+from extdeps.runtime.functions import Op, load_ops, make_fork_safe
 from extdeps.toolchain.cache import Built
 from extdeps.toolchain.loader import open_build
 
@@ -91,7 +91,8 @@ def key_of(call: CallDescription) -> KernelKey:
 
 def load_libraries(libraries: Sequence[Library]) -> None:
     for library in libraries:
-        library.load()
+        for handle in library.load().values():
+            make_fork_safe(handle)  # it may have another OpenMP runtime than its ops
 
 
 def load_builds(

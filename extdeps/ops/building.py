@@ -129,7 +129,8 @@ def link_ops(
         linking += [op_library.path, *flags.run_path_flags(origin.run_path(op_library.folder))]
     for path in flags.linked_files(given):
         linking += flags.run_path_flags(os.path.dirname(path)) if ".so" in path else []
-    linking += [*given, *flags.link_flags(usages(project.libraries), origin), "-Wl,--as-needed"]
+    linking += [*given, *flags.link_flags(usages(project.libraries), origin)]
+    linking += ["-Wl,--as-needed", "-ldl"]  # before glibc 2.34, dlopen is not in libc
     workshop.link(objects, name, linking)
     return name
 

@@ -70,7 +70,7 @@ class Dispatcher:
 
 def _find_kernel(provider: Provider, fields: tuple[Any, ...]) -> int | None:
     library = open_build(provider.kernel(read_description(fields)))
-    _make_fork_safe(library)
+    make_fork_safe(library)
     return ctypes.cast(library.extdeps_kernel, ctypes.c_void_p).value
 
 
@@ -114,7 +114,7 @@ class Op(partial[Any]):
 
 def load_ops(built: Built, bridge: Bridge, provider: Provider) -> dict[str, Op]:
     library = open_build(built)
-    _make_fork_safe(library)
+    make_fork_safe(library)
     api = ctypes.c_void_p()
     if library.extdeps_get_api(ABI_VERSION, ctypes.byref(api)) != 0:
         raise LoadError(
@@ -146,7 +146,7 @@ def _wrap(function: Callable[..., Any], overloads: Sequence[Overload]) -> Op:
 _paused_at_fork: set[int | None] = set()
 
 
-def _make_fork_safe(library: ctypes.CDLL) -> None:
+def make_fork_safe(library: ctypes.CDLL) -> None:
     """A forked child would wait for ever on OpenMP threads that it does not have."""
     pause = getattr(library, "omp_pause_resource_all", None)
     if pause and (address := ctypes.cast(pause, ctypes.c_void_p).value) not in _paused_at_fork:

@@ -94,12 +94,13 @@ private:
     }
 };
 
-// Gives each thread a range of the tasks. Inside, oneDNN starts no threads of its own.
+// Gives each thread a range of the tasks.
 template <class Task>
 dnnl_status_t in_parallel(int threads, int64 task_count, Task task) {
     dnnl_status_t failure = dnnl_success;
 #pragma omp parallel for num_threads(threads)
     for (int thread = 0; thread < threads; thread++) {
+        OneThread alone;
         int64 end = task_count * (thread + 1) / threads;
         for (int64 index = task_count * thread / threads; index < end; index++) {
             dnnl_status_t status = task(index, thread);

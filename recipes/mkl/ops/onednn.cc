@@ -1,12 +1,39 @@
 #include "onednn.h"
 
+#include <dlfcn.h>
 #include <dnnl_debug.h>
 #include <sys/mman.h>
 
 #include "extdeps/message.h"
 #include "workspace.h"
 
+extern "C" int own_thread_count() __asm__("omp_get_max_threads");
+extern "C" void own_set_thread_count(int) __asm__("omp_set_num_threads");
+
 namespace extdeps::onednn {
+
+// What the loader gave oneDNN for that name; or `own`, if it is built without OpenMP.
+template <class Function>
+static Function* as_in_onednn(const char* name, Function* own) {
+    Dl_info onednn = {};
+    dladdr(dnnl_version(), &onednn);
+    for (const char* scope : {static_cast<const char*>(nullptr), onednn.dli_fname}) {
+        void* library = dlopen(scope, RTLD_LAZY | RTLD_NOLOAD);
+        void* found = library ? dlsym(library, name) : nullptr;
+        if (found) return reinterpret_cast<Function*>(found);
+    }
+    return own;
+}
+
+int thread_count() {
+    static auto* get = as_in_onednn("omp_get_max_threads", own_thread_count);
+    return get();
+}
+
+void set_thread_count(int count) {
+    static auto* set = as_in_onednn("omp_set_num_threads", own_set_thread_count);
+    set(count);
+}
 
 void check(dnnl_status_t status, const char* action) {
     if (status == dnnl_success) return;

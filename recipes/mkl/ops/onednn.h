@@ -2,8 +2,7 @@
 #pragma once
 #include <dnnl.h>
 
-extern "C" int extdeps_openmp_threads() __asm__("omp_get_max_threads");
-extern "C" void extdeps_set_openmp_threads(int) __asm__("omp_set_num_threads");
+#include "threads.h"
 
 namespace extdeps::onednn {
 
@@ -11,20 +10,6 @@ namespace extdeps::onednn {
 void check(dnnl_status_t status, const char* action);
 
 dnnl_engine_t engine();
-
-// The threads that oneDNN will use if this thread calls it.
-inline int thread_count() { return extdeps_openmp_threads(); }
-
-// While it lasts, oneDNN keeps to the calling thread. OpenMP holds this setting for each thread.
-class OneThread {
-public:
-    OneThread() { extdeps_set_openmp_threads(1); }
-    OneThread(const OneThread&) = delete;
-    ~OneThread() { extdeps_set_openmp_threads(threads_); }
-
-private:
-    int threads_ = thread_count();
-};
 
 template <class Object, dnnl_status_t (*destroy)(Object*)>
 class Handle {
