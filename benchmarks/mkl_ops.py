@@ -50,7 +50,7 @@ MATMULS = [
     (64, 64, 4096),
 ]
 
-CONV_ROUNDS = 5
+CONV_ROUNDS = 9
 # A product is judged alone and not in a mean, and the peers are within a few percent of us.
 MATMUL_ROUNDS = 21
 TURN_SECONDS = 0.01

@@ -9,7 +9,7 @@ from measuring import Row, compare, require_equal, run
 
 import extdeps
 
-ROUNDS = 31
+ROUNDS = 61
 BARE_CTYPES = """
 import ctypes, sys, numpy as np
 a = np.arange(4, dtype="f4").reshape(2, 2)

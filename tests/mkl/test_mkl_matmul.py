@@ -37,6 +37,7 @@ def test_small_shapes(mkl, batch, sizes, transposed):
 
 SHAPES = {
     "large": ((), 500, 300, 400),
+    "large, in layers": ((), 530, 600, 540),
     "one row": ((), 1, 700, 1024),
     "one column": ((), 1024, 700, 1),
     "deep": ((), 5, 20000, 3),

@@ -23,11 +23,24 @@ constexpr int64 cached_elements = 1 << 21;
 constexpr int64 widest_strip = 4096, narrowest_strip = 64, thinnest_slice = 64;
 // A panel is a copy of a block of b that fits the L2 cache, with its rows off that pitch.
 constexpr int64 panel_elements = 66 << 10, panel_gap = 16;
+// A large product is 2 to 6% faster as a sum of products of this depth.
+constexpr int64 layer_depth = 256;
 
 int64 smaller(int64 a, int64 b) { return a < b ? a : b; }
 int64 larger(int64 a, int64 b) { return a < b ? b : a; }
 int64 divide_up(int64 a, int64 b) { return (a + b - 1) / b; }
 int64 round_up(int64 a, int64 step) { return divide_up(a, step) * step; }
+
+// The rules in this file were measured with that one, and others are left to themselves.
+bool has_avx2_sgemm() {
+    static const bool answer = dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_avx2;
+    return answer;
+}
+
+// Unless both c's extents are large, it walks down b where it lies, and does not pack it.
+bool is_read_in_place(const MatmulGeometry& size) {
+    return size.rows * size.columns <= 263 * (size.rows + size.columns);
+}
 
 // Of b: some of its rows and columns.
 struct Block {
@@ -44,7 +57,15 @@ struct Product {
                 c + index * size.rows * size.columns};
     }
 
-    dnnl_status_t compute() const { return compute({0, size.depth, 0, size.columns}); }
+    dnnl_status_t compute() const {
+        int64 step = has_avx2_sgemm() && !is_read_in_place(size) ? layer_depth : size.depth;
+        dnnl_status_t status = dnnl_success;
+        for (int64 start = 0; start < size.depth && !status; start += step) {
+            Block layer = {start, smaller(step, size.depth - start), 0, size.columns};
+            status = multiply(layer, corner(layer), size.b_pitch(), start > 0);
+        }
+        return status;
+    }
 
     dnnl_status_t compute(Block block) const {
         return multiply(block, corner(block), size.b_pitch(), false);
@@ -112,11 +133,9 @@ dnnl_status_t in_parallel(int threads, int64 task_count, Task task) {
 
 enum class Method { in_place, by_panels, by_streaming };
 
-// The rules are for the AVX2 sgemm. Unless both c's extents are large, it walks down b where it
-// lies, at half speed if b is out of the cache or its rows are a multiple of 2 KiB apart.
+// Walking b is half as fast if b is out of the cache, or its rows are a multiple of 2 KiB apart.
 Method method_for(const MatmulGeometry& size) {
-    if (size.depth < 32 || dnnl_get_effective_cpu_isa() != dnnl_cpu_isa_avx2)
-        return Method::in_place;
+    if (size.depth < 32 || !has_avx2_sgemm()) return Method::in_place;
     if (size.rows == 1) return size.trans_b ? Method::by_streaming : Method::in_place;
     if (size.trans_b) return Method::in_place;
     bool is_conflicting = size.columns % conflicting_pitch == 0;
@@ -124,8 +143,7 @@ Method method_for(const MatmulGeometry& size) {
     // From the cache, sgemm's arithmetic makes up for the copy sooner.
     int64 most_streamed = is_far ? streaming::most_rows : is_conflicting ? 8 : 0;
     if (size.rows <= most_streamed) return Method::by_streaming;
-    bool is_read_in_place = size.rows * size.columns <= 263 * (size.rows + size.columns);
-    return is_read_in_place && is_conflicting ? Method::by_panels : Method::in_place;
+    return is_read_in_place(size) && is_conflicting ? Method::by_panels : Method::in_place;
 }
 
 // b is cut into strips of columns, and those into slices of rows, whose products add up to c.
