@@ -83,8 +83,9 @@ def _find_ready(spec: Spec, policy: Policy, with_ops: bool, toolchain: Toolchain
 
 
 def _tested_download(outline: Outline, spec: Spec, folder: str, store: Store) -> Library | None:
-    name = next((name for version, name in outline.entries.items() if spec.admits(version)), None)
-    if name is None:
+    version = next(filter(spec.admits, outline.entries), "")
+    name = outline.entries.get(version, "")
+    if not name.startswith(f"{outline.name}-{version}-"):
         return None
     entry = os.path.join(store.libraries, name)
     receipt = leased_receipt(entry)

@@ -94,16 +94,10 @@ class Collector:
                 outline = read_record(Outline, path)
                 self._outlines[path] = list(outline.entries.values()) if outline else []
         self._entries = take_stock(store)
-        others = (
-            store.kernels,
-            store.outlines,
-            store.exports,
-            store.downloads,
-            store.logs,
-            store.locks,
-        )
+        references = store.kernels, store.outlines, store.exports
+        leftovers = store.downloads, store.logs, store.locks, store.staging_area
         self._size = sum(entry.size for entry in self._entries.values())
-        self._size += sum(map(tree_size, (*others, store.staging_area)))
+        self._size += sum(map(tree_size, (*references, *leftovers)))
         for name, reason in used_by_processes(store).items():
             self._protect(name, reason)
         self._notice_exports()

@@ -141,6 +141,14 @@ def test_a_damaged_outline_is_passed_over_and_an_install_mends_it(text, demo, st
     assert outline.read_text() == sound
 
 
+def test_an_outline_cannot_lead_to_another_version(demo, store):
+    extdeps.install("demo==2.0")
+    specs = "demo==1.0", "demo==2.0"
+    (outline,) = outlines(store)
+    outline.write_text(outline.read_text().replace(*(short_way(s).library.identity for s in specs)))
+    assert short_way() is None
+
+
 def test_gc_keeps_an_outline_as_long_as_its_library(recipes, store):
     recipes.write()
     for command, count in ((["install", "demo"], 1), (["gc"], 1), (["gc", "--max-size=0"], 0)):
