@@ -22,7 +22,8 @@ def rows() -> Iterator[Row]:
     if not torch.cuda.is_available():
         print("The GPU rows need a GPU, and a build of torch that can use it.")
         return
-    # Our float32 is not TF32, so torch's must not be.
+    # Our float32 is not TF32, and our float16 sums are float32, so torch's must be the same.
+    torch.backends.cuda.matmul.allow_fp16_reduced_precision_reduction = False
     torch.backends.cudnn.allow_tf32 = torch.backends.cuda.matmul.allow_tf32 = False
     for label, ours, theirs in _contests():
         result, expected = ours(), theirs()
