@@ -105,6 +105,12 @@ def test_float16_without_the_compilers_own_type():
         assert (np.signbit(result) == np.signbit(expected)).all()
 
 
+def test_a_small_number_in_a_small_base():
+    source = 'extdeps::Text text; CHECK(false) << text.append_integer(5, 2).c_str() << "!";'
+    with pytest.raises(extdeps.OpError, match="101!"):
+        code((1,), "int32", [], source)
+
+
 def test_data_needs_no_recompile_and_a_missing_key_is_named(compiled_kernels):
     source = '@out() = data["k"] * data[string("sign")];'
     for value in (1.5, 2, np.float32(0.25), True):

@@ -16,7 +16,7 @@ Text& Text::append(const char* text, size_t length) {
 }
 
 Text& Text::append_integer(unsigned long long magnitude, bool negative, unsigned base) {
-    if (magnitude < 10 && !negative) return *this << char('0' + magnitude);
+    if (magnitude < 10 && base >= 10 && !negative) return *this << char('0' + magnitude);
     char digits[24];
     char* first = digits + sizeof digits;
     for (; magnitude >= base; magnitude /= base) *--first = "0123456789abcdef"[magnitude % base];
