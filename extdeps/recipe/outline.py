@@ -38,10 +38,12 @@ def keep_outline(file: "RecipeFile", store: Store, machine: str) -> None:
     from extdeps.recipe.catalogue import read_recipe
 
     outline = _outline_of(file, machine)
+    if outline is None:
+        return
     with suppress(Error, OSError):
         place = _place(file.path, store, machine)
         # The text may have been edited since `file` was read, and `place` names the new text.
-        if outline and read_record(Outline, place) != outline and read_recipe(file.path) == file:
+        if read_record(Outline, place) != outline and read_recipe(file.path) == file:
             os.makedirs(store.outlines, exist_ok=True)
             write_record(place, outline)
 

@@ -12,12 +12,15 @@ static PyObject* array_type;
 static NumpyArray::New new_array;
 static PyObject* numpy_dtypes[dtype_count];  // None where NumPy has no such dtype
 
-inline int find_numpy_dtype(PyObject* dtype) {
+// The place of one of a library's dtype objects in dtype_table, or -1.
+inline int find_dtype_among(PyObject* const (&dtypes)[dtype_count], PyObject* dtype) {
     for (int index = 0; index < dtype_count; index++) {
-        if (numpy_dtypes[index] == dtype) return index;
+        if (dtypes[index] == dtype) return index;
     }
     return -1;
 }
+
+inline int find_numpy_dtype(PyObject* dtype) { return find_dtype_among(numpy_dtypes, dtype); }
 
 inline const NumpyArray& fields_of(PyObject* array) {
     return *reinterpret_cast<const NumpyArray*>(body_of(array));

@@ -51,9 +51,8 @@ inline bool describe_plain_tensor(PyObject* object, ExtdepsTensor& tensor) {
     if (!is_torch_tensor(object)) return false;
     // DLPack shows a 4-bit integer as a byte, and says nothing of a negation that is still to come.
     PyObject* dtype = identity_of(PyObject_GetAttr(object, torch.names.dtype));
-    int index = 0;
-    while (index < dtype_count && torch.dtypes[index] != dtype) index++;
-    if (index == dtype_count) return false;
+    int index = find_dtype_among(torch.dtypes, dtype);
+    if (index < 0) return false;
     bool is_complex = dtype_table[index].dtype.code == EXTDEPS_DTYPE_COMPLEX;
     auto lacks = [&](PyObject* bit) {
         return is_false(PyObject_CallMethodObjArgs(object, bit, nullptr));

@@ -31,7 +31,7 @@ int64 larger(int64 a, int64 b) { return a < b ? b : a; }
 int64 divide_up(int64 a, int64 b) { return (a + b - 1) / b; }
 int64 round_up(int64 a, int64 step) { return divide_up(a, step) * step; }
 
-// The rules in this file were measured with that one, and others are left to themselves.
+// The rules in this file were measured with the AVX2 sgemm; the others are left to themselves.
 bool has_avx2_sgemm() {
     static const bool answer = dnnl_get_effective_cpu_isa() == dnnl_cpu_isa_avx2;
     return answer;
@@ -47,6 +47,18 @@ struct Block {
     int64 start, depth, column, width;
 };
 
+// Takes `depth` rows of a block at a time. `step` is told whether to add to the earlier ones' sums.
+template <class Step>
+dnnl_status_t in_layers(Block whole, int64 depth, Step step) {
+    int64 end = whole.start + whole.depth;
+    dnnl_status_t status = dnnl_success;
+    for (Block layer = whole; layer.start < end && !status; layer.start += depth) {
+        layer.depth = smaller(depth, end - layer.start);
+        status = step(layer, layer.start > whole.start);
+    }
+    return status;
+}
+
 struct Product {
     const MatmulGeometry& size;
     const float *a, *b;
@@ -57,33 +69,24 @@ struct Product {
                 c + index * size.rows * size.columns};
     }
 
-    dnnl_status_t compute() const {
-        int64 step = has_avx2_sgemm() && !is_read_in_place(size) ? layer_depth : size.depth;
-        dnnl_status_t status = dnnl_success;
-        for (int64 start = 0; start < size.depth && !status; start += step) {
-            Block layer = {start, smaller(step, size.depth - start), 0, size.columns};
-            status = multiply(layer, corner(layer), size.b_pitch(), start > 0);
-        }
-        return status;
-    }
+    dnnl_status_t compute() const { return compute({0, size.depth, 0, size.columns}); }
 
-    dnnl_status_t compute(Block block) const {
-        return multiply(block, corner(block), size.b_pitch(), false);
+    dnnl_status_t compute(Block whole) const {
+        int64 depth = has_avx2_sgemm() && !is_read_in_place(size) ? layer_depth : whole.depth;
+        return in_layers(whole, depth, [&](Block layer, bool adds) {
+            return multiply(layer, corner(layer), size.b_pitch(), adds);
+        });
     }
 
     dnnl_status_t compute_by_panels(Block whole, float* panel) const {
-        int64 end = whole.start + whole.depth, pitch = whole.width + panel_gap;
-        int64 panel_depth = panel_elements / pitch;
-        dnnl_status_t status = dnnl_success;
-        for (Block block = whole; block.start < end && !status; block.start += panel_depth) {
-            block.depth = smaller(panel_depth, end - block.start);
-            for (int64 row = 0; row < block.depth; row++) {
-                __builtin_memcpy(panel + row * pitch, corner(block) + row * size.columns,
-                                 block.width * sizeof(float));
+        int64 pitch = whole.width + panel_gap;
+        return in_layers(whole, panel_elements / pitch, [&](Block layer, bool adds) {
+            for (int64 row = 0; row < layer.depth; row++) {
+                __builtin_memcpy(panel + row * pitch, corner(layer) + row * size.columns,
+                                 layer.width * sizeof(float));
             }
-            status = multiply(block, panel, pitch, block.start > whole.start);
-        }
-        return status;
+            return multiply(layer, panel, pitch, adds);
+        });
     }
 
     dnnl_status_t compute_by_streaming(Block block, float* sums) const {
