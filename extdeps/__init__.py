@@ -26,7 +26,7 @@ from extdeps.errors import (
     ToolchainError,
 )
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False  # importing typing for this would double the time that our import takes
 if TYPE_CHECKING:
