@@ -77,6 +77,8 @@ struct Definition {
     ExtdepsOpInfo info;
     jittor::Op* (*construct)(Arguments& arguments);
     ExtdepsKernel run;  // null if the op is specialised for each key
+    // Stands around Op::grad. Null if nothing need.
+    jittor::VarPtr (*grad)(jittor::Op&, jittor::Var*, jittor::Var*, jittor::Var*, int) = nullptr;
 };
 
 struct Registration {

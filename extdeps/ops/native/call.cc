@@ -242,7 +242,8 @@ jittor::Var* ExtdepsCall::call_grad(Slot& output, Slot& given, int input) {
     FullTeam team(own_openmp::functions);
     TeamMark mark;
     Step(*this, Stage::differentiating).perform([&] {
-        result = op->grad(&output, &given, inputs[input], input);
+        result = definition.grad ? definition.grad(*op, &output, &given, inputs[input], input)
+                                 : op->grad(&output, &given, inputs[input], input);
         if (result && result->shape != inputs[input]->shape) {
             fail_with(EXTDEPS_OP_FAILED, "the gradient of ", inputs[input]->info.name,
                       " has the shape ", result->shape, ", not ", inputs[input]->shape);
