@@ -4,6 +4,10 @@
 #include "extdeps/nano_vector.h"
 #include "utils/log.h"
 
+// In an op's class, or in inline code: all its CUDA work goes to current_stream(), also that of the
+// libraries which it calls. It then runs without a fence. ops/streams.py looks for the name.
+#define EXTDEPS_USES_ONLY_CURRENT_STREAM static_assert(true)
+
 namespace jittor {
 
 struct Op;

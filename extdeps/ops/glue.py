@@ -6,6 +6,7 @@ from extdeps.cxx.declarations import Constructor, OpDeclaration, Parameter, sign
 from extdeps.cxx.lexer import includes, scan, significant, tokenize
 from extdeps.cxx.output import GENERATED_FILE
 from extdeps.cxx.source_map import line_directive
+from extdeps.ops.streams import Streams, StreamUse
 
 _BARE_INCLUDES = ("op.h", "var.h", "ops/op_register.h")
 REPORTS_MISSING = "EXTDEPS_REPORTS_MISSING_HEADERS"
@@ -14,7 +15,7 @@ REPORTS_MISSING = "EXTDEPS_REPORTS_MISSING_HEADERS"
 class Wrappers(NamedTuple):
     """What stands around an op's run."""
 
-    knows_streams: bool | None = None
+    stream_use: StreamUse | None = None
     """None in code that does not use CUDA."""
     is_checked: bool = False
     has_cublas_handle: bool = False
@@ -22,7 +23,7 @@ class Wrappers(NamedTuple):
     @property
     def includes(self) -> str:
         """They go before the source, whose macros might break them."""
-        uses_cuda = self.knows_streams is not None
+        uses_cuda = self.stream_use is not None
         names = {
             "extdeps/cublas_handle.h": self.has_cublas_handle,
             f"extdeps/checked/{'cuda' if uses_cuda else 'guards'}.h": self.is_checked,
@@ -30,16 +31,26 @@ class Wrappers(NamedTuple):
         return "".join(f'#include "{name}"\n' for name, is_used in names.items() if is_used)
 
     def around(self, statement: str) -> str:
-        uses_cuda = self.knows_streams is not None
+        uses_cuda = self.stream_use is not None
         guard = "run_guarded_anywhere" if uses_cuda else "run_guarded<::extdeps::HostMemory>"
         outwards = {
             "with_cublas_handle": self.has_cublas_handle,
             guard: self.is_checked,
-            f"run_on_cuda<{str(self.knows_streams).lower()}>": uses_cuda,
         }
+        if self.stream_use:
+            outwards[f"run_on_cuda<{_in_cxx(self.stream_use.streams)}>"] = True
         for function, is_used in outwards.items():
             statement = f"::extdeps::{function}([&] {{ {statement} }});" if is_used else statement
         return statement
+
+    def capture_fact(self, symbol: str) -> str:
+        """An exported int: 1 if a CUDA graph can hold the run, which is then not fenced."""
+        is_capturable = self.stream_use is not None and self.stream_use.is_capturable
+        return f'extern "C" {{ int {symbol} = {int(is_capturable)}; }}'
+
+
+def _in_cxx(streams: Streams) -> str:
+    return f"::extdeps::Streams::{streams.name.lower()}"
 
 
 def c_string(text: str) -> str:
@@ -74,7 +85,12 @@ def registration(op: OpDeclaration, header: str, wrappers: Wrappers) -> str:
     namespace, _, name = op.cxx_class.rpartition("::")
     run = "nullptr" if op.specialised else "extdeps_run"
     lines = ['#include "extdeps/glue.h"']
-    lines += [] if wrappers.knows_streams is None else ['#include "helper_cuda.h"']
+    lines += [] if wrappers.stream_use is None else ['#include "helper_cuda.h"']
+    if not op.specialised and op.name.isascii() and op.name.isidentifier():
+        lines.append(wrappers.capture_fact(f"extdeps_is_capturable_{op.name}"))
+    gradient = "nullptr"
+    if wrappers.stream_use and wrappers.stream_use.of_gradient != Streams.CURRENT:
+        gradient = f"::extdeps::fenced_gradient<{_in_cxx(wrappers.stream_use.of_gradient)}>"
     lines += [f"namespace {namespace} {{" if namespace else ""]
     for index, constructor in enumerate(op.constructors):
         glue = f"ExtdepsGlue{name}{index}"
@@ -92,7 +108,7 @@ def registration(op: OpDeclaration, header: str, wrappers: Wrappers) -> str:
             line_directive(header, constructor.line)
             + f"namespace {{ struct {glue} : ::extdeps::ScopeOf<{name}> {{ {members} }}; "
             f"const ::extdeps::Definition {glue}Definition = "
-            f"{{{{{', '.join(info)}}}, {glue}::extdeps_construct, {run_member}}}; "
+            f"{{{{{', '.join(info)}}}, {glue}::extdeps_construct, {run_member}, {gradient}}}; "
             f"const ::extdeps::Registration {glue}Registration({glue}Definition); }}"
         ]
     return "\n".join(["", *lines, "}" if namespace else "", ""])
@@ -136,4 +152,5 @@ def kernel_entry(statement: str, wrappers: Wrappers) -> str:
     """The function that the runtime calls; `statement` may use `extdeps_op`."""
     body = wrappers.around(statement)
     generated = line_directive(GENERATED_FILE, 1)
-    return f'\n{generated}extern "C" void extdeps_kernel(void* extdeps_op) {{ {body} }}\n'
+    entry = f'extern "C" void extdeps_kernel(void* extdeps_op) {{ {body} }}'
+    return f"\n{generated}{entry}\n{wrappers.capture_fact('extdeps_kernel_is_capturable')}\n"

@@ -9,7 +9,6 @@ from extdeps.build.cache import Build, Target
 from extdeps.build.toolchain import INCLUDE
 from extdeps.cxx.declarations import OpDeclaration
 from extdeps.cxx.header import parse_header
-from extdeps.cxx.launches import name_streams
 from extdeps.cxx.snippet import TensorType, render_snippet
 from extdeps.cxx.source_map import line_directive
 from extdeps.cxx.template import live_text, specialise
@@ -25,7 +24,15 @@ from extdeps.ops.features import (
 )
 from extdeps.ops.headers import included_headers
 from extdeps.ops.sources import OpSources, SourceFile
-from extdeps.ops.streams import CURRENT_STREAM, SNIPPET, OpCode, snippet_code
+from extdeps.ops.streams import (
+    CURRENT_STREAM,
+    SNIPPET,
+    OpCode,
+    Streams,
+    StreamUse,
+    snippet_uses_stream,
+    with_streams_named,
+)
 from extdeps.ops.targets import NATIVE, KernelKey, OpProject, Snippet, runtime_target
 from extdeps.store.digests import is_unchanged
 
@@ -57,19 +64,21 @@ def runtime_job() -> Job:
 def library_job(project: OpProject) -> Job:
     sources = project.sources
     ops, texts = declarations(sources), _live_texts(sources)
-    code = OpCode(texts, sources) if cuda_runtime_among(project.libraries) else None
+    code = None
+    if cuda_runtime_among(project.libraries):
+        texts = with_streams_named(texts, sources)
+        code = OpCode(texts, sources)
     has_handle = code is not None and _expects_handle(texts, sources)
     units = []
     for file in sources.compiled:
         text = texts[file.path]
         features = features_of(text, file, sources)
-        text = _complete(
-            line_directive(file.path, 1) + _name_streams(text, file, code), file, sources
-        )
+        text = _complete(line_directive(file.path, 1) + text, file, sources)
         includes = glue.Wrappers(has_cublas_handle=has_handle).includes
         for header, op in ops:
             if header.stem == file.stem:
-                wrappers = glue.Wrappers(_knows_streams(op, code), project.is_checked, has_handle)
+                stream_use = code.stream_use(op.cxx_class) if code else None
+                wrappers = glue.Wrappers(stream_use, project.is_checked, has_handle)
                 text += glue.registration(op, header.path, wrappers)
                 includes = wrappers.includes
         text = _DEFINE_CUBLAS_HANDLE * has_handle + includes + text
@@ -89,17 +98,21 @@ def kernel_job(project: OpProject, library: Build, key: KernelKey, target: Targe
     text = specialise(file.text, file.path, key.pairs, defined)
     features = features_of(text, file, sources)
     is_cuda = key.device == "cuda"
-    code, has_handle, is_inherited = None, False, False
+    stream_use, has_handle, is_inherited = None, False, False
     if is_cuda:
         of_library = _live_texts(sources)
         of_kernel = {**of_library, file.path: text}
-        code, has_handle = OpCode(of_kernel, sources), _expects_handle(of_kernel, sources)
+        text = with_streams_named(of_kernel, sources)[file.path]
+        # The kernel may also call what its own source put into the library.
+        compiled = {**with_streams_named(of_library, sources), f"{file.path}, as a kernel": text}
+        stream_use = OpCode(compiled, sources).stream_use(op.cxx_class)
+        has_handle = _expects_handle(of_kernel, sources)
         is_inherited = has_handle and _expects_handle(of_library, sources)
     macros = "".join(f"#define {name} 1\n" for name in defined)
     macros += _DEFINE_CUBLAS_HANDLE * (has_handle and not is_inherited)
-    wrappers = glue.Wrappers(_knows_streams(op, code), project.is_checked, has_handle)
+    wrappers = glue.Wrappers(stream_use, project.is_checked, has_handle)
     prelude = wrappers.includes + (_cuda_prelude(text, features) if is_cuda else "")
-    text = macros + prelude + _complete(_name_streams(text, file, code), file, sources)
+    text = macros + prelude + _complete(text, file, sources)
     run = f"static_cast<::{op.cxx_class}*>(static_cast<::jittor::Op*>(extdeps_op))->jit_run();"
     text += glue.kernel_entry(run, wrappers)
     return _job(key.op, [_unit(file.path, text, features, project)], project, library)
@@ -108,7 +121,7 @@ def kernel_job(project: OpProject, library: Build, key: KernelKey, target: Targe
 def snippet_job(project: OpProject, code_op: Build, key: KernelKey, snippet: Snippet) -> Job:
     is_cuda = key.device == "cuda"
     # Code that names no stream runs whole on the default one, so that its copies keep their place.
-    code = snippet_code(snippet.header, snippet.body, project.sources) if is_cuda else None
+    uses_stream = is_cuda and snippet_uses_stream(snippet.header, snippet.body, project.sources)
     header_file, file = snippet.texts(key.device)
     text = render_snippet(
         snippet.header,
@@ -117,7 +130,7 @@ def snippet_job(project: OpProject, code_op: Build, key: KernelKey, snippet: Sni
         cuda=is_cuda,
         header_file=header_file,
         body_file=file,
-        stream_argument=CURRENT_STREAM if code and code.uses_stream(SNIPPET) else "",
+        stream_argument=CURRENT_STREAM if uses_stream else "",
         checked=project.is_checked,
     )
     features = scan_features(text)
@@ -127,8 +140,10 @@ def snippet_job(project: OpProject, code_op: Build, key: KernelKey, snippet: Sni
     )
     has_handle = is_cuda and _expects_handle({file: text}, project.sources)
     prelude = _DEFINE_CUBLAS_HANDLE * has_handle + '#include "extdeps/snippet.h"\n'
-    knows_streams = code.knows_streams(SNIPPET) if code else None
-    wrappers = glue.Wrappers(knows_streams, project.is_checked, has_handle)
+    stream_use = StreamUse(Streams.ANY) if is_cuda else None
+    if uses_stream:
+        stream_use = OpCode({file: text}, project.sources).stream_use(SNIPPET)
+    wrappers = glue.Wrappers(stream_use, project.is_checked, has_handle)
     text = prelude + wrappers.includes + (_cuda_prelude(text, features) if is_cuda else "") + text
     text += glue.kernel_entry(run, wrappers)
     # The header may include anything, so only nvcc is sure to understand CUDA code.
@@ -216,14 +231,6 @@ def _expects_handle(texts: dict[str, str], sources: OpSources) -> bool:
 
 def _live_texts(sources: OpSources) -> dict[str, str]:
     return {file.path: live_text(file.text, file.path) for file in sources.compiled}
-
-
-def _name_streams(text: str, file: SourceFile, code: OpCode | None) -> str:
-    return name_streams(text, CURRENT_STREAM) if code and code.uses_stream(file.path) else text
-
-
-def _knows_streams(op: OpDeclaration, code: OpCode | None) -> bool | None:
-    return code.knows_streams(op.cxx_class) if code else None
 
 
 def _complete(text: str, file: SourceFile, sources: OpSources) -> str:

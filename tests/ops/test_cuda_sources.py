@@ -106,19 +106,3 @@ def test_nvcc_reports_at_the_users_file_and_line(op_sources, tmp_path):
         extdeps.CompileError, match=rf'{tmp_path}/axpy_op\.cc\(19\): error: .*"nil"'
     ):
         axpy(2, X, X)
-
-
-def test_only_inline_code_that_may_use_the_default_stream_is_fenced(monkeypatch):
-    from extdeps.ops import glue
-
-    verdicts, entry = [], glue.kernel_entry
-    monkeypatch.setattr(
-        glue, "kernel_entry", lambda run, how: entry(run, verdicts.append(how.knows_streams) or how)
-    )
-    for launch in (
-        "put<<<1, 1, 0, stream>>>(out_p, 7);",
-        "int stream = 7; put<<<1, 1>>>(out_p, stream);",
-    ):
-        source = f"__global__ void put(int* y, int value) {{ *y = value; }}\n{launch}"
-        check(lambda source=source: extdeps.code([1], "int32", cuda_src=source), [7])
-    assert verdicts == [True, False]

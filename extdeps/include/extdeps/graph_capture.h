@@ -6,11 +6,15 @@
 
 namespace extdeps {
 
-// Fails the call if the current stream is being captured.
-inline void refuse_graph_capture(const char* reason) {
+inline bool is_being_captured() {
     cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
     checkCudaErrors(cudaStreamIsCapturing(current_stream(), &status));
-    if (status == cudaStreamCaptureStatusNone) return;
+    return status != cudaStreamCaptureStatusNone;
+}
+
+// Fails the call if the current stream is being captured.
+inline void refuse_graph_capture(const char* reason) {
+    if (!is_being_captured()) return;
     fail(EXTDEPS_OP_FAILED, (Text("it cannot be captured in a CUDA graph: ") << reason).c_str());
 }
 

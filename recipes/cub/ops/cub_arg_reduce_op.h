@@ -22,6 +22,7 @@ struct CubArgReduceOp : Op {
 
     const char* name() const override { return "cub_arg_reduce"; }
     DECLARE_jit_run;
+    EXTDEPS_USES_ONLY_CURRENT_STREAM;
 };
 
 }  // namespace jittor

@@ -23,6 +23,7 @@ struct CubArgsortOp : Op {
 
     const char* name() const override { return "cub_argsort"; }
     DECLARE_jit_run;
+    EXTDEPS_USES_ONLY_CURRENT_STREAM;
 };
 
 }  // namespace jittor

@@ -15,6 +15,7 @@ struct CubCumsumOp : Op {
     const char* name() const override { return "cub_cumsum"; }
     VarPtr grad(Var* out, Var* dout, Var* v, int v_index) override;
     DECLARE_jit_run;
+    EXTDEPS_USES_ONLY_CURRENT_STREAM;
 };
 
 }  // namespace jittor

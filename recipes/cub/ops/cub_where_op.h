@@ -15,6 +15,7 @@ struct CubWhereOp : Op {
     CubWhereOp(Var* cond, NanoString dtype = ns_int32);
     const char* name() const override { return "cub_where"; }
     DECLARE_jit_run;
+    EXTDEPS_USES_ONLY_CURRENT_STREAM;
 };
 
 }  // namespace jittor

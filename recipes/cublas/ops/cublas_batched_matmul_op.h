@@ -16,6 +16,7 @@ struct CublasBatchedMatmulOp : Op {
     VarPtr grad(Var*, Var* dout, Var*, int v_index) override {
         return product.gradient(name(), dout, v_index, product.tf32);
     }
+    EXTDEPS_USES_ONLY_CURRENT_STREAM;
 };
 
 }  // namespace jittor

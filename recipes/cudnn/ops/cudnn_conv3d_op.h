@@ -17,6 +17,7 @@ struct CudnnConv3dOp : Op {
     const char* name() const override { return "cudnn_conv3d"; }
     void run() override { convolution.run(); }
     VarPtr grad(Var*, Var* dout, Var*, int index) override { return convolution.grad(dout, index); }
+    EXTDEPS_USES_ONLY_CURRENT_STREAM;
 };
 
 }  // namespace jittor

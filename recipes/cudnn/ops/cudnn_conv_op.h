@@ -20,6 +20,7 @@ struct CudnnConvOp : Op {
     const char* name() const override { return "cudnn_conv"; }
     void run() override { convolution.run(); }
     VarPtr grad(Var*, Var* dout, Var*, int index) override { return convolution.grad(dout, index); }
+    EXTDEPS_USES_ONLY_CURRENT_STREAM;
 };
 
 }  // namespace jittor

@@ -17,6 +17,7 @@ struct CurandRandomOp : Op {
                    optional<uint64> seed = nullopt, NanoString device = "cuda");
     const char* name() const override { return "curand_random"; }
     void run() override;
+    EXTDEPS_USES_ONLY_CURRENT_STREAM;
 };
 
 }  // namespace jittor

@@ -14,6 +14,7 @@ struct CuttTransposeOp : Op {
     const char* name() const override { return "cutt_transpose"; }
     void run() override;
     VarPtr grad(Var* out, Var* dout, Var* v, int v_index) override;
+    EXTDEPS_USES_ONLY_CURRENT_STREAM;
 };
 
 }  // namespace jittor

@@ -23,4 +23,17 @@ void NaiveFillOp::run() {
     get_op_info("aware_fill").get_constructor<VarPtr, int, int>()(1, value);
 }
 
+StopOp::StopOp(Var* x) : x(x), y(create_output(x->shape, x->ns)) { flags.set(NodeFlags::_cuda); }
+
+void StopOp::run() {
+    checkCudaErrors(cudaMemcpyAsync(y->mem_ptr, x->mem_ptr, x->size, cudaMemcpyDefault,
+                                    extdeps::current_stream()));
+}
+
+VarPtr StopOp::grad(Var*, Var* dout, Var*, int) {
+    VarPtr result = get_op_info("stop").get_constructor<VarPtr, Var*>()(dout);
+    checkCudaErrors(cudaMemset(result->mem_ptr, 0, result->size));
+    return result;
+}
+
 }  // namespace jittor

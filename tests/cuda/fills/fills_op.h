@@ -22,4 +22,14 @@ struct NaiveFillOp : Op {
     void run() override;
 };
 
+// A copy, whose gradient is cleared on the default stream.
+struct StopOp : Op {
+    Var *x, *y;
+
+    StopOp(Var* x);
+    const char* name() const override { return "stop"; }
+    void run() override;
+    VarPtr grad(Var* out, Var* dout, Var* v, int v_index) override;
+};
+
 }  // namespace jittor

@@ -1,10 +1,13 @@
-"""The fence around the default stream, for two ops of one library."""
+"""The fence around the default stream, for the ops of one library."""
 
+import ctypes
 from pathlib import Path
 
 import pytest
 
 import extdeps
+from extdeps.platform.proc import mapped_files
+from extdeps.runtime.calls import ARRAY, GradientOf, OpCall
 
 LEGACY_STREAM = 1
 POOL = "cudaMallocAsync", "cudaFreeAsync"
@@ -42,3 +45,21 @@ def test_a_capture_goes_on_after_a_fenced_op_is_refused(fills, cupy):
     assert out.get().tolist() == [255] * 3
     replay()
     assert out.get().tolist() == [1] * 3
+
+
+def test_a_gradient_that_queues_work_itself_is_fenced(fills, runtime, cupy):
+    x = cupy.empty([3], "float32")
+    gradient = OpCall(fills.stop.dispatcher, 0, (ARRAY,), GradientOf(0, 0, 1))
+    with cupy.new_stream() as stream:
+        runtime.take_log()
+        assert gradient.run_gradient([x, x, x]).get().tolist() == [0] * 3
+        log = [(work.call, work.stream) for work in runtime.take_log()]
+    cleared = log.index(("cudaMemsetAsync", 0))
+    assert ("cudaStreamWaitEvent", LEGACY_STREAM) in log[:cleared]
+    assert ("cudaStreamWaitEvent", stream) in log[cleared:]
+
+
+def test_a_library_says_which_ops_a_graph_can_hold(fills):
+    (path,) = {path for path in mapped_files() if "/libfills-" in path}
+    facts = (f"extdeps_is_capturable_{name}" for name in ("aware_fill", "naive_fill", "stop"))
+    assert [ctypes.c_int.in_dll(ctypes.CDLL(path), name).value for name in facts] == [1, 0, 1]

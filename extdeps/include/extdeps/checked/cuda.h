@@ -6,11 +6,7 @@
 namespace extdeps {
 
 struct DeviceMemory {
-    static bool can_guard() {
-        cudaStreamCaptureStatus status = cudaStreamCaptureStatusNone;
-        checkCudaErrors(cudaStreamIsCapturing(current_stream(), &status));
-        return status == cudaStreamCaptureStatusNone;
-    }
+    static bool can_guard() { return !is_being_captured(); }
     static void fill(void* target, int byte, size_t bytes) {
         checkCudaErrors(cudaMemsetAsync(target, byte, bytes, current_stream()));
     }
