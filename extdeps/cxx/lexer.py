@@ -98,6 +98,17 @@ def directive_name(line: Sequence[Token]) -> str | None:
     return next(texts, "") if next(texts, "") == "#" else None
 
 
+def code_positions(tokens: Iterable[Token]) -> list[int]:
+    """The indices of the significant tokens outside directives."""
+    positions: list[int] = []
+    start = 0
+    for line in logical_lines(tokens):
+        if directive_name(line) is None:
+            positions += [start + at for at, token in enumerate(line) if token.kind not in BLANK]
+        start += len(line)
+    return positions
+
+
 def identifiers(tokens: Iterable[Token]) -> set[str]:
     """Every name and keyword outside comments and literals."""
     return {token.text for token in tokens if token.kind == "word"}

@@ -1,7 +1,7 @@
 """Parts the definitions at the start of inline code from the statements that follow them."""
 
 from extdeps.cxx.conditionals import OPENS_BRANCH, OPENS_GROUP
-from extdeps.cxx.lexer import BLANK, Token, directive_name, logical_lines, pair_brackets
+from extdeps.cxx.lexer import Token, code_positions, directive_name, logical_lines, pair_brackets
 from extdeps.cxx.output import tokens_at
 
 _SPECIFIERS = frozenset({"static", "inline", "constexpr", "extern", '"C"'})
@@ -14,12 +14,7 @@ _ATTRIBUTES = frozenset({"__attribute__", "alignas", "__align__", "_Pragma"})
 
 def lift_definitions(body: list[Token]) -> tuple[list[Token], list[Token]]:
     """The leading definitions, with the directives among them, and the rest."""
-    positions: list[int] = []
-    start = 0
-    for line in logical_lines(body):
-        if directive_name(line) is None:
-            positions += [start + i for i, token in enumerate(line) if token.kind not in BLANK]
-        start += len(line)
+    positions = code_positions(body)
     code = [body[position] for position in positions]
     partners = pair_brackets(code)
     index = cut = 0

@@ -2,9 +2,17 @@
 
 import re
 from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
-from extdeps.cxx.lexer import BLANK, Token, pair_brackets, split_list
+from extdeps.cxx.lexer import (
+    Token,
+    code_positions,
+    directive_name,
+    logical_lines,
+    pair_brackets,
+    split_list,
+)
 from extdeps.cxx.output import tokens_at
 from extdeps.cxx.source_map import SourceMap
 
@@ -13,6 +21,7 @@ USAGE = f"@{NAME}(n[, block_num=N]) void f(int extent, int index, ...) {{ ... }}
 DEFAULT_THREADS, MAX_THREADS = 256, 1024
 
 _MARK = re.compile(r"extdeps_auto_parallel_(\d+)_(\d+)")
+_SPECIFIERS = frozenset({"static", "inline", "constexpr", "extern"})
 _TYPE_WORDS = frozenset({"int", "long", "short", "unsigned", "char", "class", "typename"})
 # So that each definition begins with an underscore, and is lifted out of inline code.
 _HOST = "__attribute__((unused)) static"
@@ -33,23 +42,28 @@ class _Function(NamedTuple):
 
 def parallelise(tokens: list[Token], source_map: SourceMap, cuda: bool) -> list[Token]:
     """Replaces each mark, and the head of the function after it."""
-    positions = [index for index, token in enumerate(tokens) if token.kind not in BLANK]
+    positions = code_positions(tokens)
     code = [tokens[position] for position in positions]
     partners = pair_brackets(code)
     result: list[Token] = []
     done = 0
-    for start, token in enumerate(code):
+    for mark_at, token in enumerate(code):
         if not (marked := _MARK.fullmatch(token.text)):
             continue
         rank, threads = int(marked[1]), int(marked[2])
-        found = _read_function(code, start + 1, partners)
+        start = _start_of_head(code, mark_at, partners)
+        found = _read_function(code, start, partners)
         if not found or positions[start] < done or len(found[0].parameters) < 2 * rank:
             what = f"@{NAME}({rank}) needs a void function with at least {2 * rank} parameters"
             raise source_map.error(token.line, what, f"Write {USAGE}.")
         function, opening = found
-        end = partners[partners[opening] + 1]
+        end = partners[_start_of_body(code, partners[opening])]
         body = f"{'__device__ static' if cuda else _HOST} inline void {function.name}_extdeps_body"
         result += tokens[done : positions[start]]
+        # Conditionals may stand among the specifiers, which we leave out.
+        for line in logical_lines(tokens[positions[start] : positions[opening]]):
+            if directive_name(line) is not None:
+                result += tokens_at("\n", line[0].line) + line
         result += tokens_at(f"{function.template} {body}", code[opening].line)
         result += tokens[positions[opening] : positions[end] + 1]
         callers = _launch(function, rank, threads) if cuda else _loops(function, rank)
@@ -58,21 +72,56 @@ def parallelise(tokens: list[Token], source_map: SourceMap, cuda: bool) -> list[
     return result + tokens[done:]
 
 
+def _start_of_head(code: list[Token], start: int, partners: dict[int, int]) -> int:
+    """Specifiers, attributes and template parameters may also stand before the construct."""
+    openers = {closing: opening for opening, closing in partners.items()}
+    while start > 0:
+        before = start - 1
+        text = code[before].text
+        if text == ")":
+            before = openers.get(before, start) - 1
+        elif text.startswith(">"):
+            while before > 0 and code[before].text not in ("template", ";", "}"):
+                before -= 1
+        elif text == "]":
+            before = openers.get(before, before)
+        text = code[before].text
+        if before < 0 or not (text in (*_SPECIFIERS, "template", "[") or text.startswith("_")):
+            break
+        start = before
+    return start
+
+
+def _start_of_body(code: list[Token], closing: int) -> int:
+    return closing + 1 + ([token.text for token in code[closing + 1 : closing + 2]] == ["noexcept"])
+
+
+def _returns_void(head: list[str]) -> bool:
+    last_type = takewhile(lambda text: text not in ("*", "&") and ">" not in text, reversed(head))
+    return "void" in last_type
+
+
 def _read_function(
     code: list[Token], start: int, partners: dict[int, int]
 ) -> tuple[_Function, int] | None:
     """The definition at `start`, and the index of the parenthesis that opens its parameters."""
-    texts = [token.text for token in code[start:]]
-    head_end = next((at for at, text in enumerate(texts) if text in ("{", ";")), 0)
-    openings = (at for at in range(2, head_end) if (texts[at - 2], texts[at]) == ("void", "("))
-    opening = start + next(openings, -start - 1)
-    closing = partners.get(opening)
-    if closing is None or closing + 1 not in partners or code[closing + 1].text != "{":
+    head: list[int] = []  # what stands outside brackets
+    position = start
+    while position < len(code) and code[position].text not in ("{", ";"):
+        if code[position].text != "noexcept":
+            head.append(position)
+        position = partners.get(position, position) + 1
+    texts = [code[at].text for at in head]
+    if position not in partners or texts[-1:] != ["("] or not _returns_void(texts):
         return None
+    opening, closing = head[-1], partners[head[-1]]
     template = template_arguments = ""
-    if texts[0] == "template":
-        last = max((at for at in range(start, opening) if ">" in code[at].text), default=start)
-        listed = [*code[start + 2 : last], *tokens_at(code[last].text[1:], 0)]
+    if "template" in texts:
+        last = max((at for at in head if ">" in code[at].text), default=start)
+        listed = [
+            *code[head[texts.index("template")] + 2 : last],
+            *tokens_at(code[last].text[1:], 0),
+        ]
         declared, names = _named(listed, "ExtdepsUnnamed")
         template, template_arguments = f"template <{', '.join(declared)}>", f"<{', '.join(names)}>"
     parameters, arguments = _named(code[opening + 1 : closing], "extdeps_unnamed")

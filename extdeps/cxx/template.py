@@ -18,11 +18,16 @@ from extdeps.cxx.lexer import (
 from extdeps.cxx.output import GENERATED, is_name, macro_definition, render, tokens_at
 from extdeps.cxx.source_map import SourceMap
 
-_BINARY = ("add", "subtract", "multiply", "divide", "maximum", "minimum")
+_REDUCTIONS = (
+    *("add", "subtract", "multiply", "divide", "maximum", "minimum", "mean"),
+    *(f"{kind}_{name}" for kind in ("logical", "bitwise") for name in ("and", "or", "xor")),
+)
+_COMPARISONS = ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal")
 _OPERAND_COUNTS = {
-    **dict.fromkeys(_BINARY, 2),
-    **dict.fromkeys(("exp", "log", "sqrt"), 1),
-    **{f"init_{name}": 0 for name in _BINARY},
+    **dict.fromkeys((*_REDUCTIONS, *_COMPARISONS, "pow"), 2),
+    **dict.fromkeys(("exp", "log", "sqrt", "sin", "cos", "tan", "tanh", "erf", "floor", "ceil"), 1),
+    **dict.fromkeys(("abs", "negative", "cast", "logical_not", "bitwise_not"), 1),
+    **{f"init_{name}": 0 for name in _REDUCTIONS},
 }
 
 
@@ -99,7 +104,7 @@ def _expand_op(expander: Expander, call: ConstructCall) -> None:
     for position, operand in enumerate(operands):
         expander.emit(", " * position, call.line)
         expander.run(operand, call.line)
-    expander.emit(")", call.line)
+    expander.emit(", rcount)" if name == "mean" else ")", call.line)
 
 
 def _auto_parallel(expander: Expander, call: ConstructCall) -> None:

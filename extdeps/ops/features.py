@@ -7,7 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from extdeps.build.toolchain import INCLUDE
-from extdeps.cxx.lexer import identifiers, includes, significant, tokenize
+from extdeps.cxx.definitions import spaced
+from extdeps.cxx.lexer import identifiers, includes, tokenize
 from extdeps.cxx.template import live_text
 from extdeps.ops.sources import OpSources, SourceFile, read_text_file
 from extdeps.recipe.spec import CUDA_RUNTIME, NVCC, Spec
@@ -45,6 +46,8 @@ _TYPES = {
 _DEVICE_WORDS = {"__global__", "__device__"}
 _DEVICE_HEADERS = ("cub/", "thrust/", "cooperative_groups", "curand_kernel")
 _CUDA_HEADERS = ("helper_cuda.h", "cuda.h", "cuda_", "cuda/")
+_CCCL = ("thrust", "cub")
+_USES_CCCL = re.compile(r"\b(thrust|cub) ::|using namespace (thrust|cub) ;")
 _CUBLAS_HANDLE = re.compile(r"(extern )?cublasHandle_t (?:jittor :: )?cublas_handle [;={]")
 
 
@@ -116,27 +119,29 @@ def cuda_recipes(sources: OpSources, with_kernels: bool) -> list[Spec]:
     return [CUDA_RUNTIME] if any(features.uses_cuda for features in found) else []
 
 
-def lacks_thrust(text: str, features: Features) -> bool:
-    """Whether it uses Thrust and includes none of it."""
-    is_included = any(name.startswith("thrust/") for name in features.headers)
-    return "thrust" in features.words and not is_included and "thrust ::" in _spaced(text)
+def unincluded_cccl(features: Features) -> str:
+    """The includes for a source that uses more of Thrust or CUB than it includes."""
+    used = [name for name in _CCCL if f"{name}::" in features.words]
+    lines = [f'#include "extdeps/all_{name}.h"\n' for name in used]
+    if "thrust" in used and not any(name.startswith("thrust/") for name in features.headers):
+        lines.append('#include "extdeps/common_thrust.h"\n')
+    return "".join(lines)
 
 
 def expects_cublas_handle(texts: Iterable[str]) -> bool:
     """Whether they declare Jittor's handle, and leave it to us to define it."""
-    spaced = " ".join(_spaced(text) for text in texts if "cublas_handle" in text)
-    declarations = _CUBLAS_HANDLE.findall(spaced)
+    joined = " ".join(spaced(tokenize(text)) for text in texts if "cublas_handle" in text)
+    declarations = _CUBLAS_HANDLE.findall(joined)
     return bool(declarations) and all(declarations)
-
-
-def _spaced(text: str) -> str:
-    return " ".join(token.text for token in significant(tokenize(text)))
 
 
 @lru_cache(maxsize=64)  # a library's sources share their headers
 def _words_and_headers(text: str) -> tuple[frozenset[str], frozenset[str]]:
     tokens = tokenize(text)
-    return frozenset(identifiers(tokens)), frozenset(includes(tokens))
+    words = identifiers(tokens)
+    if not words.isdisjoint(_CCCL):
+        words.update(f"{first or second}::" for first, second in _USES_CCCL.findall(spaced(tokens)))
+    return frozenset(words), frozenset(includes(tokens))
 
 
 def _read(name: str, folders: Sequence[str]) -> list[str]:

@@ -19,8 +19,8 @@ from extdeps.ops.features import (
     Features,
     expects_cublas_handle,
     features_of,
-    lacks_thrust,
     scan_features,
+    unincluded_cccl,
 )
 from extdeps.ops.headers import included_headers
 from extdeps.ops.sources import OpSources, SourceFile
@@ -81,6 +81,7 @@ def library_job(project: OpProject) -> Job:
                 wrappers = glue.Wrappers(stream_use, project.is_checked, has_handle)
                 text += glue.registration(op, header.path, wrappers)
                 includes = wrappers.includes
+        includes += unincluded_cccl(features) if features.has_device_code else ""
         text = _DEFINE_CUBLAS_HANDLE * has_handle + includes + text
         units.append(_unit(file.path, text, features, project))
     return _job(sources.label, units, project, None)
@@ -111,7 +112,7 @@ def kernel_job(project: OpProject, library: Build, key: KernelKey, target: Targe
     macros = "".join(f"#define {name} 1\n" for name in defined)
     macros += _DEFINE_CUBLAS_HANDLE * (has_handle and not is_inherited)
     wrappers = glue.Wrappers(stream_use, project.is_checked, has_handle)
-    prelude = wrappers.includes + (_cuda_prelude(text, features) if is_cuda else "")
+    prelude = wrappers.includes + (_cuda_prelude(features) if is_cuda else "")
     text = macros + prelude + _complete(text, file, sources)
     run = f"static_cast<::{op.cxx_class}*>(static_cast<::jittor::Op*>(extdeps_op))->jit_run();"
     text += glue.kernel_entry(run, wrappers)
@@ -144,7 +145,7 @@ def snippet_job(project: OpProject, code_op: Build, key: KernelKey, snippet: Sni
     if uses_stream:
         stream_use = OpCode({file: text}, project.sources).stream_use(SNIPPET)
     wrappers = glue.Wrappers(stream_use, project.is_checked, has_handle)
-    text = prelude + wrappers.includes + (_cuda_prelude(text, features) if is_cuda else "") + text
+    text = prelude + wrappers.includes + (_cuda_prelude(features) if is_cuda else "") + text
     text += glue.kernel_entry(run, wrappers)
     # The header may include anything, so only nvcc is sure to understand CUDA code.
     unit = _unit(file, text, features, project)._replace(cuda=is_cuda)
@@ -217,12 +218,11 @@ def _require_unchanged(library: Build, kernel: Target) -> None:
             )
 
 
-def _cuda_prelude(text: str, features: Features) -> str:
+def _cuda_prelude(features: Features) -> str:
     """Adds what it includes to `features`."""
-    if not lacks_thrust(text, features):
-        return '#include "helper_cuda.h"\n'
-    features.headers.add("thrust/")
-    return '#include "helper_cuda.h"\n#include "extdeps/common_thrust.h"\n'
+    if cccl := unincluded_cccl(features):
+        features.headers.add("thrust/")
+    return f'#include "helper_cuda.h"\n{cccl}'
 
 
 def _expects_handle(texts: dict[str, str], sources: OpSources) -> bool:

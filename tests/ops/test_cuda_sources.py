@@ -106,3 +106,39 @@ def test_nvcc_reports_at_the_users_file_and_line(op_sources, tmp_path):
         extdeps.CompileError, match=rf'{tmp_path}/axpy_op\.cc\(19\): error: .*"nil"'
     ):
         axpy(2, X, X)
+
+
+def test_specifiers_beside_auto_parallel_and_arithmetic_in_device_code():
+    count, lines = len(inline_cuda.HEADS), enumerate(inline_cuda.ARITHMETIC)
+    source = inline_cuda.SPECIFIED + (
+        "__global__ void compute(int* y, float rcount) {"
+        + "".join(f"y[{at}] = 100 * float({text});" for at, text in lines)
+        + f"}} compute<<<1, 1>>>(out_p + {count}, 0.25);"
+        + "".join(f"set{at}(1, 0, out_p + {at});" for at in range(count))
+    )
+    expected = [*range(count), *(int(100 * value) for value in inline_cuda.ARITHMETIC.values())]
+    check(lambda: extdeps.code([len(expected)], "int32", cuda_src=source), expected)
+
+
+def test_a_source_uses_more_of_thrust_and_cub_than_it_includes():
+    header = """struct DotOp : Op {
+        Var *x, *y;
+        DotOp(Var* x) : x(x), y(create_output({}, x->ns)) {
+            flags.set(NodeFlags::_cuda), flags.set(NodeFlags::_cpu, 0);
+        }
+        const char* name() const override { return "dot"; }
+        void run() override;
+    };"""
+    source = """
+        #include <thrust/device_ptr.h>
+        static_assert(sizeof(cub::DoubleBuffer<int>) > 0 && sizeof(cub::DeviceHistogram) > 0);
+        void DotOp::run() {
+            using namespace thrust;
+            device_ptr<float> first(x->ptr<float>()), sum(y->ptr<float>());
+            *sum = inner_product(first, first + x->num, make_constant_iterator(2.0f), 0.0f);
+        }
+    """
+    check(lambda: extdeps.compile_custom_op(header, source, "dot")(X), 2 * X.sum())
+    snippet = {"cuda_header": "#include <thrust/device_ptr.h>"}
+    snippet["cuda_src"] = "thrust::sequence(thrust::device, out_p, out_p + 3);"
+    check(lambda: extdeps.code([3], "int32", **snippet), range(3))

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.inline_cuda import ARITHMETIC, HEADS, SPECIFIED
 
 import extdeps
 from extdeps import code
@@ -33,6 +34,36 @@ def test_auto_parallel_runs_every_combination_in_order():
     assert code([3], "float64", [X], source, cpu_header=header).tolist() == [3 * 123456, 1, 3]
 
 
+def test_specifiers_may_stand_on_either_side_of_auto_parallel():
+    source = SPECIFIED + "".join(f"set{at}(1, 0, out_p + {at});" for at in range(len(HEADS)))
+    assert code([len(HEADS)], "int32", cpu_src=source).tolist() == list(range(len(HEADS)))
+
+
+def test_an_ops_kernel_takes_a_mean():
+    header = """struct MeanOp : Op {
+        Var *x, *y;
+        MeanOp(Var* x) : x(x), y(create_output({}, x->dtype())) {}
+        const char* name() const override { return "mean"; }
+        DECLARE_jit_run;
+    };"""
+    source = """
+        #ifndef JIT
+        void MeanOp::jit_prepare(JK& jk) { jk << "«OP:mean«T:" << x->dtype(); }
+        #else
+        __inline_static__
+        @python.jittor.auto_parallel(1)
+        void add(int n, int i, T* x, T* y, double rcount) {
+            *y = @expand_op(@OP, @T, *y, @T, x[i], @T);
+        }
+        void MeanOp::jit_run() {
+            *y->ptr<T>() = @expand_op(init_@OP, @T);
+            add(x->num, 0, x->ptr<T>(), y->ptr<T>(), 1.0 / x->num);
+        }
+        #endif
+    """
+    assert extdeps.compile_custom_op(header, source, "mean")(X) == pytest.approx(X.mean())
+
+
 def test_expand_op_limits_bits_and_the_allocator():
     expected = {
         "@expand_op(add, float, @in0(0, 1), @in0_type, 3, int)": 5,
@@ -43,6 +74,7 @@ def test_expand_op_limits_bits_and_the_allocator():
         "@expand_op(minimum, int64, 1LL << 40, int64, 7, int)": 7,
         "@expand_op(log, float64, 2)": np.log(2),
         "@expand_op(exp, float64, 1, int)": np.e,
+        **ARITHMETIC,
         "@expand_op(init_add, float)": 0,
         "@expand_op(init_multiply, int)": 1,
         "@expand_op(init_maximum, float16)": -np.inf,
@@ -58,7 +90,7 @@ def test_expand_op_limits_bits_and_the_allocator():
     }
     lines = "".join(f"@out({at}) = ({text});\n" for at, text in enumerate(expected))
     snippet = {
-        "cpu_src": f"size_t allocation; {lines}",
+        "cpu_src": f"size_t allocation; float rcount = 0.25; {lines}",
         "cpu_header": '#include "misc/cuda_limits.h"',
     }
     result = code([len(expected)], "float64", [X], **snippet)

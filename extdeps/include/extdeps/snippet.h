@@ -24,9 +24,3 @@ jittor::Var* const* snippet_vars(void* op);
 const SnippetData& snippet_data(void* op);
 
 }  // namespace extdeps
-
-#ifdef __CUDACC__
-#define __inline_static__ inline static __host__ __device__
-#else
-#define __inline_static__ inline static
-#endif

@@ -13,8 +13,10 @@
 
 #ifdef __CUDACC__
 #define EXTDEPS_ANYWHERE __host__ __device__
+#define __inline_static__ inline static __host__ __device__
 #else
 #define EXTDEPS_ANYWHERE
+#define __inline_static__ inline static
 #endif
 
 #ifndef EXTDEPS_LIGHT

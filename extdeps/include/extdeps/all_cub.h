@@ -1,0 +1,5 @@
+// As all_thrust.h, for CUB.
+#pragma once
+#ifndef EXTDEPS_LIGHT
+#include <cub/cub.cuh>
+#endif
