@@ -173,11 +173,16 @@ def decode_document(kind: type[Record], table: object, where: str, schema: int) 
 
 
 def parse_file(path: str, syntax: Literal["TOML", "JSON"], limit: int = MAX_FILE_BYTES) -> Any:
-    text = read_text(path, limit)
+    return parse_text(read_text(path, limit), syntax, path)
+
+
+def parse_text(text: str, syntax: Literal["TOML", "JSON"], path: str) -> Any:
     try:
         return _parse_toml(text, path) if syntax == "TOML" else json.loads(text)
     except (ValueError, RecursionError) as error:
-        raise RecipeError(f"{path} is not valid {syntax}: {error}", "Correct it there.") from None
+        is_conflict = any(f"\n{sign * 7}" in f"\n{text}" for sign in "<=>")
+        why = "it has the markers of a merge conflict" if is_conflict else error
+        raise RecipeError(f"{path} is not valid {syntax}: {why}", "Correct it there.") from None
 
 
 def _parse_toml(text: str, path: str) -> Any:

@@ -23,10 +23,10 @@ def add_command(specs: tuple[str, ...], offline: bool) -> None:
     """Add libraries to [tool.extdeps] of the nearest pyproject.toml, lock them and install them."""
     from extdeps.commands.add import add_libraries
 
-    project, libraries = add_libraries(specs, Options(offline=offline, recheck=True))
+    path, libraries = add_libraries(specs, Options(offline=offline, recheck=True))
     for library in libraries:
         announce(library)
-    events.note(f"Added {', '.join(specs)} to {project.path}")
+    events.note(f"Added {', '.join(specs)} to {path}")
 
 
 @click.command("lock", cls=common.Command)

@@ -14,7 +14,8 @@ from extdeps.library.places import Search
 from extdeps.lock import lockfile
 from extdeps.lock.lockfile import LockFile, Pinned, PinnedArchive, PinnedContainer
 from extdeps.lock.pins import Choice
-from extdeps.lock.project import Project, nearest_project
+from extdeps.lock.project import Project, nearest_project, read_project
+from extdeps.lock.updating import update_files
 from extdeps.recipe.catalogue import Catalogue
 from extdeps.recipe.schema import CONDA, PYPI, Archive, normal_version
 from extdeps.recipe.spec import UNKNOWN_VERSION, Spec
@@ -27,19 +28,27 @@ class LockResult(NamedTuple):
     lock: LockFile
     earlier: LockFile | None
 
+    @property
+    def texts(self) -> dict[str, str]:
+        """What to write, by path. A file that already says the same is left as it is."""
+        return {} if self.lock == self.earlier else {self.path: lockfile.lock_text(self.lock)}
+
 
 def lock_project(session: Session, upgrade: Sequence[str] | None = None) -> LockResult:
-    """Pins what the recipes choose today, and writes it unless the file already says so."""
-    result = plan_lock(session, nearest_project(), upgrade)
-    if result.lock != result.earlier:
-        lockfile.write_lock(result.path, result.lock)
-    return result
+    """Pins what the recipes choose today."""
+    project = nearest_project()
+
+    def work() -> tuple[LockResult, dict[str, str]]:
+        result = plan_lock(session, read_project(project.path), upgrade)
+        return result, result.texts
+
+    return update_files([project.path, lock_path(project)], work)
 
 
 def plan_lock(session: Session, project: Project, upgrade: Sequence[str] | None) -> LockResult:
     """What came from an index stays, unless `upgrade` names it or is empty."""
     path, specs = lock_path(project), project.specs
-    earlier = _earlier(path)
+    earlier = lockfile.read_lock(path) if os.path.lexists(path) else None
     known = earlier.pins if earlier else {}
     solved = [pinned for pinned in known.values() if pinned.packages]
     is_free = _freedom(upgrade, list(known.values()))
@@ -73,14 +82,6 @@ def _freedom(
 
 def _names_of(package: Archive) -> list[str]:
     return [package.package_name, f"{CONDA if package.subdir else PYPI}:{package.package_name}"]
-
-
-def _earlier(path: str) -> LockFile | None:
-    try:
-        return lockfile.read_lock(path) if os.path.lexists(path) else None
-    except RecipeError as error:
-        events.warn(f"Starting afresh, since {error.message}")
-        return None
 
 
 class _Digests:

@@ -1,5 +1,6 @@
 """extdeps.lock: what it holds, and how two of them differ."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import Annotated, NamedTuple
 
@@ -23,14 +24,18 @@ from extdeps.recipe.schema import (
     Variant,
     Version,
 )
+from extdeps.recipe.spec import parse_spec
 from extdeps.recipe.variants import Platform
 from extdeps.store.digests import digest_key
-from extdeps.store.files import write_atomically
 
 LOCK_FILE = "extdeps.lock"
 LOCK_SCHEMA = 2
 
 _HEADING = "# Written by `extdeps lock`. Commit it, and do not edit it.\n"
+_RESTORE = (
+    "To keep its pins, restore it from version control (after a merge, take either side), and run "
+    "`extdeps lock`. To pin everything afresh, delete it first."
+)
 
 
 class PinnedContainer(NamedTuple):
@@ -107,22 +112,37 @@ def schema_for(pins: Sequence[Pinned]) -> int:
 
 
 def read_lock(path: str) -> LockFile:
-    return records.read_document(LockFile, path, "TOML", LOCK_SCHEMA)
+    try:
+        lock = records.read_document(LockFile, path, "TOML", LOCK_SCHEMA)
+    except RecipeError as error:
+        hint = _RESTORE if error.hint.startswith(("Correct", "Add")) else f"{error.hint} {_RESTORE}"
+        raise RecipeError(error.message, hint) from None
+    if lost := next(_lost_pins(lock), ""):
+        raise RecipeError(f"{path} is cut short or badly merged: it lacks {lost}", _RESTORE)
+    return lock
 
 
-def write_lock(path: str, lock: LockFile) -> None:
+def _lost_pins(lock: LockFile) -> Iterator[str]:
+    """What the file names and does not pin. Cut between two tables, it is still valid TOML."""
+    listed = [parse_spec(text).name for text in lock.libraries if not text.startswith("./")]
+    paths = {re.split("[<>=!]", text)[0] for text in lock.libraries if text.startswith("./")}
+    for platform in lock.platforms:
+        pinned = {pin.name for pin in lock.library if pin.platform == platform}
+        yield from (f"{name} for {platform}" for name in listed if name not in pinned)
+        if len(pinned) < len(paths):
+            yield f"a library for {platform}"
+    for pin in lock.library:
+        if ":" in pin.name and not pin.archive:
+            yield f"the packages of {pin.name}"
+        present = {package.package_name for package in pin.packages}
+        needs = (need for package in pin.packages for need in package.needs)
+        yield from (f"{need}, which {pin.name} needs" for need in needs if need not in present)
+
+
+def lock_text(lock: LockFile) -> str:
     import tomli_w
 
-    write_project_file(path, _HEADING + tomli_w.dumps(records.encode(lock)))
-
-
-def write_project_file(path: str, text: str) -> None:
-    try:
-        write_atomically(path, text)
-    except OSError as error:
-        raise RecipeError(
-            f"cannot write {path}: {error.strerror}", "Check that you can write in its folder."
-        ) from None
+    return _HEADING + tomli_w.dumps(records.encode(lock))
 
 
 def pin_of(recipe: Recipe, platform: Platform, variant: Variant | None) -> Pinned:

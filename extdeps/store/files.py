@@ -29,9 +29,11 @@ def write_atomically(path: str, text: str) -> None:
     temporary = f"{path}.{unique_name()}.tmp"
     try:
         with open(temporary, "x", encoding="utf-8", errors="surrogateescape") as file:
-            file.write(text)
             with suppress(OSError):
-                os.fchmod(file.fileno(), stat.S_IMODE(os.stat(path).st_mode))
+                old = os.stat(path)
+                os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
+                os.fchown(file.fileno(), old.st_uid, old.st_gid)  # as root does in a container
+            file.write(text)
         os.replace(temporary, path)
     except BaseException:
         with suppress(OSError):

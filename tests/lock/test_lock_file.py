@@ -161,16 +161,20 @@ def test_it_reads_the_same_as_people_save_it(lock, run):
     ("old", "new", "words"),
     [
         ("schema = 1", "schema = 3", "Upgrade extdeps"),
-        ("schema = 1", "<<<<<<< HEAD", "not valid TOML"),
+        ("schema = 1", "<<<<<<< HEAD", "merge conflict"),
         ("md5 = ", "md6 = ", "Did you mean 'md5'?"),
         ('platform = "aarch64"', 'platform = "x86_64"', "pins mkl twice for x86_64"),
     ],
 )
-def test_a_malformed_lock_is_refused_and_can_be_written_again(lock, run, old, new, words):
+def test_a_malformed_lock_is_refused_and_left_as_it_is(lock, run, old, new, words):
     path = lock("mkl")
     text = path.read_text()
     path.write_text(text.replace(old, new))
-    assert words in run("install", status=1).stderr
+    for command in (["install"], ["lock"], ["lock", "--upgrade"], ["add", "tbb"]):
+        said = run(*command, status=1).stderr
+        assert words in said and "restore it from version control" in said
+        assert path.read_text() == text.replace(old, new)
+    path.unlink()
     run("lock")
     assert path.read_text() == text
 

@@ -1,6 +1,7 @@
 """Packages in a project: its lock file, `add`, upgrades and mirrors."""
 
 import json
+import re
 import shutil
 import tomllib
 from pathlib import Path
@@ -149,3 +150,17 @@ def test_a_copy_deleted_from_the_store_is_in_the_way_only_if_it_was(
         except extdeps.LoadError as error: print("LoadError", "demo-1.0-" in error.message)
     """
     assert run_python(program, first, store) == said
+
+
+def test_a_lock_file_cut_at_any_table_is_refused(channel, lock, run):
+    channel.add("base")
+    channel.add("one", depends=["base"])
+    channel.add("two")
+    path = lock("conda:one", "conda:two", **X86)
+    text = path.read_text()
+    cuts = [0, len(text) // 2, *(found.start() for found in re.finditer(r"^\[\[", text, re.M))]
+    assert len(cuts) == 7
+    for cut in cuts:
+        path.write_text(text[:cut])
+        assert "restore it from version control" in run("lock", status=1).stderr
+        assert path.read_text() == text[:cut]
