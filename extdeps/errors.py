@@ -2,11 +2,14 @@
 
 from collections.abc import Iterable
 
+from extdeps.credentials import scrub_urls
+
 
 class Error(Exception):
     """What failed and why (`message`), and what to do next (`hint`)."""
 
     def __init__(self, message: str, hint: str = "") -> None:
+        message, hint = scrub_urls(message), scrub_urls(hint)
         super().__init__(message, hint)
         self.message = message
         self.hint = hint

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from extdeps.credentials import scrub_urls
+
 DEBUG, INFO, WARNING = 10, 20, 30  # logging's levels, without the cost of importing it
 
 Progress = Callable[[int, int | None], None]
@@ -36,17 +38,17 @@ def set_reporter(reporter: Reporter) -> Reporter:
 @contextmanager
 def task(description: str) -> Iterator[Progress]:
     """A step that takes long enough to show."""
-    with _reporter.task(description) as progress:
+    with _reporter.task(scrub_urls(description)) as progress:
         yield progress
 
 
 def detail(text: str) -> None:
-    _reporter.message(DEBUG, text)
+    _reporter.message(DEBUG, scrub_urls(text))
 
 
 def note(text: str) -> None:
-    _reporter.message(INFO, text)
+    _reporter.message(INFO, scrub_urls(text))
 
 
 def warn(text: str) -> None:
-    _reporter.message(WARNING, text)
+    _reporter.message(WARNING, scrub_urls(text))

@@ -69,6 +69,15 @@ class Settings:
         value = self.text(name)
         return absolute(value) if value else ""
 
+    def location(self, name: str) -> str:
+        """A URL, path or name. A mistyped URL is refused, or its login would be shown as a path."""
+        value = self.text(name)
+        has_login = ":" in value.rpartition("@")[0]
+        is_url = value.partition("://")[0].isalnum() and "://" in value
+        if (has_login or "?" in value) and not (is_url or os.path.exists(absolute(value))):
+            raise SettingsError(f"{name} is neither a URL nor a folder", "Start it with https://.")
+        return value
+
     def paths(self, name: str) -> list[str]:
         # An empty element means the current folder to a shell, but never to us.
         parts = (part.strip() for part in self.text(name).split(os.pathsep))
@@ -93,7 +102,7 @@ class Settings:
     @property
     def mirror(self) -> str:
         """A base URL, an absolute folder, or empty."""
-        value = self.text("EXTDEPS_MIRROR")
+        value = self.location("EXTDEPS_MIRROR")
         return value if "://" in value else self.path("EXTDEPS_MIRROR")
 
     @property

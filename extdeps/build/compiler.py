@@ -15,6 +15,7 @@ from weakref import WeakKeyDictionary
 
 from extdeps import events, tasks
 from extdeps.build.toolchain import Toolchain
+from extdeps.credentials import scrub_urls
 from extdeps.errors import CompileError, Error, StoreError, ToolchainError
 from extdeps.platform.machine import job_count, which
 from extdeps.settings import Settings
@@ -158,7 +159,7 @@ def _keep_log(command: Sequence[str], folder: str, output: str, kept: str, is_sc
                 with suppress(FileNotFoundError):  # other compilers are at work in the folder
                     shutil.copy(f"{folder}/{name}", kept, follow_symlinks=False)
         with open(os.path.join(kept, "output.log"), "w", encoding="utf-8") as log:
-            log.write(output)
+            log.write(scrub_urls(output))  # a build step may print its environment
         with open(os.path.join(kept, "rerun.sh"), "w", errors="surrogateescape") as script:
             place = '"$(dirname "$0")"' if is_scratch else shlex.quote(folder)
             script.write(f"cd {place} && {shlex.join(command)}\n")

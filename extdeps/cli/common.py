@@ -1,7 +1,6 @@
 """What the commands share: options, reporting, and turning errors into text."""
 
 import json
-import sys
 from collections.abc import Callable, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -10,6 +9,7 @@ import click
 
 from extdeps import events
 from extdeps.cli.reporting import reporter_for
+from extdeps.credentials import scrub_urls
 from extdeps.errors import Error
 
 if TYPE_CHECKING:
@@ -82,7 +82,9 @@ class Command(click.Command):
             raise
         except Exception as error:
             if level <= events.DEBUG:
-                sys.excepthook(type(error), error, error.__traceback__)
+                import traceback
+
+                click.echo(scrub_urls("".join(traceback.format_exception(error))), err=True)
             show_error(error)
             ctx.exit(1)
 

@@ -40,6 +40,7 @@ def install_command(
     """
     options = Options(source, offline, force=force, require_gpu=require_gpu, recheck=True)
     session, wanted = common.open_session(specs, options)
+    session.store.remove_old_index()  # even with nothing to install, as CI then saves the store
     installed, shown = [], set()
     for spec in wanted:
         try:

@@ -12,13 +12,13 @@ from extdeps import events, records
 from extdeps.api.session import Session
 from extdeps.build.builder import Builder, Unit
 from extdeps.build.compiler import RejectedError
+from extdeps.credentials import without_credentials
 from extdeps.errors import RecipeError, ToolchainError
 from extdeps.fetch.cache import cached_path, forget_downloads, move_in
 from extdeps.fetch.checksums import measure
 from extdeps.fetch.pins import Pin
 from extdeps.fetch.solver import solve
 from extdeps.fetch.unpinned import download_unpinned
-from extdeps.fetch.urls import without_credentials
 from extdeps.library.copies import find_library
 from extdeps.library.guessing import (
     HEADERS_TRIED,

@@ -5,27 +5,31 @@ import os
 import re
 import site
 import sys
+from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
 from typing import Any
 
 from extdeps import records, tasks
+from extdeps.credentials import TOKEN, scrub, shown_url, without_login
 from extdeps.fetch.http import download_timeout
 from extdeps.fetch.pins import SourceError, UnsolvableError, require_network
 from extdeps.fetch.pip import find_python
-from extdeps.fetch.urls import local_path, scrub, without_credentials
+from extdeps.fetch.urls import local_path, login_in
 from extdeps.forks import one_thread
 from extdeps.platform.machine import glibc_version
 from extdeps.recipe.channels import PRIVATE, channel_name, channel_setting
 from extdeps.recipe.schema import Archive
 from extdeps.recipe.spec import Spec, for_index, list_versions
 from extdeps.settings import Settings
+from extdeps.store.digests import digest_key
 from extdeps.store.layout import Store
 
 _SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 _CHILD = os.path.join(os.path.dirname(__file__), "rattler_child.py")
-_CACHE = "conda-index"
+_CACHE = "conda-index-v2"
+_UNREADABLE = 3  # the child's status for that
 _STALLS_TO_SOLVE = 10
 _SHOWN_LINES = 25
 _urls: dict[str, str] = {}
@@ -38,7 +42,8 @@ class Channel:
     def __init__(self, store: Store, settings: Settings, offline: bool, where: str = "") -> None:
         self._store, self._settings, self._offline = store, settings, offline
         self._where = where or channel_setting(settings)
-        self.shown = without_credentials(self._where)
+        self.shown = shown_url(self._where)
+        self._channel = _stand_in(self._where)
 
     def solve(
         self, asked: Sequence[tuple[Spec, str]], arch: str, keep: Sequence[Archive]
@@ -71,7 +76,10 @@ class Channel:
         if "://" in self._where:
             return self._where
         with one_thread(_CACHE):
-            return _urls.get(self._where) or str(self._ask("url", "x86_64")["url"])
+            if self._channel not in _urls:
+                self._ask("url", "x86_64")
+        # A name, such as t/TOKEN/ours, ends the URL that rattler makes of it.
+        return _urls[self._channel].replace(self._channel, self._where)
 
     def _archive(self, facts: dict[str, Any], names: set[str]) -> Archive:
         facts["needs"] = [name for name in facts.get("needs", ()) if name in names]
@@ -110,7 +118,7 @@ class Channel:
     def _ask(self, question: str, arch: str, **arguments: object) -> Any:
         if not ("://" in self._where and local_path(self._where)):
             require_network(self._settings, self._offline)
-        request = {"ask": question, "channel": self._where, "subdir": _SUBDIRS[arch]}
+        request = {"ask": question, "channel": self._channel, "subdir": _SUBDIRS[arch]}
         with ExitStack() as cleanup:
             if self._store.is_writable():
                 folder = cleanup.enter_context(self._store.staging())
@@ -120,27 +128,26 @@ class Channel:
             else:
                 folder = request["cache"] = cleanup.enter_context(TemporaryDirectory())
             answer = self._run({**request, "arguments": arguments}, os.path.join(folder, "request"))
-        if "error" in answer:
-            raise SourceError(
-                f"the conda channel {self.shown} cannot be read: {scrub(answer['error'])[:500]}",
-                "Check the network, and EXTDEPS_CONDA_CHANNEL. Put a login in ~/.netrc.",
-            )
-        _urls[self._where] = answer["url"]
+        _urls[self._channel] = answer["url"]
         return answer
 
     def _run(self, request: object, path: str) -> Any:
-        # In a file that only we can read, since the channel's URL may hold a password.
-        with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "w", encoding="utf-8") as file:
+        with open(path, "w", encoding="utf-8") as file:
             json.dump(request, file)
         # Our own packages may be on a path that only this process was given.
         folders = os.pathsep.join(filter(os.path.isabs, [*site.getsitepackages(), *sys.path[1:]]))
         ended = tasks.run(
             [find_python(), "-P", _CHILD, path],
-            environ={**self._settings.environ, "PYTHONPATH": folders},
+            environ={**self._settings.environ, "PYTHONPATH": folders, **self._secrets()},
             timeout=_STALLS_TO_SOLVE * download_timeout(self._settings),
         )
+        if ended.status == _UNREADABLE:
+            raise SourceError(
+                f"the conda channel {self.shown} cannot be read: {scrub(ended.output)[:500]}",
+                "Check the network, and EXTDEPS_CONDA_CHANNEL. Put a login in ~/.netrc.",
+            )
         if ended.status:
-            said = scrub(ended.output[-500:])
+            said = scrub(ended.output)[-500:]
             raise SourceError(
                 f"rattler {ended.describe()} over {self.shown}\n{said}".strip(),
                 "On a slow network, raise EXTDEPS_DOWNLOAD_TIMEOUT."
@@ -149,6 +156,31 @@ class Channel:
             )
         with open(path, encoding="utf-8") as file:
             return json.load(file)
+
+    def _secrets(self) -> dict[str, str]:
+        """For the child's environment, which is in no file and which other users cannot read."""
+        try:
+            login = login_in(self._where)
+        except ValueError:
+            raise SourceError(
+                f"{self.shown} is not a valid URL",
+                "In a password, write special characters as %XX.",
+            ) from None
+        return {
+            "EXTDEPS_RATTLER_URL": without_login(self._where),
+            "EXTDEPS_RATTLER_LOGIN": b64encode(b":".join(login)).decode() if login else "",
+        }
+
+
+def _stand_in(where: str) -> str:
+    """The channel as rattler is told it, which writes that in its cache.
+
+    A token's digest takes its place, since another token may be shown other packages.
+    """
+    if local_path(where) and "://" in where:
+        return where
+    base = without_login(where).partition("?")[0]
+    return re.sub(TOKEN, lambda found: f"t/{digest_key(found[0])}/", base)
 
 
 def channel_url(name: str, store: Store, settings: Settings, offline: bool) -> str:

@@ -13,13 +13,13 @@ from typing import BinaryIO
 import requests
 
 from extdeps import events, tasks
+from extdeps.credentials import shown_url
 from extdeps.fetch.cache import move_in, take_out
 from extdeps.fetch.checksums import Hasher, check_file, is_web_page, measure_bytes, mismatch
 from extdeps.fetch.http import Client, RetryableError
 from extdeps.fetch.open_file import CHUNK, OpenFile
 from extdeps.fetch.pins import MismatchError, Pin, SourceError, describe_file, too_long
 from extdeps.fetch.unpack.members import MAX_BYTES
-from extdeps.fetch.urls import without_credentials
 from extdeps.settings import Settings
 
 _HASH_EVERY = 4 << 20
@@ -154,7 +154,7 @@ class _Download:
                 if fruitless == _TRIES_WITHOUT_PROGRESS or tries == _TRIES:
                     raise SourceError(f"{reason} (tried {tries} times)", error.hint) from None
                 pause = max(error.wait, _FIRST_PAUSE * 2 ** (fruitless - 1))
-                events.note(f"{without_credentials(self._url)}: {reason}; again in {pause:.2g} s")
+                events.note(f"{shown_url(self._url)}: {reason}; again in {pause:.2g} s")
                 sleep(pause)
 
     def _extent(self) -> str:

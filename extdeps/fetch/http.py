@@ -13,9 +13,10 @@ import requests
 import truststore
 import urllib3
 
+from extdeps.credentials import scrub
 from extdeps.fetch.open_file import CHUNK
 from extdeps.fetch.pins import SOCKS_HINT, MissingError, SourceError
-from extdeps.fetch.urls import scrub
+from extdeps.fetch.urls import login_in
 from extdeps.settings import Settings
 
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "PIP_CERT")
@@ -57,11 +58,11 @@ class Client:
             if self._variable in ("", "SSL_CERT_FILE"):  # which OpenSSL adds to SSL_CERT_DIR
                 session.mount("https://", _SystemTrust())
             try:
-                credentials = requests.utils.get_auth_from_url(url)
+                login: Any = login_in(url)  # requests takes bytes, though its stubs do not
                 response = session.get(
                     url,
                     headers=headers,
-                    auth=credentials if any(credentials) else None,  # else .netrc would win
+                    auth=login,  # else .netrc would win
                     stream=True,
                     timeout=self._timeout,
                     verify=self._authorities,

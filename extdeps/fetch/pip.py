@@ -11,12 +11,12 @@ from contextlib import ExitStack, suppress
 from typing import NamedTuple
 
 from extdeps import events, tasks
+from extdeps.credentials import scrub
 from extdeps.fetch.cache import Downloads
 from extdeps.fetch.checksums import Hasher, check_file
 from extdeps.fetch.open_file import OpenFile
 from extdeps.fetch.pins import Pin, SourceError, too_long
 from extdeps.fetch.pip_errors import explain
-from extdeps.fetch.urls import scrub
 from extdeps.settings import Settings
 from extdeps.store.files import list_folder, remove_tree, unique_name
 

@@ -7,9 +7,9 @@ from contextlib import suppress
 from pathlib import Path
 
 from extdeps import records, tasks
+from extdeps.credentials import scrub
 from extdeps.errors import RecipeError
 from extdeps.fetch.pins import SOCKS_HINT, MismatchError, Pin, SourceError
-from extdeps.fetch.urls import scrub
 from extdeps.settings import Settings
 
 _WRONG_HASH = re.compile(r"Got\s+([0-9a-f]{64})")

@@ -1,6 +1,8 @@
 """A program that puts one question to rattler. It runs apart, as rattler can crash at exit.
 
 It reads a request from the JSON file that its argument names, and writes the answer over it.
+The request names the channel without its secrets. Those come in the environment, and are added to
+each HTTP request as it leaves, so that they reach neither rattler's cache nor its records.
 """
 
 import asyncio
@@ -10,19 +12,22 @@ import os
 import re
 import sys
 from typing import Any
+from urllib.parse import urlsplit
 
 import rattler
 from rattler.exceptions import SolverError
+from rattler.networking import middleware
 from rattler.package import BuildString
 
 _MOST_FOUND = 200
+_UNREADABLE = 3
 
 
 class _Index:
     def __init__(self, request: dict[str, Any]) -> None:
         self._sources = [rattler.Channel(request["channel"])]
         self._subdirs: list[Any] = [request["subdir"], "noarch"]
-        self._gateway = rattler.Gateway(request["cache"], client=rattler.Client.default_client())
+        self._gateway = rattler.Gateway(request["cache"], client=_client(self._sources[0].base_url))
 
     async def solve(
         self, specs: list[str], constraints: list[str], machine: dict[str, str], keep: list[str]
@@ -81,6 +86,20 @@ class _Index:
         return sorted(records, key=lambda record: record.version, reverse=True)
 
 
+def _client(base_url: str) -> rattler.Client:
+    """rattler's default one, with the channel's token, query and login."""
+    location, question_mark, query = os.environ["EXTDEPS_RATTLER_URL"].partition("?")
+    real = rattler.Channel(location).base_url + question_mark + query
+    steps: list[Any] = [middleware.RetryMiddleware()]
+    if real != base_url and not real.startswith("file:"):
+        steps.append(middleware.MirrorMiddleware({base_url: [real]}))
+    if login := os.environ["EXTDEPS_RATTLER_LOGIN"]:
+        headers = {urlsplit(real).hostname: {"Authorization": f"Basic {login}"}}
+        steps.append(middleware.AddHeadersMiddleware(lambda host, _: headers.get(host.strip("[]"))))
+    steps += [middleware.AuthenticationMiddleware(), middleware.OciMiddleware()]
+    return rattler.Client([*steps, middleware.GCSMiddleware(), middleware.S3Middleware()])
+
+
 def _describe(record: rattler.RepoDataRecord) -> dict[str, Any]:
     facts = {
         "file": record.file_name,
@@ -107,7 +126,9 @@ if __name__ == "__main__":
         try:
             reply = _answer(json.load(file))
         except Exception as error:
-            reply = {"error": str(error) or repr(error)}
+            # Not in the file, since it may quote a secret.
+            os.write(1, os.fsencode(str(error) or repr(error)))
+            os._exit(_UNREADABLE)
         file.seek(0)
         file.truncate()
         json.dump(reply, file)

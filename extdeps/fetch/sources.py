@@ -7,10 +7,11 @@ from functools import partial
 from typing import NamedTuple
 
 from extdeps import events, tasks
+from extdeps.credentials import shown_url
 from extdeps.fetch.cache import Downloads, cached_path, partial_path, pins_of
 from extdeps.fetch.open_file import OpenFile
 from extdeps.fetch.pins import MissingError, Pin, SourceError, require_network
-from extdeps.fetch.urls import in_mirror, local_path, without_credentials
+from extdeps.fetch.urls import in_mirror, local_path
 from extdeps.recipe.schema import Archive, Container
 from extdeps.settings import Settings
 
@@ -33,7 +34,7 @@ class Source(ABC):
         """In the order to try them."""
 
     def describe(self, offer: Offer) -> str:
-        return without_credentials(offer.location)
+        return shown_url(offer.location)
 
     def fetch(self, offers: Sequence[Offer]) -> dict[Offer, OpenFile | SourceError]:
         """Each file, checked against its pin, or why it did not come."""
@@ -116,7 +117,7 @@ class CondaSource(Source):
         return [Offer(Pin.of(archive), place)] if archive.subdir else []
 
     def describe(self, offer: Offer) -> str:
-        return f"the conda channel {offer.location}"
+        return f"the conda channel {shown_url(offer.location)}"
 
     def _open(self, offer: Offer) -> OpenFile:
         from extdeps.fetch.conda import channel_url

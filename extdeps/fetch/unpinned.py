@@ -4,16 +4,17 @@ import os
 import shutil
 import tempfile
 
+from extdeps.credentials import shown_url
 from extdeps.errors import FetchError
 from extdeps.fetch.open_file import OpenFile
 from extdeps.fetch.pins import Pin, SourceError
-from extdeps.fetch.urls import local_path, without_credentials
+from extdeps.fetch.urls import local_path
 from extdeps.settings import Settings
 
 
 def download_unpinned(url: str, folder: str, settings: Settings) -> str:
     """Saves `url` in `folder`, under the last part of its path, and returns the new file's path."""
-    shown = without_credentials(url)
+    shown = shown_url(url)
     pin = Pin(_file_name(shown))
     target = os.path.join(folder, pin.file)
     try:

@@ -1,16 +1,7 @@
-"""Folders and URLs, and keeping their passwords out of everything that is shown or saved."""
+"""Locations, which are folders or URLs."""
 
 import os
-import re
-from urllib.parse import quote, unquote
-
-_SCHEME = r"^(\s*[a-z][a-z0-9+.-]*://)"
-# The first form is a password with an unescaped / ? or #, told from a port by not being a number.
-_USER = re.compile(_SCHEME + r"(?:[^/?#:@\[]*:(?!\d*(?:[/?#]|$))[^@]*@)?(?:[^/?#]*@)?", re.I)
-_SECRET_NAME = r"[\w.-]{0,40}(?:token|secret|passw|credential|signature|auth|key|sig)[\w.-]{0,40}"
-_SECRET_PARAMETER = re.compile(rf"{_SECRET_NAME}=", re.I)
-_SECRET_IN_TEXT = re.compile(rf"([?&]{_SECRET_NAME}=)[^&\s'\"]*", re.I)
-_URL_IN_TEXT = re.compile(r"[a-z][a-z0-9+.-]{0,15}://\S+", re.I)
+from urllib.parse import quote, unquote, unquote_to_bytes, urlsplit
 
 
 def local_path(location: str) -> str:
@@ -31,17 +22,13 @@ def in_mirror(mirror: str, file: str) -> str:
     return f"{base.rstrip('/')}/{quote(file)}{question_mark}{query}"
 
 
-def without_credentials(url: str) -> str:
-    """`url` with no user name or password, and no query parameter that is named like a secret."""
-    if url.lower().startswith(("file:", "/")):
-        return url
-    location, hash_sign, fragment = _USER.sub(r"\1", url).partition("#")
-    base, _, query = location.partition("?")
-    harmless = "&".join(part for part in query.split("&") if not _SECRET_PARAMETER.match(part))
-    return base + ("?" if harmless else "") + harmless + hash_sign + fragment
+def login_in(url: str) -> tuple[bytes, bytes] | None:
+    """The URL's user name and password. A token may stand alone as the name.
 
-
-def scrub(text: str) -> str:
-    """Another program's words, fit to show."""
-    text = _URL_IN_TEXT.sub(lambda match: without_credentials(match[0]), text)
-    return _SECRET_IN_TEXT.sub(r"\1***", text)
+    Raises ValueError if an unescaped character of the password has cut the URL elsewhere.
+    """
+    parts = urlsplit(url)
+    _ = parts.port  # which checks that it is a number
+    if parts.username is None:
+        return None
+    return unquote_to_bytes(parts.username), unquote_to_bytes(parts.password or "")

@@ -11,10 +11,10 @@ from urllib.parse import unquote
 from packaging.requirements import Requirement
 
 from extdeps import events, records, tasks
+from extdeps.credentials import scrub
 from extdeps.fetch.pins import Pin, SourceError, UnsolvableError, require_network
 from extdeps.fetch.pip import find_python, pip_environment
 from extdeps.fetch.pip_errors import explain
-from extdeps.fetch.urls import scrub
 from extdeps.platform.machine import glibc_version
 from extdeps.recipe.schema import PYPI, Archive, wheel_name
 from extdeps.recipe.spec import Spec, for_index, list_versions
@@ -39,6 +39,7 @@ def solve_wheels(
     require_network(settings, offline)
     with store.staging() as folder:
         report, constraints = os.path.join(folder, "report.json"), os.path.join(folder, "keep.txt")
+        os.close(os.open(report, os.O_CREAT, 0o600))  # pip leaves a URL's token in it
         command = [find_python(), "-P", "-m", "pip", "install", "--dry-run", "--ignore-installed"]
         command += ["--only-binary", ":all:", "--no-cache-dir"]
         command += ["--no-input", "--no-color", "--disable-pip-version-check", "--no-user"]

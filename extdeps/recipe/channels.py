@@ -1,5 +1,6 @@
 """The conda channel in use, and the name that stands for it where no URL may."""
 
+from extdeps.credentials import shown_url
 from extdeps.settings import Settings
 
 DEFAULT = "conda-forge"
@@ -9,7 +10,7 @@ PRIVATE = "private:"
 
 def channel_setting(settings: Settings) -> str:
     """A name or a URL."""
-    value = settings.text("EXTDEPS_CONDA_CHANNEL") or DEFAULT
+    value = settings.location("EXTDEPS_CONDA_CHANNEL") or DEFAULT
     if value.startswith(("/", ".", "~")):
         from pathlib import Path
 
@@ -18,9 +19,9 @@ def channel_setting(settings: Settings) -> str:
 
 
 def channel_name(where: str) -> str:
-    if "://" not in where:
+    shown = shown_url(where)
+    if "://" not in where and shown == where:
         return where
-    path = where.partition("://")[2].partition("?")[0].rpartition("@")[2].partition("/")[2]
-    parts = path.strip("/").split("/")
-    last = "" if parts[-2:-1] == ["t"] else parts[-1]  # after /t/ comes a token
+    path = shown.partition("://")[2].partition("/")[2] if "://" in where else shown
+    last = path.partition("#")[0].strip("/").rpartition("/")[2]
     return last if last == DEFAULT else PRIVATE + (last or "channel")

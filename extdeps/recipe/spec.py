@@ -81,6 +81,8 @@ def parse_spec(spec: SpecLike, base: str = "") -> Spec:
         raise RecipeError(f"{text!r} is not a SPEC", _FORMS)
     if not isinstance(spec, str) or (_is_path(text) and os.path.exists(_locate(text, base))):
         return Spec(path=_locate(text, base))
+    if "://" in text:  # taken for a path, its login would be shown in the error
+        raise RecipeError(f"'{text}' is not a SPEC: it has a URL", _FORMS)
     # A folder's name may hold the operators' characters, so only the last part is searched.
     start = text.rfind("/") + 1
     cut = next((at for at in range(start + 1, len(text)) if text[at] in "=<>!~"), len(text))

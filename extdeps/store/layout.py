@@ -76,6 +76,7 @@ class Store:
     def staging(self) -> Iterator[str]:
         """An empty folder, as deep in the store as a library. It is removed unless published."""
         folder = self._staging_path()
+        self.remove_old_index()
         with self.writing():
             descriptor = -1
             try:
@@ -160,6 +161,13 @@ class Store:
     def sweep(self) -> None:
         for folder in self.abandoned_staging():
             remove_tree(folder)
+
+    def remove_old_index(self) -> None:
+        """Deletes the conda index that 0.1.0 cached, in which it left channels' passwords."""
+        if os.path.lexists(folder := os.path.join(self.downloads, "conda-index")):
+            with locks.attempt(os.path.join(self.locks, "download-conda-index")) as is_free:
+                if is_free:
+                    remove_tree(folder)
 
 
 def _owner_is_gone(folder: str) -> bool:

@@ -15,11 +15,11 @@ from support import injection
 from support.archives import digests, noise, pack, pinned
 from support.server import Reply, Server
 
+from extdeps.credentials import without_credentials
 from extdeps.errors import ChecksumError, FetchError, StoreError
 from extdeps.fetch.cache import forget_downloads
 from extdeps.fetch.checksums import measure
 from extdeps.fetch.unpinned import download_unpinned
-from extdeps.fetch.urls import without_credentials
 from extdeps.settings import Settings
 
 FILES = {"lib/libdemo.so": noise(40_000)}
@@ -323,6 +323,11 @@ def test_credentials_are_sent_but_never_shown(fetcher, server, reported):
         ("https://me:p/w#?@example.org/a", "https://example.org/a"),
         ("https://example.org/a?id=3&access_token=pw#top", "https://example.org/a?id=3#top"),
         ("https://example.org/a?X-Amz-Signature=pw", "https://example.org/a"),
+        ("https://example.org/t/tk-1/a.tar.gz", "https://example.org/a.tar.gz"),
+        ("https://example.org/api/t/a.b.c/ours", "https://example.org/api/ours"),
+        ("https://example.org/t/pw", "https://example.org/"),
+        ("https://example.org/pool/t/tiff/tiff_4.tar.gz", None),
+        ("https://example.org/t/a.tar.gz", None),
         ("https://example.org:8/a@b?c=d@e", None),
         ("http://[::1]:8/a@b", None),
         ("file:///data/a@b", None),

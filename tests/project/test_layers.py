@@ -11,7 +11,7 @@ import extdeps
 
 PACKAGE = Path(extdeps.__file__).parent
 LAYERS = [
-    *("forks", "errors", "settings", "events", "records", "tasks"),
+    *("forks", "credentials", "errors", "settings", "events", "records", "tasks"),
     *("platform", "store", "recipe", "fetch", "cuda", "build", "lock", "library", "cxx", "ops"),
     *(
         "runtime",
