@@ -2,17 +2,28 @@
 
 import glob
 import os
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
 from extdeps import events, tasks
-from extdeps.build import flags
-from extdeps.build.cache import MANIFEST_FILE, Build, Manifest, Target, read_build, why_stale
+from extdeps.build import flags, lookups
+from extdeps.build.cache import (
+    ABSENT_FILE,
+    MANIFEST_FILE,
+    Absent,
+    Build,
+    Manifest,
+    Target,
+    read_build,
+    why_stale,
+)
 from extdeps.build.compiler import (
     WORKING_COMPILER_HINT,
     CompilerFacts,
     RejectedError,
+    include_path,
     probe,
     read_depfile,
     run_tool,
@@ -22,7 +33,7 @@ from extdeps.errors import ToolchainError
 from extdeps.forks import cached_property, one_thread
 from extdeps.platform import locks
 from extdeps.platform.machine import cpu_features
-from extdeps.store.digests import Fingerprint, digest_key, fingerprint
+from extdeps.store.digests import Fingerprint, coarse_tick_end, digest_key, fingerprint
 from extdeps.store.files import (
     inodes,
     is_inside,
@@ -100,6 +111,8 @@ class Builder:
         self._noted: set[str] = set()
         self._inputs: set[str] = set()
         self._tools: set[str] = set()
+        self._looked_up: set[str] = set()
+        self._link_added_files = False
         self._is_tuned = False
         self._nvcc: NvccRunner | None = None
 
@@ -139,6 +152,8 @@ class Builder:
         """Compiles the units side by side, and returns their objects' names in the folder."""
         self._tools.update(self.compiler.programs)
         self.depend_on(flags.linked_files(self._users_link_flags))
+        for unit in units:
+            self._note_flags([*self.toolchain.cxx, *unit.flags, *self._users_link_flags])
         if self._nvcc is None and any(unit.cuda for unit in units):
             from extdeps.build.nvcc import NvccRunner
 
@@ -149,6 +164,9 @@ class Builder:
 
     def link(self, objects: Sequence[str], output: str, link_flags: Sequence[str]) -> None:
         command = [*self.toolchain.cxx, *objects, *link_flags, *self._users_link_flags]
+        known = self._inputs | self._tools
+        self._note_flags([*link_flags, *self._users_link_flags], with_shared=False)
+        self._link_added_files |= known != self._inputs | self._tools
         if fetched := self.toolchain.fetched:
             # Its libstdc++ and libgomp, from an entry or a build, wherever the store may move.
             lib = os.path.relpath(f"{fetched}/lib", self.toolchain.store.root)
@@ -156,6 +174,37 @@ class Builder:
             command += ["-Wl,--allow-shlib-undefined"]  # its C library is older than the machine's
         work = f"link {self._target.description if self._target else os.path.basename(output)}"
         run_tool(self.toolchain, [*command, "-o", output], self.folder, work)
+
+    def _note_flags(self, given: Sequence[str], with_shared: bool = True) -> None:
+        """Notes the files that flags name or link. A library's own binaries are in the key."""
+        if not self._target:
+            return
+        given, defaults = lookups.with_response_files(given), self.compiler.library_dirs
+        tried = self._outside_store(lookups.library_lookups(given, defaults))
+        self._looked_up.update(tried)
+        linked = [one for one in tried if os.path.isfile(one) and (with_shared or ".so" not in one)]
+        for path in (*lookups.files_named_by(given), *linked):
+            # As with the compiler, a machine that only runs the build need not have these.
+            if os.path.dirname(path) in defaults or path.endswith(".so"):
+                self._tools.add(path)
+            else:
+                self.depend_on([path])
+
+    def _note_headers(self, read: Sequence[str], folders: Sequence[str], given: list[str]) -> None:
+        self.depend_on(read)
+        if self._target:
+            paths, folders = ([*map(self._absolute, some)] for some in (read, folders))
+            found = lookups.header_lookups(paths, folders, given)
+            self._looked_up.update(self._outside_store(found.included | found.tested))
+            self.depend_on(filter(os.path.isfile, self._outside_store(found.tested)))
+
+    def _absolute(self, path: str) -> str:
+        return path if os.path.isabs(path) else os.path.realpath(os.path.join(self.folder, path))
+
+    def _outside_store(self, paths: Iterable[str]) -> list[str]:
+        """Nothing appears in an entry, or changes there."""
+        inside = self.toolchain.store.root + os.sep
+        return [path for path in paths if os.path.isabs(path) and not path.startswith(inside)]
 
     @property
     def _users_link_flags(self) -> list[str]:
@@ -197,6 +246,8 @@ class Builder:
             given.compile.append("-fno-gnu-unique")
         outputs = ["-MD", "-MF", f"{stem}.d", "-MT", "object", "-c", "-o", f"{stem}.o"]
         work = f"compile {unit.name}"
+        folders = self._include_path(unit, [*given.compile, "-x", language])
+        began = time.time_ns()
         if unit.cuda:
             assert self._nvcc
             self._nvcc.compile(source, given, outputs, work, unit.nvcc_flags)
@@ -204,17 +255,44 @@ class Builder:
             command = [*self.toolchain.cxx, "-pipe", *given.compile, *outputs]
             run_tool(self.toolchain, [*command, "-x", language, source], self.folder, work)
         try:
-            self.depend_on(read := read_depfile(os.path.join(self.folder, f"{stem}.d")))
+            read = read_depfile(os.path.join(self.folder, f"{stem}.d"))
         except FileNotFoundError:
             raise ToolchainError(
                 f"cannot {work}: the compiler reported success, but did not list its inputs (-MD)",
                 WORKING_COMPILER_HINT,
             ) from None
+        self._note_headers(read, folders, given.compile)
+        settled = coarse_tick_end(self._outside_store(map(self._absolute, read)), self._started)
+        if self._target and settled > began:
+            # Where times are whole seconds, an edit during the compile may have left no trace.
+            time.sleep(max(0, settled - time.time_ns()) / 1e9)
+            return self._run(unit)
         return f"{stem}.o", read
+
+    def _include_path(self, unit: Unit, given: list[str]) -> list[str]:
+        if not self._target:
+            return []
+        if unit.cuda and self._nvcc:
+            own = (option[0] for option in flags.options(unit.nvcc_flags))
+            given += [*(f"-I{folder}" for folder in self._nvcc.dirs)]
+            given += [flag for flag in own if flag.startswith("-I")]
+        return include_path(self.toolchain, given, self.folder)
+
+    def absent(self) -> dict[str, Absent]:
+        """By folder, the names under which a new file would change the build."""
+        assert self._target
+        found = lookups.absent_files(self._looked_up - self._noted - self._tools, self._started)
+        return {self._target.roots.portable(folder): names for folder, names in found.items()}
+
+    def renew_destination(self) -> bool:
+        """True if the link brought in more files, for which `destination` must then stand too."""
+        for name in ("_made_from", "destination") if self._link_added_files else ():
+            vars(self).pop(name, None)
+        return self._link_added_files
 
     @cached_property
     def _made_from(self) -> Manifest:
-        """The manifest, but for the output. Nothing may be compiled after it is asked for."""
+        """The manifest, but for the output."""
         assert self._target
         portable = self._target.roots.portable
         return Manifest(
@@ -286,12 +364,15 @@ def _make_and_publish(target: Target, job: Job, nvcc: Nvcc | None, force: bool) 
             _write_source(os.path.join(folder, name), text)
         objects = builder.compile(job.units)
         builder.depend_on(_our_files([*_ALWAYS_MADE_BY, *job.made_by]))
-        output = job.link(builder, objects)
+        output = job.link(builder, [*objects])
+        if builder.renew_destination():  # its SONAME and run path come from that
+            output = job.link(builder, [*objects])
         manifest = builder.manifest(output, job.uses)
         for name in os.listdir(folder):
             if name != output:
                 remove_tree(os.path.join(folder, name))
         write_record(os.path.join(folder, MANIFEST_FILE), manifest)
+        write_record(os.path.join(folder, ABSENT_FILE), builder.absent())
         destination = builder.destination
         present = inodes([destination])  # before it is judged, in case it changes meanwhile
         outdated = present if present and not _serves(destination, target) else forced

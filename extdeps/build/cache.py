@@ -6,6 +6,7 @@ A hit costs a few stat calls, and starts no process.
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from extdeps.build.flags import anchored
@@ -13,10 +14,12 @@ from extdeps.build.toolchain import PACKAGE, Toolchain
 from extdeps.errors import ToolchainError
 from extdeps.platform import locks
 from extdeps.platform.machine import cpu_features
-from extdeps.store.digests import Fingerprint, digest_key, is_unchanged
+from extdeps.store.digests import Fingerprint, digest_key, is_unchanged, stamp_of
 from extdeps.store.files import is_inside, list_folder, read_record
 
 MANIFEST_FILE = "manifest.json"
+ABSENT_FILE = "absent.json"
+_FEW = 8  # names, which are quicker to look up than their folder is to list
 
 
 class Manifest(NamedTuple):
@@ -44,6 +47,15 @@ class Manifest(NamedTuple):
     def sources(self) -> dict[str, str]:
         """The digest of all that it was made from, but for the compiler and the system."""
         return {name: file.sha256 for name, file in {**self.inputs, **self.our_files}.items()}
+
+
+class Absent(NamedTuple):
+    """The names that a folder lacked, and under which a build would have found a file there."""
+
+    stamp: str
+    """The folder's. While it holds, the folder need not be listed."""
+    names: str
+    """Joined with slashes, since a hit seldom has to take them apart."""
 
 
 def read_manifest(folder: str, unnoticed: bool = False) -> Manifest | None:
@@ -81,9 +93,27 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     for name, recorded in files.items():
         if not is_unchanged(roots.actual(name), recorded):
             return f"{roots.actual(name)} changed"
+    if toolchain.can_build and (why := why_shadowed(build, roots)):
+        return why
     if manifest.cpu_features and (lacking := set(manifest.cpu_features) - cpu_features()):
         return f"it was built for a CPU with {', '.join(sorted(lacking))}"
     return toolchain.why_not_covered(manifest.cuda_archs, [build.path])
+
+
+def why_shadowed(build: "Build", roots: Roots) -> str:
+    """Names a file that has appeared where the compiler or the linker looked in vain."""
+    folders = read_record(dict[str, Absent], os.path.join(build.folder, ABSENT_FILE))
+    if folders is None:
+        return f"its {ABSENT_FILE} is missing"
+    for portable, absent in folders.items():
+        folder = roots.actual(portable)
+        with suppress(OSError):
+            if stamp_of(folder) != absent.stamp:
+                names = absent.names.split("/")
+                for name in {*names} & {*os.listdir(folder)} if len(names) > _FEW else names:
+                    if os.path.exists(path := os.path.join(folder, name)):
+                        return f"{os.path.normpath(path)} has appeared"
+    return ""
 
 
 def is_of_another_release(manifest: Manifest, roots: Roots) -> bool:

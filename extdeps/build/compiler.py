@@ -24,6 +24,7 @@ from extdeps.store.files import remove_tree, unique_name
 WORKING_COMPILER_HINT = "Set CXX to a working g++ or clang++."
 
 _DEFAULT_TIMEOUT_SECONDS = 30 * 60
+_LINKERS_OWN_DIRS = ("/usr/local/lib64", "/usr/local/lib")
 _SHOWN_LINES = 25
 _LINES_BEFORE_ERROR = 8
 _SHOWN_COLUMNS = 400
@@ -42,6 +43,8 @@ class CompilerFacts(NamedTuple):
     programs: tuple[str, ...]
     """The files that do the work, behind any wrapper."""
     system_dirs: tuple[str, ...]
+    library_dirs: tuple[str, ...]
+    """Where the linker looks after the -L folders."""
 
 
 class RejectedError(CompileError):
@@ -207,15 +210,31 @@ def _probe(toolchain: Toolchain, folder: str) -> CompilerFacts:
         )
     version = re.search(r"^.*\b(?:gcc|clang) version \S+", output, re.MULTILINE)
     front_ends = re.findall(r'^ "?(/[^"\n]*?(?:cc1plus|clang[^/"\s]*))"? -', output, re.MULTILINE)
-    search_list = output.partition("#include <...> search starts here:")[2]
-    folders = search_list.partition("End of search list")[0].splitlines()
+    linker_path = "".join(re.findall(r"^LIBRARY_PATH=(.*)", output, re.MULTILINE)[:1]).split(":")
     workers = (which(name, toolchain.settings) for name in (*toolchain.cxx, "as", "ld"))
     return CompilerFacts(
         version=version[0] if version else "unknown",
         is_clang="clang version" in output,
         programs=tuple(os.path.realpath(path) for path in (*workers, *front_ends) if path),
-        system_dirs=tuple(os.path.realpath(line.strip()) for line in folders if line.strip()),
+        system_dirs=tuple(map(os.path.realpath, _search_list(output))),
+        library_dirs=(*map(os.path.realpath, filter(None, linker_path)), *_LINKERS_OWN_DIRS),
     )
+
+
+def include_path(toolchain: Toolchain, flags: Sequence[str], folder: str) -> list[str]:
+    """Where the compiler looks for headers under these flags, with the folders that are missing."""
+    command = [*toolchain.cxx, *flags, "-E", "-v", "-o", os.devnull, os.devnull]
+    environ = {**toolchain.settings.environ, "LC_ALL": "C", "LANGUAGE": "C"}
+    limit = toolchain.settings.number("EXTDEPS_COMPILE_TIMEOUT", _DEFAULT_TIMEOUT_SECONDS)
+    # Its status does not count: the compile itself says what is wrong with the flags.
+    output = tasks.run(command, environ=environ, cwd=folder, timeout=limit).output
+    missing = re.findall(r'^ignoring nonexistent directory "(.*)"$', output, re.MULTILINE)
+    return [*_search_list(output), *missing]
+
+
+def _search_list(output: str) -> list[str]:
+    listed = output.partition("search starts here:")[2].partition("End of search list")[0]
+    return [line[1:] for line in listed.split("\n") if line.startswith(" ")]
 
 
 def read_depfile(path: str) -> list[str]:

@@ -1,7 +1,9 @@
 """Which compilers a build would use, told without running any."""
 
 import os
+import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from extdeps.errors import Error, ToolchainError
@@ -9,6 +11,7 @@ from extdeps.forks import cached_property
 from extdeps.platform.machine import host_machine, which
 from extdeps.recipe.spec import GXX
 from extdeps.settings import Settings
+from extdeps.store.digests import digest_key
 from extdeps.store.layout import Store
 
 PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
@@ -17,11 +20,14 @@ INCLUDE = os.path.join(PACKAGE, "include")
 _SEARCH_VARIABLES = (
     *("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH"),
     *("COMPILER_PATH", "GCC_EXEC_PREFIX"),
+    # Those of clang's driver and of Open MPI's wrapper, which are not scripts that we can read.
+    *("CCC_OVERRIDE_OPTIONS", "OMPI_CXX", "OMPI_CPPFLAGS", "OMPI_CXXFLAGS", "OMPI_LDFLAGS"),
 )
 _NVCC_VARIABLES = (
     *("CUDA_HOME", "EXTDEPS_NVCC_ROOT", "nvcc_path"),
     *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
 )
+_PER_SHELL = {"HOME", "LANG", "LC_ALL", "OLDPWD", "PATH", "PWD", "SHLVL", "TMPDIR", "USER"}
 _GET_A_COMPILER = (
     "Install one: `apt install g++`, `dnf install gcc-c++` or `conda install cxx-compiler`; "
     "or set CXX to its path."
@@ -145,11 +151,23 @@ class Toolchain:
         """What decides which compilers and system files a build uses."""
         names = _SEARCH_VARIABLES + _NVCC_VARIABLES if with_nvcc else _SEARCH_VARIABLES
         facts = {name: self.settings.text(name) for name in names}
-        programs = (which(word, self.settings) or word for word in self.cxx)
+        programs = [which(word, self.settings) or word for word in self.cxx]
+        for name in {name for program in programs for name in _variables_read_by(program)}:
+            if name not in (*facts, *_PER_SHELL) and (value := self.settings.text(name)):
+                facts[name] = f"a value with the digest {digest_key(value)}"  # it may be a secret
         facts["the compiler"] = " ".join(_identify(program) for program in programs)
         if with_nvcc:
             facts["nvcc on PATH"] = _identify(which("nvcc", self.settings) or "")
         return {name: value for name, value in facts.items() if value}
+
+
+def _variables_read_by(program: str) -> list[str]:
+    """Those that a wrapper names, if it is a script."""
+    with suppress(OSError), open(program, "rb") as file:
+        if os.path.isabs(program) and file.read(2) == b"#!":
+            pattern = r"""(?:\$\{?|(?:environ|environ\.get|getenv)[\[(]["'])([A-Z]\w*)"""
+            return re.findall(pattern, os.fsdecode(file.read()))
+    return []
 
 
 def _identify(program: str) -> str:

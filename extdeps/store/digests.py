@@ -3,9 +3,13 @@
 import hashlib
 import json
 import os
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, NamedTuple
 
 _SECOND = 10**9
+_FINE_TICK = _SECOND // 100
 
 
 def digest_text(text: str) -> str:
@@ -28,19 +32,36 @@ def stamp_of(path: str) -> str:
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
 
 
+def settled_at(stamp: str) -> int:
+    """The time from which a change is sure to give another stamp. Before, it may share the tick."""
+    changed = int(stamp.split()[2])
+    return changed + (_SECOND if changed % _SECOND == 0 else _FINE_TICK)
+
+
+def coarse_tick_end(paths: Iterable[str], started: int) -> int:
+    """The last `settled_at` among files with whole-second times that are not after `started`."""
+    ends = [0]
+    for path in paths:
+        with suppress(OSError):
+            changed = os.stat(path).st_ctime_ns
+            if changed % _SECOND == 0 and changed <= min(started, time.time_ns()):
+                ends.append(changed + _SECOND)
+    return max(ends)
+
+
 def is_same_or_copied(stamp: str, recorded: str) -> bool:
     """Whether a file is the recorded one, perhaps as an image's layer holds it.
 
     A layer gives it another inode, and may round its time to a whole second.
     """
     try:
-        size, time, _, inode, old_size, old_time, _, old_inode = map(
+        size, new_time, _, inode, old_size, old_time, _, old_inode = map(
             int, f"{stamp} {recorded}".split()
         )
     except ValueError:
         return False
-    is_rounded = time % _SECOND == 0 and 0 < abs(time - old_time) < _SECOND
-    is_copied = is_rounded or (time == old_time and inode != old_inode)
+    is_rounded = new_time % _SECOND == 0 and 0 < abs(new_time - old_time) < _SECOND
+    is_copied = is_rounded or (new_time == old_time and inode != old_inode)
     return stamp == recorded or (size == old_size and is_copied)
 
 
@@ -66,6 +87,8 @@ _digests_by_stamp: dict[tuple[str, str], str] = {}
 
 def fingerprint(path: str) -> Fingerprint:
     stamp = stamp_of(path)
+    if time.time_ns() < settled_at(stamp):
+        return Fingerprint(stamp, digest_file(path))
     if (path, stamp) not in _digests_by_stamp:
         _digests_by_stamp[path, stamp] = digest_file(path)
     return Fingerprint(stamp, _digests_by_stamp[path, stamp])

@@ -1,0 +1,145 @@
+"""The paths that a compiler or linker looks at, besides the headers that it lists as read."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
+from functools import cache
+from itertools import pairwise
+from typing import NamedTuple
+
+from extdeps.build.cache import Absent
+from extdeps.build.flags import options
+from extdeps.store.digests import settled_at, stamp_of
+from extdeps.store.files import is_inside
+
+_INCLUDE = re.compile(rb'include(?:_next)?[ \t]*(\(?)[ \t]*([<"])([^<>"\n\0]{1,255})[>"]')
+_NAMED_BY_A_MACRO = re.compile(rb'define[ \t]+\w+[ \t=]+[<"]([\w./+-]+\.\w*h\w*)[>"]')
+_FILE_OPTION = re.compile(
+    r"(?:^|[, ])(?:@|-T[, ]?|--?(?:f(?:pass-)?plugin|specs|f(?:auto-profile|profile-use)|script"
+    r"|version-script|dynamic-list)[=, ])(/[^,\0]+)"
+)
+_LARGEST_SCRIPT = 1 << 20
+_C_LIBRARY = ("-lc", "-lm", "-ldl", "-lpthread", "-lrt")
+
+
+class HeaderLookups(NamedTuple):
+    included: set[str]
+    """Wherever a header would be found by a name that is included."""
+    tested: set[str]
+    """The same for `__has_include`. The compiler does not list these even if they exist."""
+
+
+def header_lookups(
+    read: Sequence[str], search_path: Sequence[str], flags: Sequence[str]
+) -> HeaderLookups:
+    """Errs on the side of more paths, which at worst cost a compile that was not needed."""
+    # The names of what was read stand in for those that are included through a macro.
+    included = {
+        path[len(folder) + 1 :]
+        for path in read
+        for folder in search_path
+        if is_inside(path, folder)
+    }
+    tested: set[str] = set()
+    by_macro = _NAMED_BY_A_MACRO.findall(os.fsencode(" ".join(flags).replace("-D", "define ")))
+    lookups = HeaderLookups(set(), set())
+    for path in read:
+        text = _content(path)
+        by_macro += _NAMED_BY_A_MACRO.findall(text)
+        for is_test, bracket, name in _INCLUDE.findall(text):
+            (tested if is_test else included).add(os.fsdecode(name))
+            if bracket == b'"':  # which looks beside its own file first
+                beside = os.path.join(os.path.dirname(path), os.fsdecode(name))
+                (lookups.tested if is_test else lookups.included).add(beside)
+    tested.update(map(os.fsdecode, by_macro))
+    for paths, names in zip(lookups, (included, tested), strict=True):
+        paths.update(os.path.join(folder, name) for folder in search_path for name in names)
+    return lookups
+
+
+def with_response_files(flags: Sequence[str]) -> list[str]:
+    """The flags, and after them those in the response files that they name."""
+    words = list(flags)
+    seen: set[str] = set()
+    for word in words:
+        for path in {*re.findall(r"(?:^|,)@(/[^,]+)", word)} - seen:
+            seen.add(path)
+            words += _words_in(path)
+    return words
+
+
+def files_named_by(flags: Sequence[str]) -> list[str]:
+    """The response files, linker scripts, plugins, specs and profiles among the flags."""
+    words = [flag for flag in flags if flag != "-Xlinker"]
+    pairs = (f"{first} {second}" for first, second in pairwise(words))
+    named = (path for text in (*words, *pairs) for path in _FILE_OPTION.findall(text))
+    return list(filter(os.path.isfile, named))
+
+
+def library_lookups(flags: Sequence[str], default_folders: Sequence[str]) -> Iterator[str]:
+    """Each path that the linker tries for a library, up to the one that it takes."""
+    words = [option[0] for option in options(flags)]
+    folders = [*(word[2:] for word in words if word.startswith("-L")), *default_folders]
+    is_static = any("-Bstatic" in word for word in flags)
+    for word in words:
+        tried = [word] if os.path.isabs(word) and word.endswith((".a", ".o", ".so")) else []
+        if word.startswith("-l") and word not in _C_LIBRARY:
+            names = [word[3:]] if word[2:3] == ":" else [f"lib{word[2:]}.{x}" for x in ("so", "a")]
+            tried = [f"{folder}/{name}" for folder in folders for name in names]
+        for path in tried:
+            yield path
+            if os.path.isfile(path):
+                # It may be a script that names the real libraries.
+                words += [inner for inner in _words_in(path, "()") if inner not in words]
+                if not (is_static and path.endswith(".so")):
+                    break
+
+
+def absent_files(paths: Iterable[str], started: int) -> dict[str, Absent]:
+    """Of paths that a build did not read: by the last folder that exists, the names it lacked."""
+    exists = cache(os.path.exists)
+    missing: dict[str, set[str]] = {}
+    for path in paths:
+        folder, name = os.path.split(path)
+        while not exists(folder):
+            folder, name = os.path.split(folder)
+        # A file that is newer than the build may have come after the compiler looked.
+        if not exists(os.path.join(folder, name)) or _is_newer(path, started):
+            missing.setdefault(folder, set()).add(name)
+    return {
+        folder: Absent(_settled_stamp(folder, started), "/".join(sorted(names)))
+        for folder, names in sorted(missing.items())
+    }
+
+
+def _is_newer(path: str, started: int) -> bool:
+    with suppress(OSError):
+        return os.path.isfile(path) and os.stat(path).st_ctime_ns > started
+    return False
+
+
+def _settled_stamp(folder: str, started: int) -> str:
+    with suppress(OSError):
+        if settled_at(stamp := stamp_of(folder)) < started:
+            return stamp
+    return ""
+
+
+def _content(path: str, limit: int = -1) -> bytes:
+    try:
+        with open(path, "rb") as file:
+            return file.read(limit)
+    except OSError:
+        return b""
+
+
+def _words_in(path: str, blanks: str = "") -> list[str]:
+    """Nothing for a binary."""
+    text = os.fsdecode(_content(path, _LARGEST_SCRIPT))
+    try:
+        spaced = text.translate(dict.fromkeys(map(ord, blanks), " "))
+        return [] if "\0" in text else list(filter(None, shlex.split(spaced)))
+    except ValueError:
+        return []

@@ -1,0 +1,154 @@
+"""The compile cache notices what changes a build though the compiler does not list it as read."""
+
+import os
+import subprocess
+from pathlib import Path
+
+import pytest
+from support.children import run_python
+from support.compilers import GXX, script
+from support.libraries import detection, header_text, write_tree
+
+TIMES = ("st_mtime_ns", "st_ctime_ns")
+CALL = 'int extra(); extern "C" int value() { return extra(); }'
+
+
+def returning(expression, *lines):
+    return "\n".join([*lines, f'extern "C" int value() {{ return {expression}; }}\n'])
+
+
+def archive(path, value, function="int extra()"):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    source = f"{function} {{ return {value}; }}".encode()
+    subprocess.run([GXX, "-xc++", "-", "-c", "-o", f"{path}.o"], input=source, check=True)
+    subprocess.run(["ar", "rcs", path, f"{path}.o"], check=True)
+
+
+@pytest.mark.parametrize(
+    ("variable", "setting", "lines", "new"),
+    [
+        ("CXXFLAGS", "-I{0}/early -I{0}/late", "#include <k.h>", "early/k.h"),
+        ("CXXFLAGS", "-I{0}/not/yet -I{0}/late", "#include <k.h>", "not/yet/k.h"),
+        ("CXXFLAGS", "-I{0}/early -I{0}", "#include <late/k.h>", "early/late/k.h"),
+        ("CXXFLAGS", "-I{0}/early -I{0}/late", "#define H(n) <n.h>\n#include H(k)", "early/k.h"),
+        ("CXXFLAGS", "-I{0}/late -I{0}/early", "#include <outer.h>", "early/k.h"),
+        (
+            "CXXFLAGS",
+            "-I{0}/early -I{0}/late",
+            "#include <limits.h>\n#include <k.h>",
+            "early/limits.h",
+        ),
+        ("CXXFLAGS", "-I{0}/early -I{0}/late -include k.h", "", "early/k.h"),
+        ("CXXFLAGS", "@{0}/flags", "#include <k.h>", "early/k.h"),
+        ("CPATH", "{0}/early:{0}/late", "#include <k.h>", "early/k.h"),
+    ],
+)
+def test_a_header_that_hides_another(variable, setting, lines, new, project, tmp_path, monkeypatch):
+    files = {"late/k.h": "#ifndef K\n#define K 1\n#endif", "early/outer.h": '#include "k.h"'}
+    write_tree(tmp_path, {**files, "flags": f"-I{tmp_path}/early -I{tmp_path}/late"})
+    monkeypatch.setenv(variable, setting.format(tmp_path))
+    text = returning("K", lines)
+    assert project.value(text) == 1
+    write_tree(tmp_path, {"early/unrelated.h": ""})
+    assert (project.value(text), project.builds) == (1, 1)
+    write_tree(tmp_path, {new: "#define K 2"})
+    assert "has appeared" in project.target(text).explain_miss()
+    assert (project.value(text), project.value(text), project.builds) == (2, 2, 2)
+    (tmp_path / new).unlink()
+    assert project.value(text) == 1
+
+
+@pytest.mark.parametrize("test", ["<sub/extra.h>", '"sub/extra.h"', "NAME"])
+def test_a_header_that_is_only_tested_for(test, project):
+    lines = ['#define NAME "sub/extra.h"', f"#if __has_include({test})", "#define K 2", "#else"]
+    text = returning("K", *lines, "#define K 1", "#endif")
+    assert project.value(text) == 1
+    write_tree(project.folder, {"sub/extra.h": ""})
+    assert project.value(text) == 2
+    (project.folder / "sub/extra.h").unlink()
+    assert project.value(text) == 1
+
+
+def test_a_header_that_appears_during_the_compile(project, misbehave, tmp_path, monkeypatch):
+    monkeypatch.setenv("CXXFLAGS", f"-I{tmp_path}")
+    new = tmp_path / "value.h"
+    misbehave(f'[ -e {new} ] || {{ {GXX} "$@"; echo "#define VALUE 2" > {new}; exit; }}')
+    assert [project.value() for _ in range(3)] == [1, 2, 2]
+    assert project.builds == 2
+
+
+def test_a_response_file_within_another(project, tmp_path, monkeypatch):
+    project.define("K")
+    monkeypatch.setenv("CXXFLAGS", f"@{tmp_path}/outer")
+    for value in (1, 2, 2):
+        write_tree(tmp_path, {"outer": f"@{tmp_path}/inner", "inner": f"-DK={value}"})
+        assert project.value() == project.builds == value
+
+
+@pytest.mark.parametrize(
+    "flags", ["-Wl,--version-script={}", "-Xlinker --version-script -Xlinker {}"]
+)
+def test_a_linker_script(flags, project, tmp_path, monkeypatch):
+    monkeypatch.setenv("LDFLAGS", flags.format(tmp_path / "exports"))
+    write_tree(tmp_path, {"exports": "{ global: value; };"})
+    assert project.value() == 1
+    write_tree(tmp_path, {"exports": "{ local: value; };"})
+    with pytest.raises(AttributeError, match="undefined symbol: value"):
+        project.value()
+
+
+def test_an_archive_in_the_linkers_own_folders(project, tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBRARY_PATH", f"{tmp_path}/early:{tmp_path}/late")
+    monkeypatch.setenv("LDFLAGS", "-lextra")
+    (tmp_path / "early").mkdir()
+    for value, folder in enumerate(["late", "late", "early"], 1):
+        archive(tmp_path / folder / "libextra.a", value)
+        assert (project.value(CALL), project.value(CALL), project.builds) == (value,) * 3
+
+
+def test_an_archive_that_a_script_names(project, tmp_path, monkeypatch):
+    write_tree(tmp_path, {"libextra.so": f"INPUT({tmp_path}/real.a)"})
+    monkeypatch.setenv("LDFLAGS", f"-L{tmp_path} -lextra")
+    for value in (1, 2):
+        archive(tmp_path / "real.a", value)
+        assert project.value(CALL) == value
+
+
+def test_the_archive_of_a_found_copy(recipes, tmp_path, monkeypatch):
+    provides = {"headers": ["demo.h"], "static_libraries": ["demo"]}
+    recipes.write(variants=[], detect=detection(), provides=provides)
+    prefix = write_tree(tmp_path / "prefix", {"include/demo.h": header_text()})
+    monkeypatch.setenv("CMAKE_PREFIX_PATH", str(prefix))
+    program = """
+        source = {"cpu_header": "#include <demo.h>", "cpu_src": "@out(0) = demo_answer();"}
+        print(extdeps.code((1,), "int32", needs=["demo"], **source)[0])
+    """
+    for value in (1, 2):
+        archive(prefix / "lib/libdemo.a", value, 'extern "C" int demo_answer()')
+        assert run_python(program) == str(value)
+
+
+def test_a_variable_that_a_wrapper_reads(project, tmp_path, store, monkeypatch):
+    monkeypatch.setenv("CXX", str(script(tmp_path / "cxx", f'exec {GXX} ${{OUR_FLAGS}} "$@"')))
+    project.define("K")
+    for value in (1, 2, 2):
+        monkeypatch.setenv("OUR_FLAGS", f"-DK={value} -DPASSWORD=hunter2")
+        assert project.value() == project.builds == value
+    assert not any("hunter2" in path.read_text() for path in store.rglob("*.json"))
+
+
+def test_edits_within_one_tick_of_a_coarse_clock(project, monkeypatch):
+    """Some file systems keep whole seconds, so two edits may leave the same size and times."""
+    stat = os.stat
+
+    def coarse(path, **keywords):
+        status = stat(path, **keywords)
+        if not str(path).endswith("value.h"):
+            return status
+        times = {name: getattr(status, name) // 10**9 * 10**9 for name in TIMES}
+        return os.stat_result(tuple(status), times)
+
+    monkeypatch.setattr(os, "stat", coarse)
+    for value in (2, 3, 4):
+        Path(project.folder, "value.h").write_text(f"#define VALUE {value}\n")
+        assert project.value() == value
