@@ -5,30 +5,17 @@ The working tree then uses them offline.
 """
 
 import json
-import os
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 from support import demo_ops
-from support.children import finish, read_only, start
+from support.children import read_only
 from support.libraries import Recipes, detection, library_files, write_tree
+from support.releases import Release, libraries_in
 
 pytestmark = pytest.mark.packaging
 
-RELEASES = ["e7e54b9"]
-CHECKOUT = Path(__file__).parents[2]
-PROJECT = """
-[project]
-name = "project"
-version = "1"
-
-[tool.extdeps]
-libraries = ["mkl", "demo", "found"]
-platforms = ["{machine}"]
-"""
+RELEASES = ["e7e54b9", "b303ad3"]
 PROGRAM = """
 import sys, extdeps, numpy as np
 a = np.arange(4, dtype="f4").reshape(2, 2)
@@ -40,54 +27,28 @@ print(extdeps.code((1,), "int32", cpu_src="@out(0) = 7;"))
 """
 
 
-class Release:
-    """A release, and the project, store, lock file, mirror and descriptors that it made."""
+class Project(Release):
+    """The project, store, lock file, mirror and descriptors that a release made."""
 
-    def __init__(self, commit, folder):
-        self.folder, self.source = folder, folder / "source"
-        self.source.mkdir()
-        archive = subprocess.run(["git", "archive", commit], cwd=CHECKOUT, capture_output=True)
-        assert archive.returncode == 0, f"{commit} is missing: run `git fetch --unshallow`"
-        subprocess.run(["tar", "-x"], input=archive.stdout, cwd=self.source, check=True)
-        pip = [sys.executable, "-m", "pip", "install", "--quiet"]  # with what it needed then
-        subprocess.run([*pip, "--target", folder / "site", self.source], check=True)
-
-        recipes = Recipes(folder / "recipes")
+    def __init__(self, commit, tmp_path_factory):
+        super().__init__(commit, tmp_path_factory)
+        recipes = Recipes(self.folder / "recipes")
         recipes.write(files=demo_ops.FILES)
         recipes.write("found", variants=[], detect=detection("found"))
-        self.settings = {
-            "EXTDEPS_HOME": folder / "store",
+        self.settings |= {
             "EXTDEPS_RECIPES": recipes.folder,
-            "CMAKE_PREFIX_PATH": write_tree(folder / "prefix", library_files("found")),
+            "CMAKE_PREFIX_PATH": write_tree(self.folder / "prefix", library_files("found")),
         }
-        (folder / "pyproject.toml").write_text(PROJECT.format(machine=os.uname().machine))
-        old = {"PYTHONPATH": folder / "site"}
-        assert str(folder) in self.run("-c", "import extdeps; print(extdeps.__file__)", **old)
-        self.command("lock", **old)
-        self.command("fetch", "--dest", "mirror", **old)
-        self.command("install", EXTDEPS_MIRROR=folder / "mirror", **old)
-        self.printed = self.program(EXTDEPS_RECORD="kernels.json", **old)
-        self.reports = {words: self.command(*words, "--json", **old) for words in REPORTS}
+        self.write_project("mkl", "demo", "found")
+        self.command("lock", **self.old)
+        self.command("fetch", "--dest", "mirror", **self.old)
+        self.command("install", EXTDEPS_MIRROR=self.folder / "mirror", **self.old)
+        self.printed = self.program(EXTDEPS_RECORD="kernels.json", **self.old)
+        self.reports = {words: self.command(*words, "--json", **self.old) for words in REPORTS}
         shutil.rmtree(recipes.archives)
-
-    def attempt(self, *arguments, unprivileged=False, **settings):
-        command = [sys.executable, *arguments]
-        return finish(start(command, self.settings | settings, unprivileged, cwd=self.folder))
-
-    def run(self, *arguments, **settings):
-        result = self.attempt(*arguments, **settings)
-        assert result.returncode == 0, result.stderr
-        return result.stdout
-
-    def command(self, *words, **settings):
-        return self.run("-m", "extdeps", *words, **settings)
 
     def program(self, **settings):
         return self.run("-c", PROGRAM, self.source / "examples/gram", **settings)
-
-    def copy_of_store(self, folder):
-        store = shutil.copytree(self.folder / "store", folder / "store", symlinks=True)
-        return {"EXTDEPS_HOME": store, "EXTDEPS_OFFLINE": 1}
 
 
 REPORTS = [("list",), ("info", "mkl"), ("verify",), ("gc", "--dry-run"), ("install", "demo")]
@@ -95,11 +56,7 @@ REPORTS = [("list",), ("info", "mkl"), ("verify",), ("gc", "--dry-run"), ("insta
 
 @pytest.fixture(scope="module", params=RELEASES)
 def release(request, tmp_path_factory):
-    return Release(request.param, tmp_path_factory.mktemp("release"))
-
-
-def libraries_in(store):
-    return {path.name: path.stat().st_ino for path in store.glob("libraries-v1/*")}
+    return Project(request.param, tmp_path_factory)
 
 
 def keys_of(data, path=""):
@@ -127,8 +84,7 @@ def test_its_store_lock_file_and_examples(release, tmp_path):
     assert libraries_in(settings["EXTDEPS_HOME"]) == before
 
     # The two may share a store, so nothing that we add may look damaged to its gc.
-    old = {"PYTHONPATH": release.folder / "site", **settings}
-    removed = json.loads(release.command("gc", "--json", **old))["removed"]
+    removed = json.loads(release.command("gc", "--json", **release.old, **settings))["removed"]
     assert not {item["kind"] for item in removed} & {"library", "build"}
 
 
