@@ -13,10 +13,15 @@ from extdeps.library.cmake_files import cmake_packages
 from extdeps.library.model import Library, with_needs
 from extdeps.platform.machine import underscored
 from extdeps.recipe.schema import Recipe
+from extdeps.recipe.spec import GXX
 from extdeps.settings import separator_of
 from extdeps.store.files import is_inside, list_folder
 
 _OURS = ("lib/pkgconfig", "lib/cmake", "share/pkgconfig", "share/cmake", "include/extdeps")
+_DRIVERS = ("cc", "gcc", "c++", "g++")
+# ld ignores LD_RUN_PATH once it has a -rpath, and conda-forge's compiler always gives it one.
+_SPECS = "*link:\n+ %{!static:%{!static-pie:-rpath %:getenv(LD_RUN_PATH /)}}\n\n"
+_SPECS_FILE = "lib/flags/run-path.specs"
 _PLAIN = re.compile(r"[\w@%+=:./~-]*")
 """What make, configure and a shell all read alike."""
 
@@ -70,9 +75,13 @@ class Prefix:
             links |= _provided(library, links)
         files: dict[str, str | LinkTo] = {name: LinkTo(path) for name, path in links.items()}
         # A script, since a program may look for its parts beside the name that started it.
-        for path in (path for one in self._all for path in one.programs):
-            launcher = f'#!/bin/sh\nexec {shlex.quote(path)} "$@"\n'
-            files.setdefault(f"bin/{os.path.basename(path)}", launcher)
+        for library, path in ((one, path) for one in self._all for path in one.programs):
+            name, command = os.path.basename(path), shlex.quote(path)
+            if library.name == GXX.name and name in _DRIVERS:
+                files[_SPECS_FILE] = _SPECS
+                option = shlex.quote(f"-specs={responses.folder}/{_SPECS_FILE}")
+                command += f" ${{LD_RUN_PATH:+{option}}}"
+            files.setdefault(f"bin/{name}", f'#!/bin/sh\nexec {command} "$@"\n')
         texts = pkgconfig.pc_files(self._asked, responses) | cmake_packages(
             self._merged, self._recipes
         )

@@ -80,7 +80,7 @@ def test_the_demo_runs_where_there_is_no_compiler_no_header_and_no_openmp(store,
     main = write_tree(
         tmp_path, {"main.c": "#include <dnnl.h>\nint main() { return !dnnl_version(); }"}
     )
-    script = 'cc "$0" $LDFLAGS -ldnnl'
+    script = 'cc "$0" -ldnnl'
     build = "run", "--with", "gxx", "--with", "mkl", "--", "/bin/sh", "-c", script, main / "main.c"
     on_a_bare_machine(tmp_path / "2", *COMMAND, *build, env=env)
     assert subprocess.run([os.fspath(tmp_path / "2/a.out")]).returncode == 0
