@@ -1,6 +1,7 @@
 """A bill of materials in CycloneDX's JSON. It holds no time, so one lock file gives one text."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any
 from urllib.parse import quote, urlencode
 
@@ -8,8 +9,9 @@ from packaging.licenses import canonicalize_license_expression
 
 from extdeps.api.locking import Planner, pinned_choices, solve_choices
 from extdeps.api.session import Session
+from extdeps.errors import NotFoundError
 from extdeps.lock.pins import Choice
-from extdeps.recipe.schema import Archive
+from extdeps.recipe.schema import Archive, Variant
 from extdeps.recipe.spec import Spec
 
 Component = dict[str, Any]
@@ -48,24 +50,35 @@ def bill_of_materials(session: Session, specs: Sequence[Spec]) -> dict[str, Any]
 
 
 def _plan(session: Session, specs: Sequence[Spec]) -> list[Choice]:
-    """With the packages that are installed, where some are."""
+    """With the found copies that are in use, and the packages that are installed."""
     resolver = session.resolver
     choices = Planner(session.catalogue).plan(
         specs, [session.toolchain.machine], lambda: [resolver.specs.cuda.text]
     )
     for at, choice in enumerate(choices):
-        if choice.variant and choice.variant.is_unsolved:
-            spec = choice.specs[0].within(choice.constraint)
+        spec = choice.specs[0].within(choice.constraint)
+        if version := _version_found(session, spec):
+            # Without an archive, since the download's files and digests are not this copy's.
+            choices[at] = choice._replace(variant=Variant(version))
+        elif choice.variant and choice.variant.is_unsolved:
             choices[at] = choice._replace(
                 variant=resolver.specs.solved_before(spec) or choice.variant
             )
     return solve_choices(choices, resolver.fetcher())
 
 
+def _version_found(session: Session, spec: Spec) -> str:
+    """The version of the found copy that is installed for a SPEC, if one is."""
+    with suppress(NotFoundError):
+        library = session.resolver.resolve(spec)
+        return "" if library.origin == "download" else library.version
+    return ""
+
+
 def _components(choice: Choice) -> Iterator[tuple[Component, Sequence[str]]]:
     """Each with the names of those that it needs. A library without a download has no digests."""
     recipe, variant = choice.file.recipe, choice.variant
-    archives = variant.archive if variant else (Archive(),)
+    archives = (variant.archive if variant else ()) or (Archive(),)
     for archive in archives:
         name = archive.package_name or (recipe.name if archive is archives[0] else archive.file)
         version = archive.package_version or (variant.version if variant else "")

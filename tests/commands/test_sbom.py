@@ -3,6 +3,7 @@ import json
 from cyclonedx.schema import SchemaVersion
 from cyclonedx.validation.json import JsonStrictValidator
 from support.channel import Channel
+from support.libraries import detection, library_files, write_tree
 
 
 def valid(text):
@@ -44,3 +45,13 @@ def test_a_spec_is_described_as_it_is_installed(run, server, monkeypatch):
     run("install", "conda:demo")
     channel.add("demo", "2.0", subdir="noarch")
     assert valid(run("sbom", "conda:demo").stdout)[0]["demo"]["version"] == "1.0"
+
+
+def test_a_found_copy_in_use_is_not_passed_off_as_the_download(run, recipes, tmp_path, monkeypatch):
+    recipes.write(detect=detection())
+    assert valid(run("sbom", "demo").stdout)[0]["demo"]["version"] == "1.0"
+    prefix = write_tree(tmp_path / "prefix", library_files(version="1.7"))
+    monkeypatch.setenv("CMAKE_PREFIX_PATH", str(prefix))
+    run("install", "demo")
+    component = valid(run("sbom", "demo").stdout)[0]["demo"]
+    assert component["purl"] == "pkg:generic/demo@1.7" and "hashes" not in component
