@@ -53,12 +53,12 @@ class Installer(NamedTuple):
     """With `force`, the inodes of the entries that were there when we began."""
 
     @contextmanager
-    def staging(self) -> Iterator[str]:
+    def staging(self, padding: int = 0) -> Iterator[str]:
         """The new entry's folder. If a compile in it fails, it is kept for that one's rerun.sh."""
         store = self.toolchain.store
         # One for each library, since it may be large; and as deep as an entry, for its links.
         kept = os.path.join(store.logs, f"{self.file.name}-as-it-failed")
-        with store.staging() as folder:
+        with store.staging(padding) as folder:
             try:
                 if self.toolchain.can_build:  # a broken compiler should not wait behind a download
                     probe(self.toolchain, folder)

@@ -18,6 +18,9 @@ from extdeps.store.layout import Store
 
 PREFIX_FILE = "prefix.json"
 TEXT = 0
+BUILD_PADDING = 120
+"""Lengthens the path that a library is built at, so that its binaries have room for another."""
+_PADDED_FILE = "padded.json"
 _LARGEST_TEXT = 1 << 20
 
 
@@ -26,6 +29,14 @@ class Prefixed(NamedTuple):
     """The path that the files hold."""
     files: Mapping[str, int]
     """For a binary, the longest path that it has room for; otherwise TEXT."""
+
+
+class _Padded(NamedTuple):
+    """The binaries in which a build has written its prefix."""
+
+    entry: str
+    """The path that they hold. Slashes at its end keep its length, so no byte after it moves."""
+    files: tuple[str, ...]
 
 
 def read_prefixed(entry: str) -> Prefixed | None:
@@ -41,24 +52,29 @@ def note_prefixed(folder: str, files: Mapping[str, int]) -> None:
 
 
 def note_built_files(folder: str) -> None:
-    """Notes the .pc, CMake and other text files in which a build has written its prefix."""
-    root, files = os.path.join(folder, TREE), {}
+    """Notes the binaries and the .pc, CMake and other text files that hold the build's prefix."""
+    root, texts, binaries = os.path.join(folder, TREE), {}, []
     for path in files_under(root):
-        if not os.path.islink(path) and os.path.getsize(path) <= _LARGEST_TEXT:
+        if os.path.isfile(path) and not os.path.islink(path):
             with open(path, "rb") as file:
                 content = file.read()
-            if os.fsencode(folder) in content and b"\0" not in content:
-                files[path[len(root) + 1 :]] = TEXT
-    note_prefixed(folder, files)
+            if os.fsencode(folder) not in content:
+                continue
+            if b"\0" in content or len(content) > _LARGEST_TEXT:
+                binaries.append(path[len(root) + 1 :])
+            else:
+                texts[path[len(root) + 1 :]] = TEXT
+    note_prefixed(folder, texts)
+    if binaries:
+        write_record(os.path.join(folder, _PADDED_FILE), _Padded(folder, tuple(binaries)))
+        if not read_prefixed(folder):  # which is what tells that the store has moved
+            write_record(os.path.join(folder, PREFIX_FILE), Prefixed(root, {}))
 
 
 def replace_prefix(path: str, old: str, new: str, room: int) -> None:
     before, after = os.fsencode(old), os.fsencode(new)
-    if room != TEXT and len(after) > room:
-        raise StoreError(
-            f"{os.path.basename(path)} has room for a path of {room} bytes, and {new} is longer",
-            "Set EXTDEPS_HOME to a shorter path.",
-        )
+    if room != TEXT:
+        _require_room(path, new, room)
     with open_to_change(path) as file:
         data = bytearray(file.read())
         start = data.find(before) if room != TEXT else -1
@@ -73,6 +89,27 @@ def replace_prefix(path: str, old: str, new: str, room: int) -> None:
         file.truncate()
 
 
+def _require_room(path: str, new: str, room: int) -> None:
+    if len(os.fsencode(new)) > room:
+        raise StoreError(
+            f"{os.path.basename(path)} has room for a path of {room} bytes, and {new} is longer",
+            "Set EXTDEPS_HOME to a shorter path.",
+        )
+
+
+def _relocate_padded(folder: str, entry: str) -> tuple[str, ...]:
+    """Returns the files that it changed."""
+    if not (padded := read_record(_Padded, os.path.join(folder, _PADDED_FILE))):
+        return ()
+    room = len(os.fsencode(padded.entry))
+    _require_room(padded.files[0], entry, room)
+    new = os.fsdecode(os.fsencode(entry).ljust(room, b"/"))
+    for name in padded.files:
+        replace_prefix(os.path.join(folder, TREE, name), padded.entry, new, TEXT)
+    write_record(os.path.join(folder, _PADDED_FILE), padded._replace(entry=new))
+    return padded.files
+
+
 def relocate(folder: str, entry: str) -> None:
     """Makes the files in a staging `folder` right for its place as `entry`."""
     from extdeps.library.file_digests import write_digests
@@ -85,7 +122,7 @@ def relocate(folder: str, entry: str) -> None:
                 (prefixed.root, root) if room else map(os.path.dirname, (prefixed.root, root))
             )
             replace_prefix(os.path.join(folder, TREE, name), old, new, room)
-        write_digests(folder, changed=list(prefixed.files))
+        write_digests(folder, changed=[*prefixed.files, *_relocate_padded(folder, entry)])
         write_record(os.path.join(folder, PREFIX_FILE), prefixed._replace(root=root))
 
 

@@ -25,7 +25,7 @@ from extdeps.library.options import Options
 from extdeps.library.places import Search, root_variable, use_variable
 from extdeps.library.rebuilding import restore_sources, why_outdated
 from extdeps.library.receipt import leased_receipt
-from extdeps.library.relocation import has_moved, repair_moved
+from extdeps.library.relocation import BUILD_PADDING, has_moved, repair_moved
 from extdeps.library.retesting import (
     forget_failure,
     recall_failure,
@@ -272,7 +272,7 @@ class Resolver:
             self._toolchain.require_compiler(f"build {installer.file.name}")
             restore_sources(f"{installer.file.name}-{variant.version}-", self._store)
         self._store.sweep()
-        with installer.staging() as folder:
+        with installer.staging(BUILD_PADDING if variant.build else 0) as folder:
             reuse = not installer.options.force
             unpacked, needs = tasks.run_both(
                 partial(unpack_variant, variant, folder, self.fetcher(), reuse),

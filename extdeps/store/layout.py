@@ -73,9 +73,9 @@ class Store:
             )
 
     @contextmanager
-    def staging(self) -> Iterator[str]:
+    def staging(self, padding: int = 0) -> Iterator[str]:
         """An empty folder, as deep in the store as a library. It is removed unless published."""
-        folder = self._staging_path()
+        folder = self._staging_path() + "_" * padding
         self.remove_old_index()
         with self.writing():
             descriptor = -1

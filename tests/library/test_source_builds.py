@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.archives import digests, pack
-from support.children import run_python
+from support.children import run_cli, run_python
 from support.libraries import header_text, library_files, source_text, write_tree
 
 import extdeps
@@ -58,6 +58,26 @@ def test_a_static_library_from_an_archive_beside_its_recipe(recipes, tmp_path):
     write_tree(tmp_path, {"main.cc": "#include <top.h>\nint main() { return top_answer(); }"})
     subprocess.run(["g++", "main.cc", *library.cflags, *library.ldflags], cwd=tmp_path, check=True)
     assert subprocess.run([tmp_path / "a.out"]).returncode == 43
+
+
+def test_a_binary_finds_its_data_under_the_prefix_that_it_was_built_with(
+    recipes, store, tmp_path, monkeypatch
+):
+    source = """
+        #include <fstream>
+        extern "C" int top_answer() {
+            int answer = 1;
+            std::ifstream(std::string(ROOT, sizeof ROOT - 1) + "/share/answer") >> answer;
+            return answer;
+        }"""
+    files = {**FILES, "top.cc": source, "share/answer": "7", "lib/.keep": ""}
+    recipes.write()
+    step = ["{cxx}", "-shared", "-fPIC", '-DROOT="{root}"', "top.cc", "-o", "lib/libtop.so"]
+    write_top(recipes, [step], files)
+    assert run_python(ANSWER) == "7"
+    monkeypatch.setenv("EXTDEPS_HOME", str(store.rename(tmp_path / "a longer name than before")))
+    assert run_python(ANSWER) == "7"
+    assert run_cli("verify").returncode == 0
 
 
 def holders_of_staging(library):
