@@ -51,6 +51,10 @@ class LibraryFlags(NamedTuple):
     names: tuple[str, ...] = ()
     cflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
+    first_dirs: tuple[str, ...] = ()
+    """Lead to its own headers, ahead of every library's `include_dirs`."""
+    last_dirs: tuple[str, ...] = ()
+    """The same, behind its own `include_dirs`, in case the compiler ignores one of those."""
 
 
 class RunPathBase(NamedTuple):
@@ -69,11 +73,18 @@ def unique(items: Iterable[str]) -> list[str]:
     return list(dict.fromkeys(items))
 
 
+def include_order(libraries: Sequence[LibraryFlags]) -> list[str]:
+    first = (folder for library in libraries for folder in library.first_dirs)
+    others = (
+        folder for library in libraries for folder in library.include_dirs + library.last_dirs
+    )
+    return unique([*first, *others])
+
+
 def compile_flags(libraries: Sequence[LibraryFlags]) -> list[str]:
-    folders = unique(folder for library in libraries for folder in library.include_dirs)
     return [
-        *(f"-I{folder}" for folder in folders),
-        *(f for library in libraries for f in library.cflags),
+        *(f"-I{folder}" for folder in include_order(libraries)),
+        *(flag for library in libraries for flag in library.cflags),
     ]
 
 

@@ -19,6 +19,7 @@ from extdeps.errors import ToolchainError
 from extdeps.platform.machine import job_count
 
 _PROGRAMS = ("bin/nvcc", "bin/ptxas", "bin/cudafe++", "nvvm/bin/cicc")
+_RUNTIME_HEADERS = ("cuda_runtime.h", "crt/host_config.h")
 _UNDERSTOOD = ("-D", "-U", "-std=", "-O0", "-O1", "-O2", "-O3")
 _ARCH_OPTIONS = ("-gencode", "--generate-code", "-arch", "--gpu-architecture")
 _HOST_COMPILER_REFUSALS = ("unsupported GNU version", "unsupported clang version", "Host compiler")
@@ -48,12 +49,11 @@ class NvccRunner:
     ) -> None:
         if os.path.isabs(source):
             source = f"{self._link(os.path.dirname(source))}/{os.path.basename(source)}"
-        own_headers = [f"-I{folder}" for folder in self._nvcc.include_dirs]
         command = [self._command, "-ccbin", self._host_command, "--expt-relaxed-constexpr"]
         command += ["--extended-lambda", "-Wno-deprecated-gpu-targets"]
         if not any(flag.startswith(_ARCH_OPTIONS) for flag in own):
             command += self._arch_flags()
-        for option in options([*own_headers, *given.compile]):
+        for option in self._with_own_headers(options(given.compile)):
             command += self._translate(*option)
         command += [*given.nvcc, *own, *outputs, "-x", "cu", source]
         aliases = {f"{link}/": f"{path}/" for path, link in self._links.items()}
@@ -67,6 +67,17 @@ class NvccRunner:
                     "Set CXX to a version that it supports, such as CXX=g++-12.",
                 ) from None
             raise
+
+    def _with_own_headers(self, given: list[tuple[str, ...]]) -> list[tuple[str, ...]]:
+        """Its runtime's headers belong to nvcc. Of any other library, the chosen copy wins."""
+        runtimes = [
+            option
+            for option in given
+            if option[0].startswith("-I")
+            and any(os.path.exists(f"{option[0][2:]}/{name}") for name in _RUNTIME_HEADERS)
+        ]
+        own_headers = [(f"-I{folder}",) for folder in self._nvcc.include_dirs]
+        return [*(option for option in given if option not in runtimes), *own_headers, *runtimes]
 
     def _translate(self, flag: str, *value: str) -> list[str]:
         if flag.startswith("-I"):

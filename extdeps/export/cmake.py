@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from extdeps import __version__, events
-from extdeps.build.flags import LibraryFlags, options
+from extdeps.build.flags import LibraryFlags, include_order, options
 from extdeps.build.formats import Format, Responses, quoted
 from extdeps.library.cmake_files import cmake_list, from_template
 from extdeps.library.model import Library, flags_of, linker_flags, with_needs
@@ -46,7 +46,7 @@ def warn_of_headers(libraries: Sequence[Library]) -> None:
 
 
 def _component(library: Library, responses: Responses) -> str:
-    folders = [*library.include_dirs, include_dir(responses.folder)]
+    folders = [*include_order(flags_of([library])), include_dir(responses.folder)]
     compiling = [flag for usage in flags_of([library]) for flag in usage.cflags]
     if not _FLAGS.holds(folders):
         folders, compiling = [], [*(f"-I{folder}" for folder in folders), *compiling]

@@ -12,8 +12,9 @@ from extdeps.errors import LoadError
 from extdeps.library.copies import Copy
 from extdeps.library.isolation import Bundle, make_private
 from extdeps.library.model import Library, with_needs
+from extdeps.library.own_headers import write_own_headers
 from extdeps.library.packages import Unpacked
-from extdeps.library.receipt import LINKS, TREE, Receipt, SharedFile
+from extdeps.library.receipt import LINKS, OWN_HEADERS, TREE, Receipt, SharedFile
 from extdeps.platform.elf import SharedObject
 from extdeps.platform.loader import OPENMP, is_process_wide, system_copy
 from extdeps.platform.proc import mapped_files
@@ -30,6 +31,7 @@ class Arranger:
         self, folder: str, recipe: Recipe, platform: Platform, needs: Sequence[Library]
     ) -> None:
         self._folder, self._recipe, self._platform = folder, recipe, platform
+        self._store = os.path.dirname(os.path.dirname(folder))
         self._foreign = {file.soname for one in with_needs(needs) for file in one.receipt.libraries}
 
     def of_download(self, copy: Copy, unpacked: Unpacked) -> Receipt:
@@ -92,8 +94,7 @@ class Arranger:
 
     def _portable(self, path: str) -> str:
         # Staging is as deep as an entry, so this also holds for a copy inside another entry.
-        in_store = is_inside(path, os.path.dirname(os.path.dirname(self._folder)))
-        return os.path.relpath(path, self._folder) if in_store else path
+        return os.path.relpath(path, self._folder) if is_inside(path, self._store) else path
 
     def _receipt(self, copy: Copy, original: Copy, bundle: Bundle) -> Receipt:
         provides, portable = self._recipe.provides, self._portable
@@ -122,6 +123,8 @@ class Arranger:
             ]
         link_dirs += map(os.path.dirname, copy.static_libraries)
         static = tuple(f"-l:lib{name}.a" for name in provides.static_libraries)
+        headers = os.path.join(self._folder, OWN_HEADERS)
+        write_own_headers(headers, self._store, self._recipe, copy.include_dirs)
         return Receipt(
             name=self._recipe.name,
             version=copy.version,

@@ -4,11 +4,18 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
-from extdeps.build.flags import LibraryFlags, compile_flags, link_flags, options, unique
+from extdeps.build.flags import (
+    LibraryFlags,
+    compile_flags,
+    include_order,
+    link_flags,
+    options,
+    unique,
+)
 from extdeps.build.toolchain import Nvcc
 from extdeps.errors import LoadError
 from extdeps.forks import cached_property
-from extdeps.library.receipt import LINKS, RECEIPT_FILE, Origin, Receipt, SmokeState
+from extdeps.library.receipt import LINKS, OWN_HEADERS, RECEIPT_FILE, Origin, Receipt, SmokeState
 from extdeps.platform import locks
 from extdeps.platform.machine import is_system_folder
 from extdeps.recipe.needs import needs_first
@@ -130,6 +137,8 @@ class Library:
         receipt = self.receipt
         # A run path to the system's folder would put all of it before the other libraries.
         run_paths = (LINKS if is_system_folder(one) else one for one in receipt.lib_dirs)
+        own_headers = tuple(filter(os.path.isdir, [self._path(OWN_HEADERS)]))
+        is_alone = is_inside(self.root, self.entry)  # no other library lies in its folders
         return LibraryFlags(
             identity=self.identity,
             include_dirs=tuple(map(self._path, receipt.include_dirs)),
@@ -138,11 +147,13 @@ class Library:
             names=tuple(file.name for file in reversed(receipt.libraries) if file.linked),
             cflags=receipt.cflags,
             ldflags=receipt.ldflags,
+            first_dirs=() if is_alone else own_headers,
+            last_dirs=own_headers if is_alone else (),
         )
 
     def as_nvcc(self) -> Nvcc | None:
         program = next((path for path in self.programs if os.path.basename(path) == "nvcc"), None)
-        return Nvcc(program, self.own_flags.include_dirs) if program else None
+        return Nvcc(program, tuple(include_order([self.own_flags]))) if program else None
 
     def _path(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.entry, path))

@@ -12,6 +12,8 @@ RECEIPT_FILE = "receipt.json"
 SMOKE_PROGRAM = "smoke"
 LINKS = "links"
 """The folder of an entry that has a found copy's libraries under the names that they go by."""
+OWN_HEADERS = "headers"
+"""The folder of an entry that leads to its own headers. Entries of release 0.1 have none."""
 TREE = "root"
 """The folder of an entry that holds a download's files."""
 
