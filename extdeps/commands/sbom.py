@@ -11,6 +11,7 @@ from extdeps.api.locking import Planner, pinned_choices, solve_choices
 from extdeps.api.session import Session
 from extdeps.errors import NotFoundError
 from extdeps.lock.pins import Choice
+from extdeps.recipe.channels import channel_name
 from extdeps.recipe.schema import Archive, Variant
 from extdeps.recipe.spec import Spec
 
@@ -107,7 +108,7 @@ def _purl(name: str, version: str, archive: Archive) -> str:
         kind = "conda"
         details = {
             "build": build,
-            "channel": archive.channel,
+            "channel": channel_name(archive.channel),
             "subdir": archive.subdir,
             "type": suffix,
         }

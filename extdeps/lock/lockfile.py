@@ -7,6 +7,7 @@ from typing import Annotated, NamedTuple
 from extdeps import records
 from extdeps.errors import RecipeError
 from extdeps.lock.project import Request
+from extdeps.recipe.channels import channel_name
 from extdeps.recipe.schema import (
     Archive,
     Container,
@@ -168,7 +169,7 @@ def pin_of_archive(archive: Archive) -> PinnedArchive:
     if outer:
         inside = PinnedContainer(outer.file, outer.package, outer.md5, outer.sha256, outer.size)
     fields = {name: getattr(archive, name) for name in PinnedArchive._fields}
-    return PinnedArchive(**{**fields, "inside": inside})
+    return PinnedArchive(**{**fields, "inside": inside, "channel": channel_name(archive.channel)})
 
 
 def with_digests(variant: Variant, pinned: Pinned) -> Variant:

@@ -7,8 +7,8 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from support.archives import pack, wheel
-from support.channel import Channel, package_files
+from support.archives import digests, pack, wheel
+from support.channel import Channel, conda_archive, package_files
 from support.children import run_python
 from support.libraries import write_tree
 from support.server import Reply
@@ -85,6 +85,32 @@ def test_a_channels(form, channel, server, leaks, ask_for, run, monkeypatch):
     assert "HTTP 404" in silent(run("install", "-v", "conda:gone", status=1)).stderr
     assert leaks() == set()
     assert form != "query" or all(one.path.endswith(SECRET) for one in server.requests)
+
+
+def test_a_channels_login_comes_from_its_url_or_else_from_netrc(
+    channel, run, monkeypatch, tmp_path
+):
+    channel.add("one")
+    channel.add("two")
+    channel.server.login = "me:first"
+    (tmp_path / "netrc").write_text("machine 127.0.0.1 login me password first\n")
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    run("install", "conda:one")
+    channel.server.login = "me:second"
+    monkeypatch.setenv("EXTDEPS_CONDA_CHANNEL", channel.url.replace("//", "//me:second@"))
+    run("install", "conda:two")
+
+
+def test_that_of_a_channel_in_a_recipe(server, recipes, lock, run):
+    url, folder = guard(server, "token")
+    data = conda_archive(package_files("demo"), {"info/paths.json": '{"paths": []}'})
+    server.serve(f"/{folder}/noarch/demo-1.0-0.conda", data)
+    archive = {"package": "demo==1.0", "file": "demo-1.0-0.conda", **digests(data)}
+    archive |= {"channel": url, "subdir": "noarch"}
+    recipes.write(variants=[{"version": "1.0", "archive": [archive]}])
+    assert SECRET not in lock("demo").read_text()
+    for command in (["install"], ["sbom"], ["sbom", "demo"]):
+        silent(run(*command, "-v"))
 
 
 @pytest.mark.parametrize("form", ["password", "token"])
