@@ -95,15 +95,21 @@ def test_its_mirror_and_descriptors_fill_an_empty_store(release, tmp_path):
     assert release.program(EXTDEPS_NO_COMPILE=1, **settings) == release.printed
 
 
-def test_where_its_code_cannot_be_compiled_again_the_step_is_named(release, tmp_path):
+def test_where_nothing_can_be_compiled_its_code_runs_or_the_step_is_named(release, tmp_path):
+    """Its builds serve as they are for as long as the interfaces to them have not changed."""
     settings = release.copy_of_store(tmp_path)
-    programs = ["load('mkl')", "code((1,), 'int32', cpu_src='@out(0) = 7;')"]
-    for program in (f"import extdeps; extdeps.{call}" for call in programs):
+    calls = {
+        "load('mkl').matmul(*[numpy.full((1, 1), 3, 'f4')] * 2)": "[[9.]]\n",
+        "code((1,), 'int32', cpu_src='@out(0) = 7;')": "[7]\n",
+    }
+    for call, printed in calls.items():
+        program = f"import extdeps, numpy; print(extdeps.{call})"
         with read_only(settings["EXTDEPS_HOME"]):
             closed = release.attempt("-c", program, unprivileged=True, **settings)
         for result in (closed, release.attempt("-c", program, EXTDEPS_NO_COMPILE=1, **settings)):
-            assert "another release of extdeps built the store" in result.stderr
-            assert "`extdeps install NAME` and `extdeps build kernels.json`" in result.stderr
+            if (result.returncode, result.stdout) != (0, printed):
+                assert "another release of extdeps built the store" in result.stderr
+                assert "`extdeps install NAME` and `extdeps build kernels.json`" in result.stderr
     release.command("install", **settings)
     release.command("build", "kernels.json", **settings)
     assert release.program(EXTDEPS_NO_COMPILE=1, **settings) == release.printed
