@@ -20,6 +20,11 @@ class CupyFamily(ArrayApiFamily):
         with array.device:
             return int(sys.modules["cupy"].cuda.get_current_stream().ptr)
 
+    def expose(self, array: Any, name: str, stream: int | None, writes: bool) -> object:
+        # CuPy orders `stream` after the current device's stream, whichever the array is on.
+        with array.device:
+            return super().expose(array, name, stream, writes)
+
     def duplicate(self, array: Any) -> Any:
         with array.device:
             return array.copy(order="C")
