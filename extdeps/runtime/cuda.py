@@ -13,6 +13,7 @@ _INFER_DIRECTION = 4
 _RELAXED_CAPTURE = 2
 _PINNED = _ON_DEVICE = 1
 _RELEASE_THRESHOLD = 4
+_SUPPORTS_POOLS = 115
 
 _POOL_KEEPS_BYTES = 128 << 20
 """The default pool keeps none, so each call would map its scratch memory again."""
@@ -41,6 +42,7 @@ class CudaRuntime:
             ("cudaGetErrorString", cudart)
         )
         self._has_gpu = False
+        self._unpooled: set[int | None] = set()
 
     def address_of(self, function: str) -> int:
         return ctypes.cast(getattr(self._cudart, function), ctypes.c_void_p).value or 0
@@ -83,23 +85,39 @@ class CudaRuntime:
     def allocate(self, size: int, device: int, stream: int) -> int:
         address = ctypes.c_void_p()
         length = ctypes.c_size_t(max(size, 1))
-        source = self._pool(device), ctypes.c_void_p(stream)
-        self._call("cudaMallocFromPoolAsync", ctypes.byref(address), length, *source)
+        if pool := self._pool(device):
+            source = pool, ctypes.c_void_p(stream)
+            self._call("cudaMallocFromPoolAsync", ctypes.byref(address), length, *source)
+        else:
+            self._call("cudaMalloc", ctypes.byref(address), length)
+            self._unpooled.add(address.value)
         return address.value or 0
 
     def _pool(self, device: int) -> ctypes.c_void_p:
+        """Null for a GPU that has no pools, as a virtual one may not."""
         key = self._cudart._handle, device
         with _pools_lock:
             if key not in _pools:
-                pool, kept = ctypes.c_void_p(), ctypes.c_uint64(_POOL_KEEPS_BYTES)
-                properties = _PoolProperties(_PINNED, 0, _ON_DEVICE, device)
-                self._call("cudaMemPoolCreate", ctypes.byref(pool), ctypes.byref(properties))
-                self._call("cudaMemPoolSetAttribute", pool, _RELEASE_THRESHOLD, ctypes.byref(kept))
-                _pools[key] = pool
+                has_pools = ctypes.c_int()
+                self._call(
+                    "cudaDeviceGetAttribute", ctypes.byref(has_pools), _SUPPORTS_POOLS, device
+                )
+                _pools[key] = self._new_pool(device) if has_pools else ctypes.c_void_p()
             return _pools[key]
 
+    def _new_pool(self, device: int) -> ctypes.c_void_p:
+        pool, kept = ctypes.c_void_p(), ctypes.c_uint64(_POOL_KEEPS_BYTES)
+        properties = _PoolProperties(_PINNED, 0, _ON_DEVICE, device)
+        self._call("cudaMemPoolCreate", ctypes.byref(pool), ctypes.byref(properties))
+        self._call("cudaMemPoolSetAttribute", pool, _RELEASE_THRESHOLD, ctypes.byref(kept))
+        return pool
+
     def free(self, address: int, stream: int) -> None:
-        self._call("cudaFreeAsync", ctypes.c_void_p(address), ctypes.c_void_p(stream))
+        if address in self._unpooled:
+            self._unpooled.remove(address)
+            self._call("cudaFree", ctypes.c_void_p(address))  # it waits for the work that uses it
+        else:
+            self._call("cudaFreeAsync", ctypes.c_void_p(address), ctypes.c_void_p(stream))
 
     def copy(self, target: int, source: int, size: int, stream: int) -> None:
         if size:

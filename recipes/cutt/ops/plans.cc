@@ -18,9 +18,13 @@ namespace {
 class Turn {
 public:
     Turn() {
+        int has_pools = 0;  // a virtual GPU may have none, and then no stream-ordered memory
+        checkCudaErrors(cudaDeviceGetAttribute(&has_pools, cudaDevAttrMemoryPoolsSupported,
+                                               current_device().id));
         pthread_mutex_lock(&mutex_);
         former_allocate_ = custom_cuda_malloc;
         former_free_ = custom_cuda_free;
+        if (!has_pools) return;
         custom_cuda_malloc = [](void** memory, size_t bytes, size_t&) {
             checkCudaErrors(cudaMallocAsync(memory, bytes, current_stream()));
         };
