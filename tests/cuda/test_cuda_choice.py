@@ -28,7 +28,7 @@ def test_the_driver_chooses(store, tmp_path, supported, major):
 
 
 @pytest.mark.parametrize(
-    ("gpus", "major"), [([70], "12"), ([90, 61], "12"), ([75], "13"), ([], "13")]
+    ("gpus", "major"), [([70], "12"), ([90, 61], "12"), ([75], "13"), ([0, 75], "13"), ([], "13")]
 )
 def test_a_new_driver_gives_the_newest_that_supports_every_gpu(store, tmp_path, gpus, major):
     assert chosen(stub_driver(tmp_path / "driver", 13000, gpus))[0] == major

@@ -4,8 +4,10 @@ For each standins/NAME.cc, a child process runs ops/test_NAME_ops.py, and standi
 if there is one: tests that only make sense on stand-ins.
 """
 
+import sys
+
 import pytest
-from support import standins
+from support import children, standins
 
 pytestmark = pytest.mark.cuda
 
@@ -32,6 +34,24 @@ def test_ops_pass_on_standins(workbench, name):
 )
 def test_ops_pass_on_standins_with_torch_tensors(workbench, name):
     assert workbench.run_tests(name, files_of(name), "torch") > 0
+
+
+def answers(name, settings):
+    command = [sys.executable, standins.SOURCES.with_name("library_answers.py"), name]
+    result = children.finish(children.start(command, settings))
+    assert result.returncode == 0, result.stderr
+    return result.stdout.splitlines()
+
+
+def test_the_standins_answer_as_the_real_libraries_do_without_a_gpu(workbench, tmp_path):
+    real, imitated = {}, {}
+    for name in ("curand", "cudnn"):
+        real[name] = answers(name, {})
+        imitated[name] = answers(name, {"EXTDEPS_HOME": tmp_path, **workbench.roots(name)})
+    assert imitated["curand"] == real["curand"]
+    # A stand-in may keep to the documents, where the real one takes more.
+    refused = {line for line in real["cudnn"] if line.endswith("refused")}
+    assert len(refused) > 40 and refused <= set(imitated["cudnn"])
 
 
 @pytest.mark.parametrize("checks", ["cudart_checks.py", "fence_checks.py"])

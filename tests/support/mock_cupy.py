@@ -9,6 +9,7 @@ from types import ModuleType, SimpleNamespace
 import numpy as np
 
 _CUDA = 2
+_LEGACY_STREAM = 1
 _ANY_DIRECTION = 4
 _capsule_pointer = ctypes.PYFUNCTYPE(ctypes.c_void_p, ctypes.py_object, ctypes.c_char_p)(
     ("PyCapsule_GetPointer", ctypes.pythonapi)
@@ -35,19 +36,19 @@ class MockCupy(ModuleType):
         return Device(self.runtime, number)
 
     @contextmanager
-    def new_stream(self):
+    def new_stream(self, non_blocking=False):
         """A context in which the current device has a new current stream, which it gives."""
         device, previous = self.runtime.ask("cudaGetDevice"), self.stream
-        vars(self._local)[device] = self.runtime.ask("cudaStreamCreate")
+        vars(self._local)[device] = self.runtime.ask("cudaStreamCreateWithFlags", int(non_blocking))
         try:
             yield self.stream
         finally:
             vars(self._local)[device] = previous
 
     @contextmanager
-    def capture(self):
+    def capture(self, non_blocking=False):
         """A context that captures a new current stream. It gives a function that replays it."""
-        with self.new_stream() as stream, self.runtime.capturing(stream) as replay:
+        with self.new_stream(non_blocking) as stream, self.runtime.capturing(stream) as replay:
             yield replay
 
     def empty(self, shape, dtype, offset=0):
@@ -89,7 +90,7 @@ class Array:
 
     def __del__(self):
         with self.device:
-            self._cupy.runtime.call("cudaFreeAsync", self._start, self._cupy.stream)
+            self._cupy.runtime.call("standin_return_to_framework", self._start, self._cupy.stream)
 
     def transfer(self, target, source):
         with self.device:
@@ -113,10 +114,19 @@ class Array:
 
     def __dlpack__(self, stream):
         assert stream != 0, "DLPack forbids the stream 0"
+        # As CuPy, it orders the consumer after the current device's stream, not after its own's.
+        current, runtime = self._cupy.stream or _LEGACY_STREAM, self._cupy.runtime
+        if stream not in (current, -1):
+            event = runtime.ask("cudaEventCreateWithFlags", 0)
+            runtime.call("cudaEventRecord", event, current)
+            with self.device:
+                runtime.call("cudaStreamWaitEvent", stream, event, 0)
         # NumPy describes the memory without reading it, and keeps `holder` alive.
         layout = {"shape": self.shape, "typestr": self.dtype.str, "data": (self.address, False)}
         holder = SimpleNamespace(array=self, __array_interface__={**layout, "version": 3})
         capsule = np.asarray(holder).__dlpack__()
-        after_data = _capsule_pointer(capsule, b"dltensor") + ctypes.sizeof(ctypes.c_void_p)
+        tensor = _capsule_pointer(capsule, b"dltensor")
+        ctypes.c_void_p.from_address(tensor).value = self.address  # null, if it is empty
+        after_data = tensor + ctypes.sizeof(ctypes.c_void_p)
         (ctypes.c_int32 * 2).from_address(after_data)[:] = self.__dlpack_device__()
         return capsule

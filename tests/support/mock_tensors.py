@@ -21,7 +21,7 @@ class _Described(ctypes.Structure):
         ("rank", c_int32),
         ("dtype", ctypes.c_uint8 * 4),
         ("shape", POINTER(c_int64)),
-        ("strides", c_void_p),
+        ("strides", POINTER(c_int64)),
         ("byte_offset", ctypes.c_uint64),
     )
 
@@ -47,6 +47,10 @@ class Tensor:
     def __init__(self, array):
         self.array, self.dtype, self.device = array, array.dtype, array.device.id
         self.extents = (c_int64 * len(array.shape))(*array.shape)
+        # As torch, it always gives strides, and that of a lone element means nothing.
+        steps = (math.prod(array.shape[axis + 1 :]) for axis in range(len(array.shape)))
+        strides = (7 if size == 1 else step for size, step in zip(array.shape, steps, strict=True))
+        self.strides = type(self.extents)(*strides)
 
     def is_neg(self):
         return False
@@ -94,7 +98,9 @@ class MockTensors:
     def _describe(self, tensor, described):
         dtype = _FLOAT if tensor.dtype.kind == "f" else _UINT, 8 * tensor.dtype.itemsize, 1, 0
         where = tensor.array.address, (_CUDA, tensor.device)
-        described[0] = _Described(*where, len(tensor.extents), dtype, tensor.extents)
+        described[0] = _Described(
+            *where, len(tensor.extents), dtype, tensor.extents, tensor.strides
+        )
         return 0
 
     def _current_stream(self, kind, device, stream):

@@ -163,6 +163,14 @@ class Runtime:
             self.call("cudaStreamEndCapture", stream, ctypes.byref(graph))
 
     @contextmanager
+    def without_pools(self):
+        self._cudart.standin_support_pools(False)
+        try:
+            yield
+        finally:
+            self._cudart.standin_support_pools(True)
+
+    @contextmanager
     def allocations_limited_to(self, size):
         self._cudart.standin_limit_allocations(ctypes.c_size_t(size))
         try:

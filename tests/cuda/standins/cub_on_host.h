@@ -26,6 +26,7 @@ inline void refuse_graph_capture(const char*) {}
 
 template <class Step>
 void for_each(int count, Step step) {
+    ASSERT(count >= 0);
     while (count-- > 0) step(count);
 }
 
@@ -53,12 +54,19 @@ auto permuted(Element* array, Place place) {
 
 namespace cub {
 
-// Whether this call only asks for the size of the temporary storage.
+// Whether this call only asks for the size of the temporary storage. Otherwise it uses all of that.
 inline bool answer_size(void* storage, size_t& bytes) {
     constexpr size_t needed = 100;
     if (!storage) bytes = needed;
     ASSERTop(bytes, >=, needed);
+    if (storage) memset(storage, 0xff, bytes);
     return !storage;
+}
+
+template <class First, class Second>
+bool are_apart(const First* first, size_t first_count, const Second* second, size_t second_count) {
+    return uintptr_t(first + first_count) <= uintptr_t(second) ||
+           uintptr_t(second + second_count) <= uintptr_t(first);
 }
 
 template <class Item>
@@ -84,6 +92,13 @@ struct DeviceRadixSort {
                          cudaStream_t) {
         if (answer_size(storage, bytes)) return 0;
         ASSERT(0 <= begin_bit && begin_bit < end_bit && end_bit <= int(8 * sizeof(Sorted)));
+        ASSERT(count >= 0);
+        for (const Sorted* sorted : keys.buffers) {
+            for (const Moved* moved : values.buffers)
+                ASSERT(are_apart(sorted, count, moved, count));
+        }
+        ASSERT(are_apart(keys.buffers[0], count, keys.buffers[1], count));
+        ASSERT(are_apart(values.buffers[0], count, values.buffers[1], count));
         auto digits = [&](int at) {
             return uint64_t{keys.Current()[at]} << (64 - end_bit) >> (64 - end_bit + begin_bit);
         };
@@ -102,6 +117,7 @@ struct DeviceSegmentedReduce {
     static int Reduce(void* storage, size_t& bytes, Items items, Item* results, int segments,
                       Edges begins, Edges ends, Combine combine, Item initial, cudaStream_t) {
         if (answer_size(storage, bytes)) return 0;
+        ASSERT(segments >= 0);
         for (int segment = 0; segment < segments; segment++) {
             ASSERT(0 <= begins[segment] && begins[segment] <= ends[segment]);
             results[segment] = initial;
@@ -118,6 +134,7 @@ struct DeviceScan {
     static int InclusiveSumByKey(void* storage, size_t& bytes, Keys keys, Terms terms, Sums sums,
                                  int count, Equal equal, cudaStream_t) {
         if (answer_size(storage, bytes)) return 0;
+        ASSERT(count >= 0);
         decltype(terms[0]) sum = 0;
         for (int at = 0; at < count; at++) {
             sum = at > 0 && equal(keys[at - 1], keys[at]) ? sum + terms[at] : terms[at];
@@ -132,6 +149,7 @@ struct DeviceSelect {
     static int Flagged(void* storage, size_t& bytes, Items items, Flags flags, Item* selected,
                        int* found, int count, cudaStream_t) {
         if (answer_size(storage, bytes)) return 0;
+        ASSERT(count >= 0 && are_apart(selected, count, found, 1));
         *found = 0;
         for (int at = 0; at < count; at++) {
             if (flags[at]) selected[(*found)++] = items[at];

@@ -27,7 +27,7 @@ struct Matrices {
 
     bool is_transposed() const { return operation != CUBLAS_OP_N; }
     bool is_valid() const {
-        return rows >= 0 && columns >= 0 &&
+        return unsigned(operation) <= CUBLAS_OP_C && rows >= 0 && columns >= 0 &&
                leading >= std::max<int64_t>(1, is_transposed() ? columns : rows);
     }
     int64_t index(int64_t batch, int64_t row, int64_t column) const {
@@ -84,11 +84,18 @@ cublasStatus_t multiply(const char* call, cublasContext& handle, const void* alp
          !standin::holds("the workspace", handle.workspace, handle.workspace_bytes))) {
         return CUBLAS_STATUS_EXECUTION_FAILED;
     }
+    if (count > 1 && size_t(c.stride) < c.span(1)) standin::complain("a batch's results overlap");
     // A product this large is only logged.
     if (a.span(count) + b.span(count) > INT32_MAX) return CUBLAS_STATUS_SUCCESS;
 
     auto left = a.elements("A", count), right = b.elements("B", count),
          out = c.elements("C", count);
+    standin::Range workspace = {handle.workspace, handle.workspace ? handle.workspace_bytes : 0};
+    for (standin::Range input : {left.range(), right.range()}) {
+        standin::require_apart("C and an input", out.range(), input);
+        standin::require_apart("the workspace and an input", workspace, input);
+    }
+    standin::require_apart("the workspace and C", workspace, out.range());
     left.is_read_as_tf32 = right.is_read_as_tf32 = compute == CUBLAS_COMPUTE_32F_FAST_TF32;
     double scale = standin::read_scalar(alpha, compute == CUBLAS_COMPUTE_64F);
     double kept = standin::read_scalar(beta, compute == CUBLAS_COMPUTE_64F);
@@ -149,6 +156,7 @@ cublasStatus_t cublasSetStream(cublasHandle_t handle, cudaStream_t stream) {
 cublasStatus_t cublasSetWorkspace(cublasHandle_t handle, void* workspace, size_t bytes) {
     return with(handle, [&] {
         if (uintptr_t(workspace) % 256) return CUBLAS_STATUS_INVALID_VALUE;
+        if (bytes < 16 << 10) standin::complain("so small a workspace may make a product fail");
         handle->workspace = workspace;
         handle->workspace_bytes = bytes;
         return CUBLAS_STATUS_SUCCESS;

@@ -46,8 +46,10 @@ def test_a_host_array_is_refused_in_a_capture(cublas, cupy):
 
 
 def test_a_call_on_host_arrays_runs_beside_a_capture(cublas, runtime, cupy):
-    with cupy.capture():
+    with cupy.capture(non_blocking=True):
         np.testing.assert_array_equal(cublas.matmul(A, B), A @ B)
+    with cupy.capture(), pytest.raises(extdeps.DeviceError, match="cudaStreamIsCapturing"):
+        cublas.matmul(A, B)
     assert runtime.ask("cudaThreadExchangeStreamCaptureMode") == 0
 
 
@@ -103,6 +105,26 @@ def test_host_arrays_go_to_the_current_device(cublas, runtime, cupy):
     with cupy.device(1):
         np.testing.assert_array_equal(cublas.matmul(A, B), A @ B)
     assert {work.device for work in runtime.take_log()} == {1}
+
+
+def test_arrays_of_a_device_that_is_not_current_are_captured(cublas, runtime, cupy):
+    with cupy.device(1):
+        a, b = cupy.asarray(A), cupy.asarray(B)
+        cublas.matmul(a, b)
+        with cupy.capture() as replay, cupy.device(0):
+            runtime.take_log()
+            c = cublas.matmul(a, b)
+            assert {work.device for work in runtime.take_log()} == {1}
+        replay()
+    np.testing.assert_array_equal(c.get(), A @ B)
+
+
+def test_a_gpu_without_memory_pools(cublas, runtime):
+    held = runtime.allocation_count
+    with runtime.without_pools(), pytest.MonkeyPatch.context() as patch:
+        patch.setattr("extdeps.runtime.cuda._pools", {})
+        np.testing.assert_array_equal(cublas.matmul(A, B), A @ B)
+    assert runtime.allocation_count == held
 
 
 def test_an_output_that_is_also_an_input_gets_the_right_answer(cublas, cupy):

@@ -20,6 +20,7 @@ struct CUgraph_st {
 };
 
 struct CUevent_st {
+    int device;
     CUgraph_st* recorded_in = nullptr;
     bool is_recorded = false;
 };
@@ -38,19 +39,25 @@ struct Allocation {
     size_t bytes;
     int device;
     cudaMemPool_t pool;
+    CUgraph_st* graph;                 // the capture that it was allocated in
     std::shared_ptr<char[]> contents;  // made at first use, so that a huge one costs nothing
 };
 
 using Lock = std::lock_guard<std::recursive_mutex>;
 std::recursive_mutex mutex;
 std::map<uintptr_t, Allocation> allocations;
-std::map<cudaStream_t, int> stream_devices;
+struct Stream {
+    int device;
+    bool blocks_legacy;
+};
+std::map<cudaStream_t, Stream> streams;
 std::string log_lines, complaints;
 size_t largest_allocation = SIZE_MAX;
+bool has_pools = true;                             // a virtual GPU may have none
 bool accepts_launches = false;                     // so that nvcc's smoke test expects no results
 std::list<CUmemPoolHandle_st> pools = {{0}, {1}};  // the first are the devices' default ones
 
-// One capture at a time, in the global mode, of a stream that does not block the default one.
+// One capture at a time, in the global mode.
 cudaStream_t captured_stream = nullptr;
 CUgraph_st* capture = nullptr;
 thread_local cudaStreamCaptureMode capture_mode = cudaStreamCaptureModeGlobal;
@@ -72,7 +79,7 @@ thread_local cudaError_t last_error = cudaSuccess;
 
 cudaError_t failed(cudaError_t status) { return last_error = status; }
 
-bool is_on_device(const void* address) { return uintptr_t(address) >= first_address; }
+using standin::is_on_device;
 
 bool is_default(cudaStream_t stream) {
     return !stream || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
@@ -87,6 +94,13 @@ void spoil(const std::string& mistake) {
     Lock lock(mutex);
     standin::complain(mistake + " spoils a capture");
     if (capture) capture->is_spoiled = true;
+}
+
+// While a blocking stream is captured, the legacy stream of its device cannot be used.
+bool waits_for_capture(cudaStream_t stream) {
+    Lock lock(mutex);
+    if (!capture || (stream && stream != cudaStreamLegacy)) return false;
+    return streams[captured_stream].blocks_legacy && streams[captured_stream].device == current;
 }
 
 cudaMemPool_t default_pool() { return &*std::next(pools.begin(), current); }
@@ -110,6 +124,7 @@ cudaError_t allocate(const char* call, void** address, size_t bytes, cudaMemPool
     if (!standin::queue(call, from->device, stream)) return failed(cudaErrorInvalidResourceHandle);
     if (bytes > largest_allocation) return failed(cudaErrorMemoryAllocation);
     if (!capture_of(stream)) standin::block(call);
+    if (bytes == 0) return *address = nullptr, cudaSuccess;
     from->mapped = std::max(from->mapped, from->used += bytes);
     std::vector<uintptr_t>& pool = freed[bytes];
     if (pool.empty()) {
@@ -117,7 +132,7 @@ cudaError_t allocate(const char* call, void** address, size_t bytes, cudaMemPool
         next_address += (bytes / alignment + 2) * alignment;
     }
     *address = reinterpret_cast<void*>(pool.back());
-    allocations[pool.back()] = {bytes, current, from, nullptr};
+    allocations[pool.back()] = {bytes, current, from, capture_of(stream), nullptr};
     pool.pop_back();
     return cudaSuccess;
 }
@@ -161,8 +176,9 @@ void record(const std::string& call, cudaStream_t stream) {
 bool queue(const std::string& call, int device, cudaStream_t stream) {
     Lock lock(mutex);
     record(call, stream);
-    auto known = stream_devices.find(stream);
-    bool is_own = is_default(stream) || (known != stream_devices.end() && known->second == current);
+    auto known = streams.find(stream);
+    bool is_own = is_default(stream) || (known != streams.end() && known->second.device == current);
+    if (waits_for_capture(stream)) return spoil(call + " on the legacy stream"), false;
     if (!is_own) complain(call + ": the stream is not the current device's");
     if (device != current) complain(call + ": the handle is not the current device's");
     return is_own && device == current;
@@ -179,6 +195,15 @@ void block(const std::string& call) {
 }
 
 int current_device() { return current; }
+
+bool is_on_device(const void* address) { return uintptr_t(address) >= first_address; }
+
+void require_apart(const char* what, Range first, Range second) {
+    uintptr_t a = uintptr_t(first.start), b = uintptr_t(second.start);
+    if (std::max(a, b) < std::min(a + first.bytes, b + second.bytes)) {
+        complain(std::string(what) + " overlap");
+    }
+}
 
 bool holds(const char* what, const void* address, size_t bytes) {
     Lock lock(mutex);
@@ -205,6 +230,11 @@ extern "C" {
 const char* standin_take_log() { return take(log_lines); }
 const char* standin_take_complaints() { return take(complaints); }
 void standin_limit_allocations(size_t bytes) { largest_allocation = bytes; }
+void standin_support_pools(bool is_supported) { has_pools = is_supported; }
+// A framework's own pool takes any of its memory back, also during a capture.
+cudaError_t standin_return_to_framework(void* address, cudaStream_t stream) {
+    return release("cudaFreeAsync", address, stream);
+}
 void standin_accept_launches() { accepts_launches = true; }
 size_t standin_allocation_count() { return Lock(mutex), allocations.size(); }
 size_t standin_pool_count() { return Lock(mutex), pools.size(); }
@@ -232,6 +262,7 @@ cudaError_t cudaSetDevice(int device) {
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int device) {
     if (device < 0 || device >= device_count) return failed(cudaErrorInvalidDevice);
     if (attribute == cudaDevAttrComputeCapabilityMajor) return *value = 8 + device, cudaSuccess;
+    if (attribute == cudaDevAttrMemoryPoolsSupported) return *value = has_pools, cudaSuccess;
     if (attribute == cudaDevAttrComputeCapabilityMinor) return *value = 0, cudaSuccess;
     return failed(cudaErrorInvalidValue);
 }
@@ -254,6 +285,7 @@ cudaError_t cudaMalloc(void** address, size_t bytes) {
     return allocate("cudaMalloc", address, bytes, default_pool(), nullptr);
 }
 cudaError_t cudaMallocAsync(void** address, size_t bytes, cudaStream_t stream) {
+    if (!has_pools) return failed(cudaErrorNotSupported);
     return allocate("cudaMallocAsync", address, bytes, default_pool(), stream);
 }
 cudaError_t cudaMallocFromPoolAsync(void** address, size_t bytes, cudaMemPool_t pool,
@@ -261,6 +293,8 @@ cudaError_t cudaMallocFromPoolAsync(void** address, size_t bytes, cudaMemPool_t 
     return allocate("cudaMallocFromPoolAsync", address, bytes, pool, stream);
 }
 cudaError_t cudaMemPoolCreate(cudaMemPool_t* pool, const cudaMemPoolProps* given) {
+    if (!has_pools) return failed(cudaErrorNotSupported);
+    if (unsigned(given->location.id) >= device_count) return failed(cudaErrorInvalidDevice);
     cudaMemPoolProps plain = {};
     plain.allocType = cudaMemAllocationTypePinned;
     plain.location = {cudaMemLocationTypeDevice, given->location.id};
@@ -275,10 +309,17 @@ cudaError_t cudaMemPoolSetAttribute(cudaMemPool_t pool, cudaMemPoolAttr attribut
     return pool->threshold = *static_cast<uint64_t*>(value), cudaSuccess;
 }
 cudaError_t cudaFree(void* address) {
-    if (address) standin::complain("cudaFree waits for the whole device");
+    if (address && has_pools) standin::complain("cudaFree waits for the whole device");
+    standin::block("cudaFree");
     return release("cudaFree", address, nullptr);
 }
 cudaError_t cudaFreeAsync(void* address, cudaStream_t stream) {
+    if (!has_pools) return standin::complain("there are no pools"), failed(cudaErrorNotSupported);
+    Lock lock(mutex);
+    auto found = allocations.find(uintptr_t(address));
+    if (found != allocations.end() && capture_of(stream) && found->second.graph != capture) {
+        spoil("freeing what the graph did not allocate");
+    }
     return release("cudaFreeAsync", address, stream);
 }
 
@@ -293,12 +334,14 @@ cudaError_t cudaMemcpyAsync(void* target, const void* source, size_t bytes, cuda
         standin::complain("a copy's direction does not fit its addresses");
         return failed(cudaErrorInvalidMemcpyDirection);
     }
+    standin::require_apart("a copy's ends", {target, bytes}, {source, bytes});
     if (to_device) target = standin::memory("a copy's target", target, bytes);
     if (from_device) source = standin::memory("a copy's source", source, bytes);
     if (!target || !source) return failed(cudaErrorInvalidValue);
     return standin::perform(stream, [=] { memcpy(target, source, bytes); }), cudaSuccess;
 }
 cudaError_t cudaMemcpy(void* target, const void* source, size_t bytes, cudaMemcpyKind kind) {
+    if (!is_on_device(target) || !is_on_device(source)) standin::block("cudaMemcpy");
     return cudaMemcpyAsync(target, source, bytes, kind, nullptr);
 }
 
@@ -306,6 +349,7 @@ cudaError_t cudaMemsetAsync(void* target, int value, size_t bytes, cudaStream_t 
     if (!standin::queue("cudaMemsetAsync", current, stream)) {
         return failed(cudaErrorInvalidResourceHandle);
     }
+    if (bytes == 0) return cudaSuccess;
     target = standin::memory("a fill's target", target, bytes);
     if (!target) return failed(cudaErrorInvalidValue);
     return standin::perform(stream, [=] { memset(target, value, bytes); }), cudaSuccess;
@@ -315,18 +359,19 @@ cudaError_t cudaMemset(void* target, int value, size_t bytes) {
 }
 
 // A destroyed stream's handle is given out again.
-cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+    if (flags > cudaStreamNonBlocking) return failed(cudaErrorInvalidValue);
     Lock lock(mutex);
     uintptr_t handle = 0x1000;
-    while (stream_devices.count(*stream = reinterpret_cast<cudaStream_t>(handle))) handle += 0x10;
-    return stream_devices[*stream] = current, cudaSuccess;
+    while (streams.count(*stream = reinterpret_cast<cudaStream_t>(handle))) handle += 0x10;
+    return streams[*stream] = {current, flags != cudaStreamNonBlocking}, cudaSuccess;
 }
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
-    return cudaStreamCreate(stream);
+cudaError_t cudaStreamCreate(cudaStream_t* stream) {
+    return cudaStreamCreateWithFlags(stream, cudaStreamDefault);
 }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
     Lock lock(mutex);
-    return stream_devices.erase(stream) ? cudaSuccess : failed(cudaErrorInvalidResourceHandle);
+    return streams.erase(stream) ? cudaSuccess : failed(cudaErrorInvalidResourceHandle);
 }
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
@@ -341,7 +386,11 @@ cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
     return (*graph)->is_spoiled ? failed(cudaErrorStreamCaptureInvalidated) : cudaSuccess;
 }
 cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* status) {
-    *status = capture_of(stream) ? cudaStreamCaptureStatusActive : cudaStreamCaptureStatusNone;
+    Lock lock(mutex);
+    if (waits_for_capture(stream)) return failed(cudaErrorStreamCaptureImplicit);
+    *status = !capture_of(stream)   ? cudaStreamCaptureStatusNone
+              : capture->is_spoiled ? cudaStreamCaptureStatusInvalidated
+                                    : cudaStreamCaptureStatusActive;
     return cudaSuccess;
 }
 cudaError_t cudaThreadExchangeStreamCaptureMode(cudaStreamCaptureMode* mode) {
@@ -365,11 +414,13 @@ cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned
     return queue_only("cudaStreamWaitEvent", stream);
 }
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
-    *event = {capture_of(stream), true};
-    return queue_only("cudaEventRecord", stream);
+    if (!standin::queue("cudaEventRecord", event->device, stream)) {
+        return failed(cudaErrorInvalidResourceHandle);
+    }
+    return *event = {current, capture_of(stream), true}, cudaSuccess;
 }
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
-    return *event = new CUevent_st, cudaSuccess;
+    return *event = new CUevent_st{current}, cudaSuccess;
 }
 cudaError_t cudaEventDestroy(cudaEvent_t event) { return delete event, cudaSuccess; }
 
@@ -390,10 +441,14 @@ cudaError_t __cudaPopCallConfiguration(dim3* grid, dim3* block, size_t* shared, 
     std::tie(*grid, *block, *shared, *static_cast<cudaStream_t*>(stream)) = launch;
     return cudaSuccess;
 }
-cudaError_t cudaLaunchKernel(const void*, dim3 grid, dim3 block, void**, size_t,
+cudaError_t cudaLaunchKernel(const void*, dim3 grid, dim3 block, void**, size_t shared,
                              cudaStream_t stream) {
     if (!accepts_launches) return failed(cudaErrorNoKernelImageForDevice);
-    if (grid.x == 0 || block.x == 0 || block.x > 1024) return failed(cudaErrorInvalidValue);
+    auto is_up_to = [](uint64_t count, uint64_t most) { return count >= 1 && count <= most; };
+    bool grid_fits =
+        is_up_to(grid.x, INT32_MAX) && is_up_to(grid.y, 65535) && is_up_to(grid.z, 65535);
+    bool block_fits = is_up_to(uint64_t{block.x} * block.y * block.z, 1024) && block.z <= 64;
+    if (!grid_fits || !block_fits || shared > 48 << 10) return failed(cudaErrorInvalidValue);
     std::string sizes = std::to_string(grid.x) + "x" + std::to_string(block.x);
     return queue_only(("cudaLaunchKernel " + sizes).c_str(), stream);
 }

@@ -1,5 +1,7 @@
 """The other checks are worth only as much as the stand-in runtime notices."""
 
+import ctypes
+
 import numpy as np
 import pytest
 
@@ -53,13 +55,18 @@ def test_captured_work_is_done_at_each_replay(runtime, cupy):
 def test_waits_allocations_and_outer_events_spoil_a_capture(runtime, cupy):
     event = runtime.ask("cudaEventCreateWithFlags", 0)
     runtime.call("cudaEventRecord", event, 0)
+    outer = runtime.ask("cudaMallocAsync", 4, 0)
     for mistake in (
+        lambda: runtime.call("cudaFreeAsync", outer, cupy.stream),
         lambda: runtime.call("cudaStreamWaitEvent", cupy.stream, event, 0),
         lambda: runtime.call("cudaStreamSynchronize", cupy.stream),
         lambda: runtime.call("cudaStreamSynchronize", 0),
         lambda: runtime.ask("cudaMalloc", 4),
     ):
-        with pytest.raises(AssertionError, match=r"EndCapture.*spoils a capture"), cupy.capture():
+        with (
+            pytest.raises(AssertionError, match=r"EndCapture.*spoils a capture"),
+            cupy.capture(True),
+        ):
             mistake()
 
 
@@ -68,3 +75,41 @@ def test_the_default_pool_gives_its_memory_back_at_a_wait(runtime, cupy):
     assert runtime.idle_bytes >= 1000
     runtime.call("cudaStreamSynchronize", 0)
     assert runtime.idle_bytes == 0
+
+
+def test_the_legacy_stream_is_closed_while_a_blocking_one_is_captured(runtime, cupy):
+    array = cupy.empty([4], "uint8")
+    with cupy.capture(), pytest.raises(AssertionError, match="cudaStreamIsCapturing"):
+        runtime.call("cudaStreamIsCapturing", 0, ctypes.byref(ctypes.c_int()))
+    with pytest.raises(AssertionError, match="EndCapture"), cupy.capture():
+        refused(runtime, "on the legacy stream", "cudaMemsetAsync", array.address, 0, 4, 0)
+
+
+def test_overlapping_copies_and_another_devices_events_are_refused(runtime, cupy):
+    array, event = cupy.empty([4], "uint8"), runtime.ask("cudaEventCreateWithFlags", 0)
+    runtime.call("cudaMemcpyAsync", array.address + 1, array.address, 2, 4, 0)
+    assert runtime.take_complaints() == ["a copy's ends overlap"]
+    with cupy.device(1):
+        refused(runtime, "not the current device's", "cudaEventRecord", event, 0)
+
+
+class Dim3(ctypes.Structure):
+    _fields_ = tuple((axis, ctypes.c_uint) for axis in "xyz")
+
+
+@pytest.mark.parametrize(
+    ("grid", "block", "shared"),
+    [
+        ((2**31, 1, 1), (1, 1, 1), 0),
+        ((1, 65536, 1), (1, 1, 1), 0),
+        ((1, 1, 0), (1, 1, 1), 0),
+        ((1, 1, 1), (33, 32, 1), 0),
+        ((1, 1, 1), (1, 1, 65), 0),
+        ((1, 1, 1), (1, 1, 1), 49153),
+    ],
+)
+def test_a_launch_has_limits(runtime, grid, block, shared):
+    runtime.call("cudaLaunchKernel", 1, Dim3(2**31 - 1, 65535, 65535), Dim3(4, 4, 64), 0, 49152, 0)
+    refused(
+        runtime, "cudaLaunchKernel", "cudaLaunchKernel", 1, Dim3(*grid), Dim3(*block), 0, shared, 0
+    )

@@ -46,6 +46,7 @@ struct Problem {
 
     cudnnStatus_t judge(int algorithm) const {
         size_t rank = convolution->padding.size() + 2;
+        if (rank != 4 && rank != 5) return CUDNN_STATUS_NOT_SUPPORTED;
         if (x->extents.size() != rank || w->extents.size() != rank || x->type != w->type ||
             x->type != y->type || x->extents[1] != w->extents[1] * convolution->groups ||
             w->extents[0] % convolution->groups ||
@@ -63,7 +64,10 @@ struct Problem {
         if (result == 'x' && rank == 5 && is_dilated && algorithm != 0) {
             return CUDNN_STATUS_NOT_SUPPORTED;
         }
-        bool has_kernel = w->format == CUDNN_TENSOR_NCHW || (algorithm < 2 && !is_double());
+        // In 3-d, channels last has one algorithm, and the forward pass has no explicit GEMM.
+        bool has_kernel = w->format == CUDNN_TENSOR_NCHW
+                              ? rank == 4 || result != 'y' || algorithm != 2
+                              : !is_double() && (algorithm == 1 || (algorithm == 0 && rank == 4));
         return has_kernel ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
     }
 
@@ -71,6 +75,7 @@ struct Problem {
     cudnnStatus_t rank(cudnnHandle_t handle, int total, int room, int* count,
                        Performance* found) const {
         standin::record("cudnnHeuristics", handle->stream);
+        if (handle->device != standin::current_device()) return CUDNN_STATUS_BAD_PARAM;
         const int order[] = {7, 6, 5, 4, 3, 2, result == 'y', result != 'y'};
         *count = 0;
         for (int algorithm : order) {
@@ -136,6 +141,12 @@ struct Problem {
             !xs || !ws || !ys || (bytes && !standin::holds("the workspace", workspace, bytes))) {
             return CUDNN_STATUS_EXECUTION_FAILED;
         }
+        const standin::Elements& written = result == 'x' ? xs : result == 'y' ? ys : ws;
+        for (const standin::Elements* tensor : {&xs, &ws, &ys}) {
+            standin::Range range = tensor->range();
+            standin::require_apart("the workspace and a tensor", {workspace, bytes}, range);
+            if (tensor != &written) standin::require_apart("two tensors", written.range(), range);
+        }
         xs.is_read_as_tf32 = ws.is_read_as_tf32 = ys.is_read_as_tf32 =
             convolution->math != CUDNN_FMA_MATH;
         if (handle->users++) standin::complain("two threads use one cuDNN handle at once");
@@ -197,7 +208,7 @@ cudnnStatus_t cudnnTransformTensor(cudnnHandle_t handle, const void* alpha, Tens
                                    const void* source, const void* beta, Tensor to, void* target) {
     bool can_convert =
         from->type == to->type || from->type == CUDNN_DATA_FLOAT || to->type == CUDNN_DATA_FLOAT;
-    if (from->extents.empty() || from->extents != to->extents || !can_convert || source == target) {
+    if (from->extents.empty() || from->extents != to->extents || !can_convert) {
         return CUDNN_STATUS_BAD_PARAM;
     }
     auto input = from->elements("the source", source), output = to->elements("the target", target);
@@ -205,6 +216,7 @@ cudnnStatus_t cudnnTransformTensor(cudnnHandle_t handle, const void* alpha, Tens
         !output) {
         return CUDNN_STATUS_EXECUTION_FAILED;
     }
+    standin::require_apart("a transform's ends", input.range(), output.range());
     double scale = standin::read_scalar(alpha, from->type == CUDNN_DATA_DOUBLE);
     double kept = standin::read_scalar(beta, from->type == CUDNN_DATA_DOUBLE);
     standin::perform(handle->stream, [=] {

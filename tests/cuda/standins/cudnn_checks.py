@@ -49,7 +49,8 @@ def trace(cudnn, runtime, cupy):
 @pytest.mark.parametrize("role", ROLES)
 def test_cudnns_own_layouts_are_not_copied(trace, role):
     volume = VOLUME._replace(dilation=(1, 1, 1))
-    assert trace(Problem(), role) == trace(volume, role) == ["nchw 2" if role == "y" else "nchw 1"]
+    assert trace(Problem(), role) == ["nchw 2" if role == "y" else "nchw 1"]
+    assert trace(volume, role) == ["nchw 1"]
     assert trace(CHANNELS_LAST, role) == ["nhwc 1"]
 
 

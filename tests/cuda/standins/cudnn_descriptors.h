@@ -67,6 +67,13 @@ static bool none_below(int least, const int* values, int count) {
     return std::all_of(values, values + count, [&](int value) { return value >= least; });
 }
 
+static bool is_float(cudnnDataType_t type) {
+    return type == CUDNN_DATA_FLOAT || type == CUDNN_DATA_DOUBLE || type == CUDNN_DATA_HALF ||
+           type == CUDNN_DATA_BFLOAT16;
+}
+
+static bool is_tensor_rank(int rank) { return rank >= 4 && rank <= CUDNN_DIM_MAX; }
+
 #define LIFETIME(Kind, Struct)                                         \
     cudnnStatus_t cudnnCreate##Kind##Descriptor(Struct** descriptor) { \
         return *descriptor = new Struct(), CUDNN_STATUS_SUCCESS;       \
@@ -80,12 +87,12 @@ LIFETIME(Convolution, cudnnConvolutionStruct)
 
 cudnnStatus_t cudnnSetTensorNdDescriptor(cudnnTensorDescriptor_t tensor, cudnnDataType_t type,
                                          int rank, const int extents[], const int strides[]) {
-    if (!none_below(1, extents, rank) || !none_below(1, strides, rank)) {
+    if (!is_tensor_rank(rank)) return CUDNN_STATUS_NOT_SUPPORTED;
+    if (!is_float(type) || !none_below(1, extents, rank) || !none_below(1, strides, rank)) {
         return CUDNN_STATUS_BAD_PARAM;
     }
     *tensor = {type, {extents, extents + rank}, {strides, strides + rank}};
-    bool fits = rank >= 4 && rank <= CUDNN_DIM_MAX && tensor->span() <= INT32_MAX;
-    return fits ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
+    return tensor->span() <= INT32_MAX ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED;
 }
 
 cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t tensor, cudnnTensorFormat_t format,
@@ -96,7 +103,10 @@ cudnnStatus_t cudnnSetTensor4dDescriptor(cudnnTensorDescriptor_t tensor, cudnnTe
 
 cudnnStatus_t cudnnSetFilterNdDescriptor(cudnnFilterDescriptor_t filter, cudnnDataType_t type,
                                          cudnnTensorFormat_t format, int rank, const int sizes[]) {
-    if (!none_below(1, sizes, rank)) return CUDNN_STATUS_BAD_PARAM;
+    if (!is_tensor_rank(rank)) return CUDNN_STATUS_NOT_SUPPORTED;
+    if (!is_float(type) || unsigned(format) > CUDNN_TENSOR_NHWC || !none_below(1, sizes, rank)) {
+        return CUDNN_STATUS_BAD_PARAM;
+    }
     Numbers extents(sizes, sizes + rank);
     *filter = {{type, extents, packed_strides(extents, format)}, format};
     return CUDNN_STATUS_SUCCESS;
@@ -112,8 +122,10 @@ cudnnStatus_t cudnnSetConvolutionNdDescriptor(cudnnConvolutionDescriptor_t convo
                                               const int padding[], const int stride[],
                                               const int dilation[], cudnnConvolutionMode_t mode,
                                               cudnnDataType_t compute) {
-    if (!none_below(0, padding, rank) || !none_below(1, stride, rank) ||
-        !none_below(1, dilation, rank)) {
+    if (!is_tensor_rank(rank + 2)) return CUDNN_STATUS_NOT_SUPPORTED;
+    bool can_compute = is_float(compute) && compute != CUDNN_DATA_BFLOAT16;
+    if (!can_compute || unsigned(mode) > CUDNN_CROSS_CORRELATION || !none_below(0, padding, rank) ||
+        !none_below(1, stride, rank) || !none_below(1, dilation, rank)) {
         return CUDNN_STATUS_BAD_PARAM;
     }
     *convolution = {{padding, padding + rank},
@@ -140,6 +152,7 @@ cudnnStatus_t cudnnSetConvolutionGroupCount(cudnnConvolutionDescriptor_t convolu
 
 cudnnStatus_t cudnnSetConvolutionMathType(cudnnConvolutionDescriptor_t convolution,
                                           cudnnMathType_t math) {
+    if (unsigned(math) > CUDNN_FMA_MATH) return CUDNN_STATUS_BAD_PARAM;
     return convolution->math = math, CUDNN_STATUS_SUCCESS;
 }
 

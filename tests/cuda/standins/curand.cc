@@ -31,6 +31,7 @@ namespace {
 curandStatus_t create(curandGenerator_t* generator, curandRngType_t type, bool is_on_host) {
     if (type != CURAND_RNG_PSEUDO_DEFAULT) return CURAND_STATUS_TYPE_ERROR;
     if (!is_on_host) standin::record("curandCreateGenerator");
+    if (!is_on_host) standin::block("curandCreateGenerator");
     *generator = new curandGenerator_st{is_on_host, standin::current_device()};
     return CURAND_STATUS_SUCCESS;
 }
@@ -41,6 +42,9 @@ curandStatus_t generate(curandGenerator_t generator, Value* values, size_t count
     size_t bytes = count * sizeof(Value);
     if (bytes % sizeof(Item) != 0) return CURAND_STATUS_LENGTH_NOT_MULTIPLE;
     void* target = values;
+    if (generator->is_on_host && standin::is_on_device(values)) {
+        return standin::complain("a host generator cannot reach the GPU"), CURAND_STATUS_TYPE_ERROR;
+    }
     if (!generator->is_on_host) {
         if (uintptr_t(values) % sizeof(Item) != 0) standin::complain("a pair is misaligned");
         standin::block("cuRAND's setup");
@@ -68,6 +72,9 @@ curandStatus_t curandCreateGeneratorHost(curandGenerator_t* generator, curandRng
     return create(generator, type, true);
 }
 curandStatus_t curandDestroyGenerator(curandGenerator_t generator) {
+    if (!generator->is_on_host && generator->device != standin::current_device()) {
+        standin::complain("a generator is destroyed on another device");
+    }
     return delete generator, CURAND_STATUS_SUCCESS;
 }
 

@@ -98,6 +98,7 @@ cuttResult cuttExecute(cuttHandle handle, void* input, void* output) {
         standin::complain("cuTT's elements are misaligned");
     }
     size_t bytes = plan.count * plan.element_bytes;
+    standin::require_apart("cuTT's input and output", {input, bytes}, {output, bytes});
     input = standin::memory("cuTT's input", input, bytes);
     output = standin::memory("cuTT's output", output, bytes);
     if (!input || !output || !standin::holds("a plan's tables", plan.tables, table_bytes)) {

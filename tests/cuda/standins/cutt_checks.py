@@ -80,3 +80,9 @@ def test_a_capture_is_refused_with_or_without_a_plan(cutt, runtime, cupy):
             with runtime.capturing(stream), pytest.raises(extdeps.OpError, match="cuTT's plan"):
                 cutt.transpose(x)
             np.testing.assert_array_equal(cutt.transpose(x).get(), np.eye(19, 17))
+
+
+def test_a_gpu_without_memory_pools(cutt, runtime, monkeypatch):
+    monkeypatch.setattr("extdeps.runtime.cuda._pools", {})
+    with runtime.without_pools():
+        np.testing.assert_array_equal(cutt.transpose(np.eye(23, 5)), np.eye(5, 23))

@@ -27,6 +27,16 @@ void block(const std::string& call);
 
 int current_device();
 
+bool is_on_device(const void* address);
+
+struct Range {
+    const void* start;
+    size_t bytes;
+};
+
+// Complains if the two share a byte.
+void require_apart(const char* what, Range first, Range second);
+
 // Whether all the bytes lie in one live allocation of the current device. If not, it complains.
 bool holds(const char* what, const void* address, size_t bytes);
 

@@ -14,13 +14,20 @@ inline size_t element_size(cudaDataType type) {
 
 // Both libraries take alpha and beta as doubles when they compute in doubles, and else as floats.
 inline double read_scalar(const void* scalar, bool is_double) {
+    if (is_on_device(scalar)) return complain("alpha and beta must be on the host"), 0;
     return is_double ? *static_cast<const double*>(scalar) : *static_cast<const float*>(scalar);
 }
 
 class Elements {
 public:
     Elements(const char* what, const void* address, cudaDataType type, size_t count)
-        : type_(type), start_(memory(what, address, count * element_size(type))) {}
+        : type_(type),
+          start_(memory(what, address, count * element_size(type))),
+          range_{address, count * element_size(type)} {
+        if (uintptr_t(address) % element_size(type)) complain(std::string(what) + " is misaligned");
+    }
+
+    Range range() const { return range_; }
 
     explicit operator bool() const { return start_; }
 
@@ -56,6 +63,7 @@ private:
 
     cudaDataType type_;
     void* start_;
+    Range range_;
 };
 
 }  // namespace standin
