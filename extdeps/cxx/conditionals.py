@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from extdeps.cxx.expression import UNDECIDED, Unknown, Value, evaluate
 from extdeps.cxx.lexer import (
     BLANK,
+    INCLUDE_DIRECTIVES,
     Token,
     directive_name,
     join,
@@ -14,6 +15,7 @@ from extdeps.cxx.lexer import (
     pair_brackets,
     scan,
     significant,
+    tokenize,
 )
 
 JIT_MACROS = ("JIT", "JIT_cpu", "JIT_cuda")
@@ -25,11 +27,30 @@ Macros = Mapping[str, str | None]
 """The macros that we know of: each one's value, or None if it is surely not defined."""
 
 _INTEGER = re.compile(r"-?[0-9]{1,18}")
+_CUDA_MACRO = re.compile(r"\b(?:HAS|IS)_CUDA\b")
 _UNKNOWN_NAME = "__undecided__"
 
 
 def jit_macros(defined: Collection[str]) -> Macros:
     return {name: "1" if name in defined else None for name in JIT_MACROS}
+
+
+def with_cuda_macros(text: str) -> str:
+    """Makes Jittor's HAS_CUDA and IS_CUDA count as defined after the last #include.
+
+    Code under them would else vanish in silence. Real macros would also change a class between a
+    library and its kernel, and bring in headers of Jittor's that we lack. Lines stay in place.
+    """
+    if not _CUDA_MACRO.search(text) or re.search(
+        rf"#\s*(define|undef)\s+{_CUDA_MACRO.pattern}", text
+    ):
+        return text
+    parts, follows_includes = [], True
+    for line in reversed(list(logical_lines(tokenize(text)))):
+        follows_includes &= directive_name(line) not in INCLUDE_DIRECTIVES
+        is_condition = follows_includes and directive_name(line) in CONDITIONALS
+        parts.append(_CUDA_MACRO.sub("__STDC__", join(line)) if is_condition else join(line))
+    return "".join(reversed(parts))
 
 
 @dataclass

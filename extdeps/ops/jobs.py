@@ -7,6 +7,7 @@ from extdeps.build import flags
 from extdeps.build.builder import Builder, Job, Unit, build
 from extdeps.build.cache import Build, Target
 from extdeps.build.toolchain import INCLUDE
+from extdeps.cxx.conditionals import with_cuda_macros
 from extdeps.cxx.declarations import OpDeclaration
 from extdeps.cxx.header import parse_header
 from extdeps.cxx.snippet import TensorType, render_snippet
@@ -66,6 +67,9 @@ def library_job(project: OpProject) -> Job:
     ops, texts = declarations(sources), _live_texts(sources)
     code = None
     if cuda_runtime_among(project.libraries):
+        # A source with kernels is also compiled for the CPU, and only those for CUDA get these.
+        with_kernels = {sources.source_of(header).path for header, op in ops if op.specialised}
+        texts |= {path: with_cuda_macros(texts[path]) for path in texts.keys() - with_kernels}
         texts = with_streams_named(texts, sources)
         code = OpCode(texts, sources)
     has_handle = code is not None and _expects_handle(texts, sources)
@@ -96,9 +100,10 @@ def kernel_job(project: OpProject, library: Build, key: KernelKey, target: Targe
     header, op = found[0]
     file = sources.source_of(header)
     defined = ("JIT", f"JIT_{key.device}")
-    text = specialise(file.text, file.path, key.pairs, defined)
-    features = features_of(text, file, sources)
     is_cuda = key.device == "cuda"
+    source = with_cuda_macros(file.text) if is_cuda else file.text
+    text = specialise(source, file.path, key.pairs, defined)
+    features = features_of(text, file, sources)
     stream_use, has_handle, is_inherited = None, False, False
     if is_cuda:
         of_library = _live_texts(sources)
@@ -121,6 +126,9 @@ def kernel_job(project: OpProject, library: Build, key: KernelKey, target: Targe
 
 def snippet_job(project: OpProject, code_op: Build, key: KernelKey, snippet: Snippet) -> Job:
     is_cuda = key.device == "cuda"
+    if is_cuda:
+        header, body = with_cuda_macros(snippet.header), with_cuda_macros(snippet.body)
+        snippet = snippet._replace(header=header, body=body)
     # Code that names no stream runs whole on the default one, so that its copies keep their place.
     uses_stream = is_cuda and snippet_uses_stream(snippet.header, snippet.body, project.sources)
     header_file, file = snippet.texts(key.device)

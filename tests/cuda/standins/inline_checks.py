@@ -111,3 +111,36 @@ def test_code_that_uses_the_stream_and_more(runtime, cupy, vendor, more, is_fenc
     with cupy.capture(), nullcontext() if is_captured else refusal:
         call(out=out)
         assert {work.stream for work in runtime.take_log()} == {cupy.stream}
+
+
+GUARDED = """
+    #ifdef HAS_CUDA
+    #include "a_header_of_jittors.h"
+    #endif
+    #include "helper_cuda.h"
+    %s {
+    #if defined(HAS_CUDA) && IS_CUDA
+        cudaMemset(y->mem_ptr, 7, 1);
+    #endif
+    }
+"""
+
+
+@pytest.mark.parametrize("has_kernels", [False, True])
+def test_code_under_jittors_cuda_macros_runs(has_kernels):
+    header = """struct SevenOp : Op {
+        Var* y = create_output({}, ns_uint8);
+        SevenOp() { flags.set(NodeFlags::_cuda), flags.set(NodeFlags::_cpu, 0); }
+        const char* name() const override { return "seven"; }
+        %s;
+    };""" % ("DECLARE_jit_run" if has_kernels else "void run() override")
+    source = GUARDED % "void SevenOp::run()"
+    if has_kernels:
+        kernel = GUARDED % "void SevenOp::jit_run()"
+        source = f"#ifndef JIT\nvoid SevenOp::jit_prepare(JK&) {{}}\n#else\n{kernel}#endif"
+    assert extdeps.compile_custom_op(header, source, "seven")() == 7
+
+
+def test_inline_code_under_jittors_cuda_macros_runs():
+    source = "#ifdef HAS_CUDA\ncudaMemset(out_p, 7, 1);\n#endif"
+    assert extdeps.code((), "uint8", cuda_src=source) == 7
