@@ -51,6 +51,8 @@ class RejectedError(CompileError):
     """The compiler ran to its end, and refused the source."""
 
     log_folder = ""
+    output = ""
+    """What it printed. The copy in `log_folder` is for people, and gc may take it at any time."""
 
 
 _probed: WeakKeyDictionary[Settings, CompilerFacts] = WeakKeyDictionary()
@@ -130,7 +132,7 @@ def run_tool(
     if _WIDE_TEXT.search(output):
         hint = f"If a source or header is in UTF-16, save it as UTF-8. {hint}"
     rejection = RejectedError(f"{tool} {result.describe()}:\n{shown}", hint)
-    rejection.log_folder = kept
+    rejection.log_folder, rejection.output = kept, output
     raise rejection
 
 
