@@ -19,7 +19,7 @@ from extdeps.recipe.spec import Spec, SpecLike, parse_spec
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
 
-_FORMAT = 1
+_FORMAT = 2
 """Where nothing can be compiled, an earlier release's binding is used unless this differs."""
 _bound: dict[tuple[str, bool], Binding] = {}
 """So that binding the same again gives the same types."""

@@ -1,27 +1,23 @@
-"""What a header declares, as JSON data. Each size, offset and value is a question for the compiler.
+"""What a header declares, as JSON data. Each size, offset, value and address is a question."""
 
-A type is a list whose first item is its kind:
-    ["plain", "c_int"]   ["void"]   ["complex", "c_float"]   ["refused", reason]
-    ["pointer", type, is_const]   ["array", type, question]   ["enum", question, is_signed's]
-    ["record", key]   ["function", result, [[name, type], ...], is_variadic]
-"""
-
-import re
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
 
 from pycparser import CParser, c_ast
 from pycparser.c_generator import CGenerator
 from pycparser.c_parser import ParseError
 
-from extdeps.bindings.preprocessed import Declaration
-from extdeps.bindings.types import CType, structs_by_value
+from extdeps.bindings.preprocessed import TOKEN, Declaration
+from extdeps.bindings.probe import CType
+from extdeps.bindings.prototypes import Prototype, type_text
+from extdeps.bindings.questions import Questions
 
 _PLAIN = {
     "char": "c_char",
     "char signed": "c_byte",
     "char unsigned": "c_ubyte",
     "_Bool": "c_bool",
+    "bool": "c_bool",
     "": "c_int",
     "unsigned": "c_uint",
     "short": "c_short",
@@ -39,128 +35,201 @@ _PLAIN = {
 _BUILT_IN = (
     *("_Float16", "_Float32", "_Float64", "_Float128", "_Float32x", "_Float64x", "__bf16"),
     *("__fp16", "__float80", "__float128", "__int128_t", "__uint128_t", "__builtin_va_list"),
+    "bool",
 )
-_RESIZING = re.compile(r"[(,]_*(vector_size|ext_vector_type|mode)_*\(")
+_MOST_LEVELS = 128
+_TOO_DEEP = f"its type is nested more than {_MOST_LEVELS} levels deep"
+
+
+class _Typedef(NamedTuple):
+    kind: CType
+    is_const: bool
+    names: list[str]
+    """Its own, and those of the typedefs that it repeats."""
+    node: Any
+    """What the last of those stands for."""
+    extras: str = ""
 
 
 class Declarations:
     def __init__(self, declarations: Iterable[Declaration]) -> None:
+        self.questions = Questions()
         self.names: dict[str, dict[str, Any]] = {}
         """The library's own."""
-        self.records: dict[str, dict[str, Any]] = {}
-        self.enums: list[list[str]] = []
-        self.numbers: list[str] = []
-        """Constant expressions. A question is an index into these."""
-        self.getters: list[str] = []
-        """Expressions that are evaluated when they are asked for."""
-        self.masks: list[tuple[str, str]] = []
-        """Each bit field, with its struct."""
-        self.thunks: list[tuple[str, list[str], list[bool]]] = []
-        """Each function that takes or gives a struct by value: its types, and which those are."""
-        self._typedefs: dict[str, tuple[CType, bool, list[str]]] = {}
-        """Each with whether it is const, and the names that it goes by."""
-        self._parser, self._is_own = CParser(), False
-        for declaration in declarations:
-            if declaration.is_own or not declaration.words.isdisjoint(("typedef", "{")):
-                self._read(declaration)
+        self.prototypes: dict[str, Prototype] = {}
+        self.bodies: dict[str, set[str]] = {}
+        """The words of each function and variable that a header defines."""
+        self._addresses: dict[str, int] = {}
+        """The question for each function and variable."""
+        self._records: dict[str, dict[str, Any]] = {}
+        self._enums: list[list[str]] = []
+        self._typedefs: dict[str, _Typedef] = {}
+        self._doubts: list[tuple[int, CType, CType, CType]] = []
+        """A question, the type that depends on it, and what that is if it holds and if not."""
+        self._parser = CParser()
+        for self._declaration in declarations:
+            if self._declaration.is_own or not self._declaration.words.isdisjoint(("typedef", "{")):
+                self._read(self._declaration)
 
-    def ask(self, expression: str) -> int:
-        self.numbers.append(expression)
-        return len(self.numbers) - 1
+    def as_data(self) -> dict[str, Any]:
+        for question, kind, as_read, otherwise in self._doubts:
+            kind[:] = otherwise if self.questions.is_rejected(question) else as_read
+        symbols = {
+            name: [question, self._symbols_among(self.bodies.get(name, ()))]
+            for name, question in self._addresses.items()
+        }
+        return {
+            "names": self.names,
+            "records": self._records,
+            "enums": self._enums,
+            "symbols": symbols,
+        }
 
-    def getter(self, expression: str) -> int:
-        self.getters.append(expression)
-        return len(self.getters) - 1
+    def ask_about_function(
+        self, name: str, expansion: Sequence[str] | None = None, or_directly: bool = False
+    ) -> None:
+        """`expansion` is that of a call, if a macro has the function's name."""
+        uses, prototype = self._symbols_among(expansion or [name]), self.prototypes[name]
+        wordings = prototype.wordings(None if expansion is None else " ".join(expansion))
+        wordings += prototype.wordings(None) if or_directly else []
+        self._addresses[name] = self.questions.ask(*wordings, uses=[name, *uses])
+        self.names[name] |= {"question": self._addresses[name], "uses": uses}
+
+    def ask_for_value(self, tokens: Sequence[str]) -> dict[str, Any]:
+        """The facts of a name that stands for that expression."""
+        uses = self._symbols_among(tokens)
+        line = f"EXTDEPS_VALUE(extdeps_answer, ({' '.join(tokens)}))"
+        return {
+            "kind": "value",
+            "question": self.questions.ask(line, uses=uses),
+            "uses": uses,
+            "has_literal": any(token.endswith('"') for token in tokens),
+        }
+
+    def _symbols_among(self, words: Iterable[str]) -> list[str]:
+        return sorted(
+            {word for word in words if word in self.prototypes or word in self._addresses}
+        )
 
     def _read(self, declaration: Declaration) -> None:
         # Each is parsed alone, so that one that cannot be read costs no other.
         known = [word for word in declaration.words if word in self._typedefs or word in _BUILT_IN]
-        self._is_own = declaration.is_own
         try:
             text = "".join(f"typedef int {word};" for word in known) + declaration.text
-            nodes = self._parser.parse(text).ext[len(known) :]
-        except (ParseError, AssertionError, RecursionError):
+            for node in self._parser.parse(text).ext[len(known) :]:
+                if isinstance(node, c_ast.Typedef):
+                    self._typedef(node)
+                elif isinstance(node, c_ast.Decl):
+                    self._declare(node)
+        except (ParseError, AssertionError, RecursionError) as error:
+            why = f"`{declaration.text[:200]}` cannot be read"
+            why += ": it is nested too deeply" if isinstance(error, RecursionError) else ""
             for word in declaration.words - {*known} if declaration.is_own else ():
-                why = f"`{declaration.text[:200]}` cannot be read"
                 self.names.setdefault(word, {"kind": "refused", "why": why})
-            return
-        for node in nodes:
-            if isinstance(node, c_ast.Typedef):
-                self._typedef(node, declaration.extras)
-            elif isinstance(node, c_ast.Decl):
-                self._declare(node, declaration.extras)
 
     def _name(self, name: str | None, kind: str, **facts: Any) -> None:
-        if name and self._is_own:
+        if name and self._declaration.is_own:
             self.names[name] = {"kind": kind, **facts}
 
-    def _typedef(self, node: Any, extras: str) -> None:
-        kind = self._type(node.type, f"(*({node.name}*)0)")
-        if _RESIZING.search(extras):
-            kind = ["refused", f"{node.name} is a vector, or has a machine mode"]
-        elif kind[0] == "record" and not self.records[kind[1]]["name"]:
-            self.records[kind[1]]["name"] = node.name
-        self._typedefs[node.name] = (
-            kind,
-            self._is_const(node.type),
-            [node.name, *self._aliases(node)],
-        )
+    def _typedef(self, node: Any) -> None:
+        kind = self._checked_type(node.type, f"(*({node.name}*)0)")
+        if kind[0] == "record" and not self._records[kind[1]]["name"]:
+            self._records[kind[1]]["name"] = node.name
+        repeated = self._typedef_of(node.type)
+        names, extras = [node.name, *repeated.names], repeated.extras + self._declaration.extras
+        is_const = self._is_const(node.type)
+        self._typedefs[node.name] = _Typedef(kind, is_const, names, repeated.node, extras)
         self._name(node.name, "type", type=kind)
 
-    def _declare(self, node: Any, extras: str) -> None:
-        kind = self._type(node.type, node.name or "")
-        if not (node.name and self._is_own):
-            return
-        label = re.search(r'asm_*\((.*?")\)', extras)
-        symbol = re.sub(r'["\s]', "", label[1]) if label else node.name
-        if "static" in node.storage and kind[0] != "function":
-            self._name(node.name, "macro", getter=self.getter(node.name), expansion=None)
-        elif "static" in node.storage or "_Thread_local" in node.storage:
-            why = "it is static inline" if kind[0] == "function" else "each thread has its own"
-            self._name(node.name, "refused", why=why)
-        elif kind[0] == "function":
-            facts: dict[str, Any] = {
-                "prototype": _text(node).removeprefix("extern "),
-                "thunk": self._thunk(node, kind),
-            }
-            facts["result_names"] = self._aliases(node.type)
-            self._name(node.name, "function", type=kind, symbol=symbol, **facts)
+    def _declare(self, node: Any) -> None:
+        name, declared = node.name, self._typedef_of(node.type).node
+        if not (name and self._declaration.is_own):
+            self._type(node.type, name or "")
+        elif isinstance(declared, c_ast.FuncDecl):
+            self._declare_function(node, declared)
+        elif "_Thread_local" in node.storage:
+            self._name(name, "refused", why="each thread has its own")
         else:
-            self._name(node.name, "variable", type=kind, symbol=symbol)
+            self._declare_variable(node)
 
-    def _thunk(self, node: Any, kind: CType) -> int | None:
-        by_value = structs_by_value(kind)
-        if not any(by_value) or kind[3] or not isinstance(node.type, c_ast.FuncDecl):
-            return None
-        types = [node.type.type, *(one.type for one in (node.type.args.params if kind[2] else ()))]
-        self.thunks.append((node.name, list(map(_type_text, types)), by_value))
-        return len(self.thunks) - 1
+    def _declare_function(self, node: Any, declared: Any) -> None:
+        name, body = node.name, self._declaration.body
+        if body is not None:
+            self.bodies[name] = body
+        if declared.args is None and name in self.prototypes:
+            return
+        kind = self._function(declared)
+        if kind[0] != "function":
+            return self._name(name, "refused", why=kind[1])
+        if declared.args is None and body is None:  # `int f();` takes whatever it is given
+            kind = [*kind[:3], True]
+        extras = self._declaration.extras + self._typedef_of(node.type).extras
+        self.prototypes[name] = Prototype(name, kind, declared, extras)
+        prototype = _text(node).removeprefix("extern ")
+        results = self._typedef_of(declared.type).names
+        self._name(name, "function", type=kind, prototype=prototype, result_names=results)
 
-    def _aliases(self, node: Any) -> list[str]:
-        """The typedefs by which the type of a node is named."""
-        return self._typedef_of(node.type)[2]
+    def _declare_variable(self, node: Any) -> None:
+        name, kind = node.name, self._checked_type(node.type, node.name)
+        is_const, initial = self._is_const(node.type), TOKEN.findall(_text(node.init))
+        if node.init:
+            self.bodies[name] = {*initial}
+        line = f"EXTDEPS_ADDRESS(extdeps_answer, {name})"
+        self._addresses[name] = question = self.questions.ask(line, uses=[name])
+        is_text = kind[0] == "array" and kind[1] == ["plain", "c_char"]
+        if "static" in node.storage and (is_text or kind[0] not in ("array", "record")):
+            is_literal = is_const and is_text and isinstance(node.init, c_ast.Constant)
+            self.names[name] = self.ask_for_value(initial if is_literal else [name])
+            self.names[name]["is_variable"] = not is_literal
+            return
+        if kind[0] == "array" and kind[2] is None and node.init:
+            kind = ["array", kind[1], self.questions.number(f"sizeof {name} / sizeof *{name}")]
+        self._name(name, "variable", type=kind, is_const=is_const, question=question, uses=[name])
 
     def _is_const(self, node: Any) -> bool:
         if isinstance(node, c_ast.ArrayDecl):
             return self._is_const(node.type)
-        return self._typedef_of(node)[1] or "const" in getattr(node, "quals", ())
+        return self._typedef_of(node).is_const or "const" in getattr(node, "quals", ())
 
-    def _typedef_of(self, node: Any) -> tuple[CType, bool, list[str]]:
+    def _typedef_of(self, node: Any) -> _Typedef:
         names = getattr(node.type, "names", [""]) if isinstance(node, c_ast.TypeDecl) else [""]
-        return self._typedefs.get(names[0], ([], False, []))
+        return self._typedefs.get(names[0]) or _Typedef([], False, [], node)
+
+    def _checked_type(self, node: Any, value: str) -> CType:
+        """An attribute can make it another type than we read, so then the compiler is asked."""
+        kind = self._type(node, value)
+        if self._levels(kind) > _MOST_LEVELS:
+            return ["refused", _TOO_DEEP]
+        if not self._declaration.extras or "{" in (text := type_text(node)):
+            return kind
+        why = f"an attribute makes its `{text}` a vector, or gives it another size or convention"
+        question = self.questions.ask(f"EXTDEPS_HAS_TYPE({value}, {text})")
+        self._doubts.append((question, checked := list(kind), kind, _without_base(kind, why)))
+        return checked
+
+    def _levels(self, kind: CType) -> int:
+        match kind:
+            case ["refused", why] if why == _TOO_DEEP:
+                return _MOST_LEVELS
+            case ["record", key]:
+                return int(self._records[key].get("levels", 0))
+            case ["pointer", ["record", _], _]:
+                return 0
+            case ["pointer" | "array", inner, _]:
+                return 1 + self._levels(inner)
+            case ["function", result, parameters, _]:
+                return 1 + max(map(self._levels, [result, *(inner for _, inner in parameters)]))
+        return 0
 
     def _type(self, node: Any, value: str) -> CType:
         """`value` is an expression of that type, by which to ask about one that has no name."""
         if isinstance(node, c_ast.TypeDecl):
             return self._type(node.type, value)
         if isinstance(node, c_ast.PtrDecl):
-            return [
-                "pointer",
-                self._type(node.type, value and f"(*{value})"),
-                self._is_const(node.type),
-            ]
+            target = self._type(node.type, value and f"(*{value})")
+            return ["pointer", target, self._is_const(node.type)]
         if isinstance(node, c_ast.ArrayDecl):
-            length = node.dim and self.ask(_text(node.dim))
+            length = node.dim and self.questions.number(_text(node.dim))
             return ["array", self._type(node.type, value and f"{value}[0]"), length]
         if isinstance(node, c_ast.FuncDecl):
             return self._function(node)
@@ -172,7 +241,7 @@ class Declarations:
 
     def _named(self, words: list[str]) -> CType:
         if words[0] in self._typedefs:
-            return self._typedefs[words[0]][0]
+            return self._typedefs[words[0]].kind
         idle = ("int", "_Complex", "" if "char" in words else "signed")
         name = " ".join(sorted(word for word in words if word not in idle))
         if name in _PLAIN:
@@ -200,45 +269,53 @@ class Declarations:
         return ["function", self._type(node.type, ""), parameters, is_variadic]
 
     def _enum(self, node: Any, value: str) -> CType:
-        members = [one.name for one in node.values.enumerators] if node.values else []
-        for name in members if self._is_own else ():
-            self._name(name, "number", number=self.ask(name))
-        self.enums += [members] if members and self._is_own else []
-        spelled = f"enum {node.name}" if node.name else f"__typeof__({value or 0})"
-        kind = ["enum", self.ask(f"sizeof({spelled})"), self.ask(f"({spelled})-1 < 0")]
+        number = self.questions.number
+        if node.values and self._declaration.is_own:
+            self._enums.append([member.name for member in node.values.enumerators])
+            for name in self._enums[-1]:
+                self._name(name, "number", number=number(name))
+        # An attribute of a typedef may give it another size than its tag has.
+        spelled = f"__typeof__({value or 0})" if value or not node.name else f"enum {node.name}"
+        kind = ["enum", number(f"sizeof({spelled})"), number(f"({spelled})-1 < 0")]
         self._tag(node, kind)
         return kind
 
     def _record(self, node: Any, value: str) -> CType:
         word = "struct" if isinstance(node, c_ast.Struct) else "union"
-        key = f"{word} {node.name or len(self.records)}"
-        record = self.records.setdefault(key, {"name": node.name, "is_union": word == "union"})
+        key = f"{word} {node.name or len(self._records)}"
+        record = self._records.setdefault(key, {"name": node.name, "is_union": word == "union"})
         self._tag(node, ["record", key])
-        if node.decls is None:
-            return ["record", key]
         spelled = key if node.name else value and f"__typeof__({value})"
-        # A member without a name is checked as part of the struct around it.
-        record["members"], record["checks"] = self._members(node, spelled), []
-        if spelled:
-            record["size"] = self.ask(f"sizeof({spelled})")
-            record["alignment"] = self.ask(f"__alignof__({spelled})")
-            for member in _flattened(node):
-                if member.bitsize:
-                    self.masks.append((spelled, member.name))
-                offset = f"__builtin_offsetof({spelled}, {member.name})"
-                question = len(self.masks) - 1 if member.bitsize else self.ask(offset)
-                record["checks"].append([member.name, bool(member.bitsize), question])
+        if node.decls is not None and spelled and "members" not in record:
+            members = [self._member(member, spelled) for member in self._flattened(node)]
+            record["levels"] = 1 + max((self._levels(member[1]) for member in members), default=0)
+            record["members"] = members
+            record["size"] = self.questions.number(f"sizeof({spelled})")
+            record["alignment"] = self.questions.number(f"__alignof__({spelled})")
         return ["record", key]
 
-    def _members(self, node: Any, spelled: str) -> list[Any]:
-        members = []
-        for one in (one for one in node.decls if isinstance(one, c_ast.Decl)):
-            value = f"(({spelled}*)0)->{one.name}" if spelled and one.name else ""
-            bits = one.bitsize and self.ask(_text(one.bitsize))
-            kind = self._type(one.type, value)
-            if one.name or one.bitsize or _is_anonymous(one):
-                members.append([one.name, kind, bits])
-        return members
+    def _flattened(self, node: Any) -> Iterator[Any]:
+        """Its members, with those of the structs and unions in it that have no name."""
+        for member in (member for member in node.decls if isinstance(member, c_ast.Decl)):
+            if member.name:
+                yield member
+            elif isinstance(member.type, c_ast.Struct | c_ast.Union) and not member.type.name:
+                yield from self._flattened(member.type)
+            else:
+                self._type(member.type, "")  # it may declare a tag, or enumerators
+
+    def _member(self, node: Any, spelled: str) -> list[Any]:
+        """Its name and type, whether it is a bit field, and the question for its place."""
+        if node.bitsize:
+            line = f"EXTDEPS_BIT_FIELD(extdeps_answer, {spelled}, {node.name})"
+            return [node.name, self._type(node.type, ""), True, self.questions.ask(line)]
+        value = f"(({spelled}*)0)->{node.name}"
+        item = kind = self._checked_type(node.type, value)
+        while item[0] == "array":
+            item, value = item[1], f"{value}[0]"
+        # The compiler refuses the address of a number that it stores in the other byte order.
+        offset = f"__builtin_offsetof({spelled}, {node.name}) + 0 * sizeof &{value}"
+        return [node.name, kind, False, self.questions.number(offset)]
 
     def _tag(self, node: Any, kind: CType) -> None:
         """A tag has a name space of its own, so any other name comes first."""
@@ -246,21 +323,15 @@ class Declarations:
             self._name(node.name, "type", type=kind)
 
 
-def _is_anonymous(member: Any) -> bool:
-    is_record = isinstance(member.type, c_ast.Struct | c_ast.Union)
-    return is_record and not (member.name or member.type.name)
-
-
-def _flattened(node: Any) -> Iterable[Any]:
-    for member in (one for one in node.decls if isinstance(one, c_ast.Decl)):
-        yield from (
-            _flattened(member.type) if _is_anonymous(member) else [member] * bool(member.name)
-        )
+def _without_base(kind: CType, why: str) -> CType:
+    """What remains usable of a type that is not what we read: a pointer is still a handle."""
+    match kind:
+        case ["pointer", target, is_const]:
+            return ["pointer", _without_base(target, why), is_const]
+        case ["function", _, parameters, is_variadic]:
+            return ["function", ["refused", why], parameters, is_variadic]
+    return ["refused", why]
 
 
 def _text(node: Any) -> str:
-    return str(CGenerator().visit(node))
-
-
-def _type_text(node: Any) -> str:
-    return str(CGenerator()._generate_type(node, emit_declname=False))
+    return str(CGenerator().visit(node)) if node else ""

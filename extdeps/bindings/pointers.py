@@ -1,31 +1,27 @@
 """Checking what is given for a pointer: a ctypes object, a string, a buffer or an array."""
 
 import ctypes
+import os
 import sys
 from typing import Any
 
-from extdeps.bindings.arguments import (
-    BY_REFERENCE,
-    Converter,
-    by_value,
-    integer_range,
-    is_real,
-    wrong_type,
-)
-from extdeps.bindings.callbacks import CFunction
+from extdeps.bindings import numbers
+from extdeps.bindings.callbacks import CFunction, c_function_of, keep
+from extdeps.bindings.dtypes import BYTES, dtypes_of, has_layout
+from extdeps.bindings.numbers import BY_REFERENCE, Converter, wrong_type
+from extdeps.bindings.strings import Addressed
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
 
 _CTYPES_OBJECTS = (ctypes.c_int.__mro__[-2], BY_REFERENCE)
-_POINTERS = (ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, CFunction)
-_BYTES = ("uint8", "int8", "bool", "bytes8")
+POINTERS = (ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, CFunction)
 
 
-def pointer(kind: Any, is_const: bool, name: str, is_enum: bool) -> Converter:
+def pointer(kind: Any, is_const: bool, name: str, is_enum: bool, has_length: bool) -> Converter:
     """`kind` is the pointer's ctypes type."""
     target: Any = {ctypes.c_void_p: None, ctypes.c_char_p: ctypes.c_char}.get(kind, kind._type_)
     # Whether an enum is signed is the compiler's choice, so either will do.
     targets = (ctypes.c_int, ctypes.c_uint) if is_enum and ctypes.sizeof(target) == 4 else (target,)
-    dtypes = None if target is None else tuple(one for each in targets for one in _dtypes(each))
+    dtypes = None if target is None else tuple(one for each in targets for one in dtypes_of(each))
     takes_bytes = is_const and (dtypes is None or "uint8" in dtypes)
     passed: set[tuple[type, Any]] = set()
 
@@ -39,12 +35,20 @@ def pointer(kind: Any, is_const: bool, name: str, is_enum: bool) -> Converter:
             return value
         if isinstance(value, _CTYPES_OBJECTS):
             return _from_ctypes(value, targets, name)
+        if isinstance(value, Addressed) and (dtypes is None or "uint8" in dtypes):
+            if is_const and (target or has_length):
+                return value.argument(name, has_length)
+            if not (value.is_const and target):
+                return value.address
+            value = b""  # which is refused as read-only
         if isinstance(value, str) and is_const and target is ctypes.c_char:
-            return _encoded(value, name)
+            return encoded(value, name)
         if type(value) is int and target is None and 0 <= value < 1 << 64:
             return value
-        address = _array_address(value, dtypes, is_const, name)
-        if type(value) is sys.modules["numpy"].ndarray:
+        address, dtype = _array_address(value, dtypes, is_const, name)
+        if target and getattr(dtype, "kind", "") == "V":
+            _require_layout(address, dtype, target, name)
+        elif type(value) is sys.modules["numpy"].ndarray:
             passed.add((type(value), value.dtype))
         return address
 
@@ -52,22 +56,50 @@ def pointer(kind: Any, is_const: bool, name: str, is_enum: bool) -> Converter:
 
 
 def variadic(value: Any, name: str) -> Any:
-    """Integers go as 64 bits, which on our processors also serves for an int."""
-    if isinstance(value, ctypes._SimpleCData) and is_real(type(value)):
-        return value if isinstance(value, ctypes.c_longdouble) else ctypes.c_double(value.value)
-    if value is None or isinstance(value, (*_CTYPES_OBJECTS, bytes)):
+    """Promotes as C does. Integers go as 64 bits, which on our processors serves for an int too."""
+    if isinstance(value, Addressed):
+        value = value.argument(name, has_length=False)
+        return ctypes.c_void_p(value) if type(value) is int else value
+    if isinstance(value := c_function_of(value), CFunction):
+        return keep(value)
+    if value is None or isinstance(value, (*POINTERS, ctypes.c_wchar_p, BY_REFERENCE, bytes)):
+        return value
+    if isinstance(value, ctypes.Array) or getattr(value, "_is_natural_", False):
         return value
     if isinstance(value, str):
-        return _encoded(value, name)
-    if getattr(value, "ndim", 0) or not hasattr(value, "__float__"):
-        return ctypes.c_void_p(_array_address(value, None, True, name))
-    if not hasattr(value, "__index__"):
-        return ctypes.c_double(value)
-    kind = ctypes.c_longlong if value < 0 else ctypes.c_ulonglong
-    return kind(by_value(kind, name)(value))
+        return encoded(value, name)
+    if callable(value):
+        raise ArgumentTypeError(
+            f"{name} is a Python callable, and `...` does not say how C will call it",
+            "Wrap it in the header's function pointer type.",
+        )
+    if isinstance(value, ctypes.Structure | ctypes.Union):
+        raise ArgumentTypeError(
+            f"{name} is a {type(value).__name__}, which ctypes cannot pass by value as C does",
+            "For its address, pass byref(x).",
+        )
+    if isinstance(value, ctypes.c_char | ctypes.c_wchar):
+        is_signed = isinstance(value, ctypes.c_char) and os.uname().machine == "x86_64"
+        value = int.from_bytes(bytes(value), sys.byteorder, signed=is_signed)
+    is_long = isinstance(value, ctypes.c_longdouble) or type(value).__name__ == "longdouble"
+    number = numbers.plain_number(value)
+    if getattr(number, "ndim", 0) or not (hasattr(number, "__float__") or hasattr(number, "imag")):
+        return ctypes.c_void_p(_array_address(value, None, True, name)[0])
+    if not hasattr(number, "__index__"):
+        return numbers.to_real(number, ctypes.c_longdouble if is_long else ctypes.c_double, name)
+    return ctypes.c_uint64(numbers.to_integer(number, (-(2**63), 2**64 - 1), name, "64 bits"))
 
 
-def _encoded(text: str, name: str) -> bytes:
+def address_in(converted: Any) -> int:
+    """Where a converter's result points. ctypes.cast alone would tie it up in a cycle."""
+    if isinstance(converted, POINTERS):
+        return ctypes.c_void_p.from_buffer(converted).value or 0
+    if isinstance(converted, ctypes.Array):
+        return ctypes.addressof(converted)
+    return ctypes.cast(converted, ctypes.c_void_p).value or 0
+
+
+def encoded(text: str, name: str) -> bytes:
     try:
         if "\0" not in text:
             return text.encode(errors="surrogateescape")
@@ -76,53 +108,57 @@ def _encoded(text: str, name: str) -> bytes:
     raise ArgumentValueError(f"{name} holds a NUL or a lone surrogate", "Pass bytes instead.")
 
 
-def _dtypes(target: Any) -> tuple[str, ...]:
-    """What an array of that type may have."""
-    bits = 8 * ctypes.sizeof(target)
-    parts = [one[1] for one in getattr(target, "_fields_", ()) if ctypes.sizeof(one[1])]
-    if issubclass(target, ctypes.Array):
-        parts, own = [target._type_] * min(target._length_, 3), _dtypes(target._type_)
-    elif issubclass(target, ctypes.Structure | ctypes.Union):
-        own = (f"void{bits}",) if parts else ()  # a structured dtype
-    elif is_real(target):
-        own = (f"float{bits}",)
-    elif bits == 8:
-        own = _BYTES
-    else:
-        limits = integer_range(target)  # pointers have none
-        own = (f"{'u' * (limits[0] == 0)}int{bits}",) if limits else ("uint64", "int64")
-    if len(parts) == 1 and issubclass(parts[0], ctypes.Array):  # as gsl_complex has its two
-        return (*(one for one in _dtypes(parts[0]) if one == f"complex{bits}"), *own)
-    is_pair = len(parts) == 2 and parts[0] is parts[1] and is_real(parts[0])
-    return (f"complex{bits}", *own) if is_pair else own
-
-
 def _from_ctypes(value: Any, targets: tuple[Any, ...], name: str) -> Any:
     """As ctypes has it, except that a c_void_p may stand for any pointer."""
     if targets[0] is None:
-        is_address = isinstance(value, (*_POINTERS, BY_REFERENCE, ctypes.Array))
+        if isinstance(value, CFunction):
+            return keep(value)
+        is_address = isinstance(value, (*POINTERS, BY_REFERENCE, ctypes.Array))
         return value if is_address else ctypes.byref(value)
-    if isinstance(value, targets):
+    if isinstance(value, targets) or _is_same(type(value), targets[0]):
         return ctypes.byref(value)
     if isinstance(value, ctypes.c_void_p):
         return value
     item = ctypes.c_char if isinstance(value, ctypes.c_char_p) else getattr(value, "_type_", None)
     item = type(value._obj) if isinstance(value, BY_REFERENCE) else item
     while isinstance(item, type):
-        are_pointers = item is ctypes.c_void_p and issubclass(targets[0], _POINTERS)
+        are_pointers = item is ctypes.c_void_p and issubclass(targets[0], POINTERS)
         if (
             issubclass(item, targets)
+            or _is_same(item, targets[0])
             or are_pointers
-            or _dtypes(item) == _dtypes(targets[0]) == _BYTES
+            or dtypes_of(item) == dtypes_of(targets[0]) == BYTES
         ):
             return value
         item = item._type_ if issubclass(item, ctypes.Array) else None
     raise wrong_type(name, f"a pointer to {targets[0].__name__}", value)
 
 
-def _array_address(value: Any, dtypes: tuple[str, ...] | None, is_const: bool, name: str) -> int:
+def _is_same(given: Any, wanted: Any) -> bool:
+    """An array or a pointer that checks its items is the same as ctypes' own."""
+    for family in (ctypes.Array, ctypes._Pointer):
+        if issubclass(given, family) and issubclass(wanted, family):
+            lengths = {getattr(kind, "_length_", 0) for kind in (given, wanted)}
+            return len(lengths) == 1 and _is_same(given._type_, wanted._type_)
+    return given is wanted
+
+
+def _require_layout(address: int, dtype: Any, target: Any, name: str) -> None:
+    if not has_layout(dtype, target):
+        raise ArgumentTypeError(
+            f"{name} has the dtype {dtype}, whose fields are not those of a {target.__name__}",
+            "Give each field the type and the offset that it has in C.",
+        )
+    if address % ctypes.alignment(target):
+        raise ArgumentValueError(f"{name} is unaligned", "Pass a copy.")
+
+
+def _array_address(
+    value: Any, dtypes: tuple[str, ...] | None, is_const: bool, name: str
+) -> tuple[int, Any]:
+    """With its dtype, which is NumPy's or else a name."""
     address, dtype, is_dense, is_writable = _memory_of(value, name, writes=not is_const)
-    if dtypes is not None and dtype not in dtypes:
+    if dtypes is not None and getattr(dtype, "name", dtype) not in dtypes:
         wanted = f"have the dtype {dtypes[0]}" if dtypes else "be a handle that the library gave"
         raise ArgumentTypeError(f"{name} must {wanted}, and has {dtype}", "It is never converted.")
     if not is_dense:
@@ -134,10 +170,10 @@ def _array_address(value: Any, dtypes: tuple[str, ...] | None, is_const: bool, n
         raise ArgumentValueError(
             f"{name} is read-only, and the pointer is not const", "Pass a copy that can be written."
         )
-    return address
+    return address, dtype
 
 
-def _memory_of(value: Any, name: str, writes: bool) -> tuple[int, str, bool, bool]:
+def _memory_of(value: Any, name: str, writes: bool) -> tuple[int, Any, bool, bool]:
     """Its address and dtype, and whether it is dense and can be written."""
     import numpy
 
@@ -169,10 +205,10 @@ def _memory_of(value: Any, name: str, writes: bool) -> tuple[int, str, bool, boo
     if value.dtype.hasobject:
         raise wrong_type(name, "an array of plain data", value.flat[0] if value.size else value)
     is_dense = value.flags.c_contiguous and value.flags.aligned and value.dtype.isnative
-    return value.ctypes.data, value.dtype.name, is_dense, value.flags.writeable
+    return value.ctypes.data, value.dtype, is_dense, value.flags.writeable
 
 
-def _on_a_gpu(facts: dict[str, Any]) -> tuple[int, str, bool, bool]:
+def _on_a_gpu(facts: dict[str, Any]) -> tuple[int, Any, bool, bool]:
     dtype = sys.modules["numpy"].dtype(facts["typestr"])
     step, is_dense = dtype.itemsize, True
     for extent, stride in reversed(

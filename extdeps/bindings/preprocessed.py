@@ -6,11 +6,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 _MARKER = re.compile(r'# \d+ "(.*)"((?: \d)*)')
-_DEFINE = re.compile(r"#(define|undef) (\w+)(\()?(.*)")
-# A literal, a number, a word, a bracket or a semicolon, or a run of other signs.
-_TOKEN = re.compile(
-    r"""\w*"(?:\\.|[^"\\])*"|\w*'(?:\\.|[^'\\])*'|\.?\d(?:[eEpP][-+]|[\w.])*|\w+|[(){};]"""
-    r"""|[^\w\s(){};"']+"""
+_DEFINE = re.compile(r"#(define|undef) (\w+)(?:\((.*?)\))?(.*)")
+# A literal, a number, a word, a bracket or a separator, or a run of other signs.
+TOKEN = re.compile(
+    r"""\w*"(?:\\.|[^"\\])*"|\w*'(?:\\.|[^'\\])*'|\.?\d(?:[eEpP][-+]|[\w.])*|[\w$]+"""
+    r"""|\[\[|[][(){};,]|[^][\w\s(){};,"']+"""
 )
 _SYSTEM_HEADER = re.compile(
     r".*/include(/\w+-linux-gnu)?/((arpa|asm|asm-generic|bits|gnu|linux|net|netinet|sys)/.*|(alloca"
@@ -23,9 +23,11 @@ _SPELLINGS = {
     **dict.fromkeys(("__extension__", "__restrict", "__restrict__", "_Nullable", "_Nonnull"), ""),
     **{f"__{word}{end}": word for word in ("const", "inline", "signed") for end in ("", "__")},
     "__volatile__": "volatile",
-    "__thread": "_Thread_local",
+    **dict.fromkeys(("__thread", "thread_local"), "_Thread_local"),
+    "constexpr": "static const",
 }
-_WITH_ARGUMENTS = ("__attribute__", "__attribute", "_Alignas", "__asm__", "__asm", "asm")
+_WITH_ARGUMENTS = ("__attribute__", "__attribute", "_Alignas", "alignas", "__asm__", "__asm", "asm")
+_ENUM_BASE = re.compile(r"\b(enum (?:\w+ )?): [\w ]+(?=\{)")
 
 
 class Declaration(NamedTuple):
@@ -35,19 +37,26 @@ class Declaration(NamedTuple):
     """Whether it is the library's, and not the C library's."""
     extras: str
     """Its attributes and assembler name, which are not in `text`."""
+    body: set[str] | None
+    """The words of a function's body, which is not in `text` either."""
+
+
+class Macro(NamedTuple):
+    parameters: list[str] | None
+    body: list[str]
 
 
 class Preprocessed:
     def __init__(self, text: str, system_dirs: Sequence[str]) -> None:
-        self.macros: dict[str, str | None] = {}
-        """The library's own. One that takes arguments has no body."""
+        self.macros: dict[str, Macro] = {}
+        """The library's own."""
         self.all_macros: set[str] = set()
         self._system_dirs = tuple(system_dirs)
         self.declarations = list(_declarations(self._tokens(text)))
 
     def _tokens(self, text: str) -> Iterator[tuple[str, bool]]:
         is_own = [False]  # of each file that is open; the first is our own list of includes
-        for line in text.splitlines():
+        for line in text.split("\n"):
             if marker := _MARKER.match(line):
                 if " 1" in marker[2]:
                     is_own.append(all(is_own[1:]) and not self._is_system(marker[1]))
@@ -57,9 +66,10 @@ class Preprocessed:
                 self.macros.pop(define[2], None)
                 self.all_macros.add(define[2])
                 if define[1] == "define" and is_own[-1]:
-                    self.macros[define[2]] = None if define[3] else define[4].strip()
+                    parameters = None if define[3] is None else re.findall(r"[^,\s]+", define[3])
+                    self.macros[define[2]] = Macro(parameters, TOKEN.findall(define[4]))
             elif not line.startswith("#"):
-                yield from ((token, is_own[-1]) for token in _TOKEN.findall(line))
+                yield from ((token, is_own[-1]) for token in TOKEN.findall(line))
 
     def _is_system(self, path: str) -> bool:
         is_within = os.path.realpath(path).startswith(self._system_dirs)
@@ -67,7 +77,6 @@ class Preprocessed:
 
 
 def _declarations(tokens: Iterator[tuple[str, bool]]) -> Iterator[Declaration]:
-    """A function that is defined in the header becomes a static one without a body."""
     kept: list[str] = []
     extras: list[str] = []
     depth = 0
@@ -75,14 +84,17 @@ def _declarations(tokens: Iterator[tuple[str, bool]]) -> Iterator[Declaration]:
         if token in _WITH_ARGUMENTS:
             extras += [token, *_group(tokens, "()", 0)]
             continue
+        if token == "[[":
+            extras += [token, *_group(tokens, "[]", 2)]
+            continue
+        body = None
         if token == "{" and depth == 0 and kept[-1:] == [")"] and "=" not in kept:
-            _group(tokens, "{}", 1)
-            kept = ["static", *(word for word in kept if word not in ("static", "extern"))]
-            token = ";"
+            body, token = {*_group(tokens, "{}", 1)}, ";"
         depth += (token in ("(", "{")) - (token in (")", "}"))
         kept.append(_SPELLINGS.get(token, token))
         if token == ";" and depth == 0:
-            yield Declaration(" ".join(kept), {*kept}, is_own, "".join(extras))
+            text = _ENUM_BASE.sub(r"\1", " ".join(kept)) if "enum" in kept else " ".join(kept)
+            yield Declaration(text, {*kept}, is_own, "".join(extras), body)
             kept, extras = [], []
 
 

@@ -1,38 +1,63 @@
-// What the generated half of a binding is written with. It is C, and follows the library's headers.
+// What a binding's questions are written with. It is C, and comes before the library's headers.
 
+// _Value in probe.py is the same.
 struct extdeps_value {
-    int kind;  // as Probe.value in probe.py reads it
-    long long integer;
-    double real;
-    const void* pointer;
+    int is_wanted;  // if not, nothing is evaluated
+    int kind, is_signed, is_constant, is_array;
+    unsigned long size;
+    unsigned char bytes[16];
 };
 
-#define EXTDEPS_SETTER(name, type, number, field)               \
-    static void name(struct extdeps_value* value, type given) { \
-        value->kind = number;                                   \
-        value->field = given;                                   \
-    }
-EXTDEPS_SETTER(extdeps_set_signed, long long, 0, integer)
-EXTDEPS_SETTER(extdeps_set_unsigned, unsigned long long, 1, integer)
-EXTDEPS_SETTER(extdeps_set_real, double, 2, real)
-EXTDEPS_SETTER(extdeps_set_text, const char*, 3, pointer)
-EXTDEPS_SETTER(extdeps_set_pointer, const void*, 4, pointer)
-
 // clang-format off
-#define EXTDEPS_GETTER(index, ...)                                                             \
-    void extdeps_get_##index(struct extdeps_value* extdeps_value) {                            \
-        _Generic((__VA_ARGS__),                                                                \
-            _Bool: extdeps_set_signed, char: extdeps_set_signed,                               \
-            signed char: extdeps_set_signed, unsigned char: extdeps_set_signed,                \
-            short: extdeps_set_signed, unsigned short: extdeps_set_signed,                     \
-            int: extdeps_set_signed, unsigned: extdeps_set_signed,                             \
-            long: extdeps_set_signed, unsigned long: extdeps_set_unsigned,                     \
-            long long: extdeps_set_signed, unsigned long long: extdeps_set_unsigned,           \
-            float: extdeps_set_real, double: extdeps_set_real, long double: extdeps_set_real, \
-            char*: extdeps_set_text, const char*: extdeps_set_text,                            \
-            default: extdeps_set_pointer)(extdeps_value, (__VA_ARGS__));                       \
+
+// The code of a real's type as ctypes has it, 's' for text, 'w' and 'W' for wide text, 'P' for any
+// other pointer and 'i' for any integer. __builtin_classify_type gives 1 to 4 for those, and 5 for
+// a pointer.
+#define EXTDEPS_KIND(x)                                                                           \
+    _Generic(x, float: 'f', double: 'd', long double: 'g', char*: 's', const char*: 's',          \
+             unsigned short*: 'w', int*: 'W', unsigned*: 'W',                                     \
+             default: __builtin_classify_type(x) == 5 ? 'P'                                       \
+                      : (unsigned)__builtin_classify_type(x) - 1 < 4 ? 'i' : 0)
+
+// The comma makes a pointer of an array or a function, as using it would.
+#define EXTDEPS_VALUE(name, x)                                                                    \
+    void name(struct extdeps_value* extdeps_out) {                                                \
+        typedef __typeof__(x) extdeps_type;                                                       \
+        typedef __typeof__((0, *(extdeps_type*)0)) extdeps_used;                                  \
+        enum { extdeps_kind = EXTDEPS_KIND(*(extdeps_used*)0) };                                  \
+        _Static_assert(extdeps_kind != 0 && sizeof(extdeps_used) <= 16, "");                      \
+        static const struct extdeps_value extdeps_facts = {                                       \
+            0, extdeps_kind,                                                                      \
+            __builtin_choose_expr(extdeps_kind == 'i', (extdeps_used)-1 < (extdeps_used)0, 0),    \
+            __builtin_constant_p(x), !__builtin_types_compatible_p(extdeps_type, extdeps_used),   \
+            sizeof(extdeps_type)};                                                                \
+        if (extdeps_out->is_wanted) {                                                             \
+            extdeps_used extdeps_result = x;                                                      \
+            __builtin_memcpy(extdeps_out->bytes, (void*)&extdeps_result, sizeof(extdeps_used));   \
+        } else {                                                                                  \
+            *extdeps_out = extdeps_facts;                                                         \
+        }                                                                                         \
     }
+
 // clang-format on
 
-#define EXTDEPS_TEXT(...) #__VA_ARGS__
-#define EXTDEPS_EXPANSION(...) EXTDEPS_TEXT(__VA_ARGS__)
+// Writes a struct in which a bit field has all its bits set, and then one in which it is 1.
+// Returns whether the field is signed.
+#define EXTDEPS_BIT_FIELD(name, type, member)                             \
+    int name(void* extdeps_out) {                                         \
+        static type extdeps_samples[] = {{.member = -1}, {.member = 1}};  \
+        __builtin_memcpy(extdeps_out, extdeps_samples, 2 * sizeof(type)); \
+        return extdeps_samples[0].member < 0;                             \
+    }
+
+#define EXTDEPS_ADDRESS(name, x) void* name = (void*)&x;
+
+#define EXTDEPS_HAS_TYPE(x, ...) \
+    _Static_assert(__builtin_types_compatible_p(__typeof__(x), __VA_ARGS__), "");
+
+// Whether a call's result loses nothing in a variable of that type. 8 is the class of the reals.
+#define EXTDEPS_FITS(call, type)                                                               \
+    _Static_assert(                                                                            \
+        (sizeof(call) <= sizeof(type) || sizeof(call) <= sizeof(int)) &&                       \
+            (__builtin_classify_type(call) == 8) == (__builtin_classify_type(*(type*)0) == 8), \
+        "");

@@ -1,13 +1,15 @@
-"""From a header's types to ctypes', each struct checked against the compiler's layout."""
+"""From a header's types to ctypes'."""
 
 import ctypes
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-from extdeps.bindings.callbacks import Callback, CFunction, is_python_callable
-from extdeps.bindings.probe import Probe, UnbindableError
-
-CType = list[Any]
+from extdeps.bindings import structs
+from extdeps.bindings.callbacks import Callback
+from extdeps.bindings.conversions import Slot, reader, with_lengths
+from extdeps.bindings.functions import Signature
+from extdeps.bindings.probe import CType, Probe, UnbindableError, is_aggregate
 
 _INTEGERS = {
     (ctypes.sizeof(signed), is_signed): signed if is_signed else unsigned
@@ -19,24 +21,6 @@ _INTEGERS = {
     )
     for is_signed in (0, 1)
 }
-_ALIGNING = (ctypes.c_int16, ctypes.c_int32, ctypes.c_int64, ctypes.c_longdouble)
-
-
-def structs_by_value(function: CType) -> list[bool]:
-    """For its result, and then for each parameter: whether that is a struct by value."""
-    _, result, parameters, _ = function
-    return [kind[0] in ("record", "complex") for kind in (result, *(one for _, one in parameters))]
-
-
-class Members:
-    """Lets a member that is a function pointer take a Python callable, or any ctypes function."""
-
-    _callbacks_: dict[str, Any] = {}  # noqa: RUF012
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if (kind := self._callbacks_.get(name)) and not isinstance(value, kind):
-            value = kind(value) if is_python_callable(value) else ctypes.cast(value, kind)
-        super().__setattr__(name, value)
 
 
 class Types:
@@ -48,8 +32,14 @@ class Types:
         self._pointed_at: list[str] = []
 
     def ctype(self, kind: CType) -> Any:
+        return self._with_targets(self._ctype, kind)
+
+    def signature(self, kind: CType) -> Signature:
+        return self._with_targets(self._signature, kind)  # type: ignore[no-any-return]
+
+    def _with_targets(self, make: Callable[[CType], Any], kind: CType) -> Any:
         try:
-            return self._ctype(kind)
+            return make(kind)
         finally:
             # Only now, since one of them may hold the struct that points at it.
             while self._pointed_at:
@@ -63,9 +53,14 @@ class Types:
             case ["plain", name]:
                 return getattr(ctypes, name)
             case ["enum", size, is_signed]:
-                return _INTEGERS[self._probe.number(size), self._probe.number(is_signed)]
+                if (key := (self._probe.number(size), self._probe.number(is_signed))) in _INTEGERS:
+                    return _INTEGERS[key]
+                raise UnbindableError(f"ctypes has no integer of {key[0]} bytes")
             case ["array", item, length]:
-                return self._ctype(item) * (0 if length is None else self._probe.number(length))
+                ctype = self._ctype(item)
+                array = ctype * (0 if length is None else self._probe.number(length))
+                is_checked = item[0] in ("plain", "enum", "pointer") and ctype is not ctypes.c_char
+                return self._with_checked_items(array, item) if is_checked else array
             case ["record", key]:
                 return self._complete(key)
             case ["complex", name]:
@@ -82,6 +77,13 @@ class Types:
             self._made[key] = type(name or key, bases, attributes)
         return self._made[key]
 
+    def _with_checked_items(self, container: Any, item: CType) -> Any:
+        if (key := f"{container.__name__} {item}") not in self._made:
+            self._made[key] = structs.with_checked_items(
+                container, Slot("", item, container._type_)
+            )
+        return self._made[key]
+
     def _pointer(self, target: CType) -> Any:
         if target[0] == "record":
             self._pointed_at.append(target[1])
@@ -92,89 +94,70 @@ class Types:
             return ctypes.c_void_p
         if inner is None or inner is ctypes.c_char:
             return ctypes.c_char_p if inner else ctypes.c_void_p
+        if inner in (ctypes.c_char_p, ctypes.c_longdouble):
+            return self._with_checked_items(ctypes.POINTER(inner), target)
         return inner if target[0] == "function" else ctypes.POINTER(inner)
 
-    def _callback(self, kind: CType) -> Any:
+    def _signature(self, kind: CType) -> Signature:
         _, result, parameters, is_variadic = kind
-        kinds = [one for _, one in parameters]
-        if (
-            is_variadic
-            or result[0] in ("record", "complex")
-            or not all(map(self._is_simple, kinds))
-        ):
+        slots = [Slot(name or "", inner, self._ctype(inner)) for name, inner in parameters]
+        return Signature(Slot("", result, self._ctype(result)), with_lengths(slots), is_variadic)
+
+    def _callback(self, kind: CType) -> Any:
+        signature = self._signature(kind)
+        result, parameters = signature.result, signature.parameters
+        by_value = (slot.ctype for slot in parameters if is_aggregate(slot.kind))
+        are_natural = all(getattr(ctype, "_is_natural_", False) for ctype in by_value)
+        if signature.is_variadic or is_aggregate(result.kind) or not are_natural:
             raise UnbindableError(
                 "ctypes cannot pass its arguments or its result as the compiler does"
             )
         attributes = {
-            "_restype_": ctypes.c_void_p if result[0] == "pointer" else self._ctype(result),
-            "_argtypes_": tuple(map(self._ctype, kinds)),
+            "_restype_": ctypes.c_void_p if result.kind[0] == "pointer" else result.ctype,
+            "_argtypes_": tuple(reader(slot)[0] for slot in parameters),
             "_flags_": Callback._flags_,
+            "signature": signature,
         }
-        return self._once(str([result, kinds]), Callback, name="callback", **attributes)
-
-    def _is_simple(self, kind: CType) -> bool:
-        """Whether libffi passes it as the compiler does."""
-        if kind[0] != "record":
-            return kind[0] not in ("array", "complex")
-        record, made = self._probe.records[kind[1]], self._complete(kind[1])
-        are_simple = (bits is None and self._is_simple(one) for _, one, bits in record["members"])
-        is_adjusted = hasattr(made, "_pack_") or hasattr(made, "_alignment")
-        return not (record["is_union"] or is_adjusted) and all(are_simple)
+        key = str([result.kind, [(slot.kind, slot.has_length) for slot in parameters]])
+        return self._once(key, Callback, name="callback", **attributes)
 
     def _record(self, key: str) -> Any:
         record = self._probe.records[key]
-        base = ctypes.Union if record["is_union"] else ctypes.Structure
-        return self._once(key, Members, base, name=record["name"] or key)
+        bases = structs.Record, ctypes.Union if record["is_union"] else ctypes.Structure
+        return self._once(key, *bases, name=record["name"] or key, _members_={}, _positional_=[])
 
     def _complete(self, key: str) -> Any:
         """One that is only declared stays without members."""
         made, record = self._record(key), self._probe.records[key]
         if key not in self._problems and "members" in record:
-            self._problems[key] = ""
+            self._problems[key] = f"{made.__name__} is needed to lay out itself"
             try:
-                self._lay_out(made, record)
+                size, alignment = map(self._probe.number, (record["size"], record["alignment"]))
+                members = self._members(made.__name__, record["members"], size)
+                structs.lay_out(made, members, size, alignment)
+                self._problems[key] = ""
             except UnbindableError as error:
                 self._problems[key] = f"{made.__name__} cannot be laid out: {error}"
         if self._problems.get(key):
             raise UnbindableError(self._problems[key])
         return made
 
-    def _lay_out(self, made: Any, record: dict[str, Any]) -> None:
-        fields: list[Any] = []
-        anonymous = []
-        for at, (name, kind, bits) in enumerate(record["members"]):
-            width = [] if bits is None else [self._probe.number(bits)]
-            ctype = self._ctype(kind)
-            ctype = ctypes.c_byte if width and ctype is ctypes.c_char else ctype
-            # A width of 0 only moves what follows to the next unit.
-            fields.append((name or f"_{at}", *([ctype * 0] if width == [0] else [ctype, *width])))
-            anonymous += [f"_{at}"] * (not name and not width)
-        # A last member of no length raises the alignment, as an attribute on the struct does.
-        stricter = [[("_alignment", kind * 0)] for kind in _ALIGNING]
-        for pack, last in [*((n, []) for n in (0, 1, 2, 4)), *((0, one) for one in stricter)]:
-            layout: dict[str, Any] = {"_pack_": pack, "_layout_": "ms"} if pack else {}
-            layout |= {"_anonymous_": anonymous, "_fields_": fields + last}
-            if self._is_right(type("trial", made.__bases__, layout), record):
-                for name, value in layout.items():
-                    setattr(made, name, value)
-                inner = (one[1]._callbacks_.items() for one in fields if one[0] in anonymous)
-                own = ((one[0], one[1]) for one in fields if issubclass(one[1], CFunction))
-                made._callbacks_ = dict([*own, *(item for items in inner for item in items)])
-                return
-        raise UnbindableError("ctypes would not put its members where the compiler does")
-
-    def _is_right(self, trial: Any, record: dict[str, Any]) -> bool:
-        probe, size = self._probe, ctypes.sizeof(trial)
-        if "size" not in record:
-            return True
-        wanted = probe.number(record["size"]), probe.number(record["alignment"])
-        if (size, ctypes.alignment(trial)) != wanted:
-            return False
-        for name, is_bit_field, question in record["checks"]:
+    def _members(self, record: str, declared: list[Any], size: int) -> dict[str, Any]:
+        members: dict[str, Any] = {}
+        slots, offsets = [], []
+        for name, kind, is_bit_field, question in declared:
+            label = f"{record}.{name}"
             if is_bit_field:
-                setattr(sample := trial(), name, -1)
-                if bytes(sample) != probe.mask(question, size):
-                    return False
-            elif getattr(trial, name).offset != probe.number(question):
-                return False
-        return True
+                place = self._probe.bit_field(question, size)
+                members[name] = structs.BitField(label, kind == ["plain", "c_bool"], *place)
+                continue
+            offset = self._probe.number(question, f"{name} is stored in the other byte order")
+            try:
+                slots.append(Slot(name, kind, self._ctype(kind)))
+                offsets.append(offset)
+                members[name] = None
+            except UnbindableError as error:
+                members[name] = structs.RefusedMember(label, error)
+        for slot, offset in zip(with_lengths(slots), offsets, strict=True):
+            members[slot.name] = structs.StructMember(f"{record}.{slot.name}", slot, offset)
+        return members

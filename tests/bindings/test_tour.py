@@ -51,19 +51,18 @@ def test_constants_are_the_compilers(tour, recipe):
 def test_variables_and_macros_reach_the_library(tour):
     tour.tour_counter.value = 40
     assert (tour.tour_plus(2, -3), tour.TOUR_LIVE, tour.tour_counter.value) == (-1, 42, 42)
-    assert (tour.tour_version.value, tour.tour_old()) == (b"1.2", 77)
+    assert (tour.tour_version.value, tour.tour_old(), tour.tour_inline()) == (b"1.2", 77, 1)
 
 
 @pytest.mark.parametrize(
     ("name", "why"),
     [
-        ("tour_inline", "static inline"),
         ("TOUR_TWICE", "takes arguments"),
         ("TOUR_TYPE", "not a number"),
-        ("TOUR_LOST", "not a number"),
+        ("TOUR_LOST", "no shared library"),
         ("tour_missing", "no shared library"),
         ("tour_unreadable", "cannot be read"),
-        ("tour_vector", "is a vector"),
+        ("tour_vector", "a vector"),
         ("tour_list", "no __builtin_va_list"),
         ("tour_aligned", "tour_aligned cannot be laid out"),
         ("tour_take", "tour_aligned cannot be laid out"),
@@ -117,7 +116,7 @@ def test_a_callbacks_exception_is_raised_by_the_call(tour):
         tour.tour_apply(lambda i: seen.append(i) or {0: 1}[i], 5)
     with pytest.raises(KeyError):
         tour.tour_in_a_thread({}.__getitem__)
-    with pytest.raises(TypeError):
+    with pytest.raises(extdeps.ArgumentError, match="result must be an integer, not str"):
         tour.tour_apply(str, 1)
     assert (seen, tour.tour_add(1, 1)) == ([0, 1], 2)
 

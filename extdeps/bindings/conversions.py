@@ -1,0 +1,150 @@
+"""How a value crosses between Python and C: as an argument, a result, a member or a variable."""
+
+import ctypes
+import re
+from collections.abc import Sequence
+from functools import partial
+from typing import Any, NamedTuple
+
+from extdeps.bindings import numbers, pointers, strings
+from extdeps.bindings.callbacks import function_pointer
+from extdeps.bindings.numbers import Converter, wrong_type
+from extdeps.bindings.probe import CType
+from extdeps.errors import ArgumentValueError
+
+_LENGTH = re.compile(r"len|size|sz|count|cnt|num|bytes|chars|avail|^_*(n[a-z]?|n_.*|l|c[bch]+)$")
+_stored: dict[int, Any] = {}
+"""What pointers in C's own memory have been given, by the address of the pointer."""
+
+
+class Slot(NamedTuple):
+    """A parameter, a result, a member or a variable."""
+
+    name: str
+    kind: CType
+    ctype: Any
+    has_length: bool = False
+    """Whether a neighbour may be its length."""
+
+    @property
+    def is_function_pointer(self) -> bool:
+        return bool(self.kind[0] == "pointer" and self.kind[1][0] == "function")
+
+
+def with_lengths(slots: Sequence[Slot]) -> list[Slot]:
+    """C does not say whether a `const char*` is a string. A pointer serves for either, and bytes
+    only for a string, so this errs towards finding a length."""
+
+    def may_be_length(slot: Slot, is_next: bool) -> bool:
+        if slot.kind[0] != "plain" or not numbers.integer_range(slot.ctype):
+            return False
+        is_named_so = _LENGTH.search(slot.name.lower()) if slot.name else is_next
+        return bool(is_named_so) or ctypes.sizeof(slot.ctype) == 8
+
+    return [
+        slot._replace(
+            has_length=any(
+                may_be_length(slots[near], near == at + 1)
+                for near in range(max(at - 2, 0), min(at + 3, len(slots)))
+            )
+        )
+        if slot.kind[0] == "pointer"
+        else slot
+        for at, slot in enumerate(slots)
+    ]
+
+
+def argument_converter(slot: Slot, name: str) -> Converter:
+    """Checks a value, and gives what ctypes passes as C would. `name` starts each error."""
+    kind, ctype = slot.kind, slot.ctype
+    if slot.is_function_pointer:
+        return function_pointer(ctype, name)
+    if kind[0] == "pointer":
+        return pointers.pointer(ctype, kind[2], name, kind[1][0] == "enum", slot.has_length)
+    if kind[0] in ("plain", "enum"):
+        return numbers.number_converter(ctype, name)
+
+    def convert(value: Any) -> Any:
+        if isinstance(value, ctype):
+            return value
+        if kind[0] == "complex" and hasattr(value, "imag"):
+            part = ctype._fields_[0][1]
+            return ctype(
+                *(numbers.to_real(given, part, name) for given in (value.real, value.imag))
+            )
+        raise wrong_type(name, f"a {ctype.__name__}", value)
+
+    return convert
+
+
+def reader(slot: Slot, is_result: bool = False) -> tuple[Any, Converter | None]:
+    """The type in which to take a value from C, and what then makes Python's value of it."""
+    if slot.ctype is ctypes.c_longdouble:
+        return numbers.LongDouble, numbers.exact_real
+    if slot.ctype is not ctypes.c_char_p:
+        return slot.ctype, None
+    is_const = slot.kind[2]
+    if is_result or (is_const and not slot.has_length):
+        kind = strings.ConstString if is_const else strings.String
+        return ctypes.c_void_p, lambda address: strings.string_at(address, kind)
+    pointer = partial(strings.CharPointer, is_const=is_const, is_buffer=slot.has_length)
+    return ctypes.c_void_p, lambda address: address and pointer(address)
+
+
+def stored_converter(slot: Slot, name: str) -> Converter:
+    """For a value that outlasts a call. A pointer that it gives keeps its target alive."""
+    kind, ctype = slot.kind, slot.ctype
+    if kind[0] == "array":
+        return partial(_to_array, ctype, name)
+    convert = argument_converter(slot, name)
+    if kind[0] in ("record", "complex"):
+        return lambda value: ctype(*value) if isinstance(value, tuple) else convert(value)
+    if kind[0] != "pointer":
+        return convert
+
+    def to_pointer(value: Any) -> Any:
+        if type(value) is int:
+            return ctypes.cast(numbers.to_integer(value, (0, 2**64 - 1), name, "a pointer"), ctype)
+        if not kind[2] and ctype in (ctypes.c_char_p, ctypes.c_void_p):
+            if isinstance(value, str) and ctype is ctypes.c_char_p:
+                value = pointers.encoded(value, name)
+            if type(value) is bytes:  # C may write to it
+                value = ctypes.create_string_buffer(value)
+        converted = convert(value)
+        address = pointers.address_in(converted)
+        target = (ctypes.c_char * 0).from_address(address)
+        # A view also keeps a bytearray from moving.
+        view = memoryview(value) if isinstance(value, bytearray) else None
+        target.held = value, converted, view  # type: ignore[attr-defined]
+        return ctypes.cast(target, ctype)
+
+    return to_pointer
+
+
+def keep_if_in_c_memory(holder: Any, offset: int, value: Any) -> None:
+    """ctypes keeps a stored pointer's target with `holder`, which may be a passing view."""
+    if getattr(value, "_objects", None) is None:
+        return
+    root = holder
+    while root._b_base_ is not None and not isinstance(root, ctypes._Pointer):
+        root = root._b_base_
+    if isinstance(root, ctypes._Pointer) or not root._b_needsfree_:
+        start = holder.contents if isinstance(holder, ctypes._Pointer) else holder
+        _stored[ctypes.addressof(start) + offset] = value
+
+
+def _to_array(ctype: Any, name: str, value: Any) -> Any:
+    if not ctype._length_:
+        raise ArgumentValueError(f"{name} has no length", "Assign to its items.")
+    if isinstance(value, ctype):
+        return value
+    is_text = ctype._type_ is ctypes.c_char and isinstance(value, bytes | strings.CharPointer)
+    if not (is_text or isinstance(value, tuple | list | ctypes.Array)):
+        raise wrong_type(name, "bytes" if ctype._type_ is ctypes.c_char else "a sequence", value)
+    if len(value) > ctype._length_:
+        raise ArgumentValueError(
+            f"{name} has room for {ctype._length_} items, not {len(value)}", "Give fewer."
+        )
+    if is_text:
+        return ctype.from_buffer_copy(bytes(value).ljust(ctype._length_, b"\0"))
+    return ctype(*value)
