@@ -3,6 +3,7 @@
 import bz2
 import ctypes
 import hashlib
+import io
 import lzma
 import math
 import re
@@ -39,11 +40,7 @@ def bind(tmp_path):
                 refused.append(name)
                 continue
             kind, spelled = getattr(binding, name), key if key.split()[1] == name else name
-            members = [
-                one[0]
-                for one in kind._fields_
-                if len(one) == 2 and not re.match(r"_(\d|alignment)", one[0])
-            ]
+            members = [name for name, member in kind._members_.items() if hasattr(member, "slot")]
             lines += [f"sizeof({spelled})", *(f"offsetof({spelled}, {one})" for one in members)]
             ours += [ctypes.sizeof(kind), *(getattr(kind, one).offset for one in members)]
         names = ["stddef.h", "stdio.h", *(headers or binding.library.headers[:1])]
@@ -101,6 +98,7 @@ def test_sqlite(bind):
     sql.sqlite3_exec(
         database, query, lambda _, n, values, names: rows.append(values[:n]), None, None
     )
+    sql.sqlite3_free(query)
     assert rows == [[b"42", b"it's"]]
     statement = ctypes.POINTER(sql.sqlite3_stmt)()
     sql.sqlite3_prepare_v2(database, "select length(?)", -1, byref(statement), None)
@@ -109,6 +107,44 @@ def test_sqlite(bind):
         sql.SQLITE_ROW,
         4,
     )
+
+
+def test_curl_writes_and_reads_a_binary_file_through_callbacks(bind, tmp_path):
+    curl = bind("conda:libcurl", ["curl/curl.h"])
+    data, path = b"\0" + RANDOM.bytes(300_000), tmp_path / "data.bin"
+    source, chunks = io.BytesIO(data), []
+
+    def read(buffer, size, count, _):
+        chunk = source.read(size * count)
+        buffer[: len(chunk)] = chunk
+        return len(chunk)
+
+    def write(buffer, size, count, _):
+        chunks.append(buffer[: size * count])
+        return size * count
+
+    handle = curl.curl_easy_init()
+    curl.curl_easy_setopt(handle, curl.CURLOPT_URL, path.as_uri())
+    curl.curl_easy_setopt(handle, curl.CURLOPT_READFUNCTION, curl.curl_read_callback(read))
+    curl.curl_easy_setopt(handle, curl.CURLOPT_WRITEFUNCTION, curl.curl_write_callback(write))
+    for is_upload in (True, False):
+        curl.curl_easy_setopt(handle, curl.CURLOPT_UPLOAD, is_upload)
+        assert curl.curl_easy_perform(handle) == curl.CURLE_OK
+    assert (path.read_bytes(), b"".join(chunks), len(chunks) > 1) == (data, data, True)
+    escaped = curl.curl_easy_escape(handle, "a b", 0)
+    assert escaped == b"a%20b"
+    curl.curl_free(escaped)
+    curl.curl_easy_cleanup(handle)
+
+
+def test_expat(bind):
+    expat, events = bind("conda:expat", ["expat.h"]), []
+    parser, text = expat.XML_ParserCreate(None), b"<a k='v'>one<b/>two</a>"
+    expat.XML_SetStartElementHandler(parser, lambda _, name, pairs: events.append((name, pairs[0])))
+    expat.XML_SetCharacterDataHandler(parser, lambda _, data, n: events.append(data[:n]))
+    assert expat.XML_Parse(parser, text, len(text), True) == expat.XML_STATUS_OK
+    expat.XML_ParserFree(parser)
+    assert events == [(b"a", b"k"), b"one", (b"b", None), b"two"]
 
 
 def test_gsl(bind):
@@ -126,6 +162,7 @@ def test_gmp(bind):
     gmp.mpz_init(number := gmp.mpz_t())
     gmp.mpz_fac_ui(number, 30)
     assert int(gmp.mpz_get_str(None, 10, number)) == math.factorial(30)
+    assert gmp.mpz_get_ui(number) == math.factorial(30) % 2**64  # an inline that is also exported
 
 
 def test_openssl(bind):
