@@ -212,6 +212,8 @@ def definitions(text: str) -> Iterator[Definition]:
             yield from _macro(line)
         elif directive_name(line) is None:
             code += significant(line)
+        elif spaced(line).startswith("# pragma omp parallel"):
+            code += tokenize("OpenMP;")  # the one directive that runs code, in other threads
     words: list[str] = []
     namespaces: list[str] = []
     depth = 0

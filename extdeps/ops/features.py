@@ -37,7 +37,7 @@ _SHORTCUTS = {
     "-includelimits": "numeric_limits",
     "-includestdexcept": "invalid_argument logic_error out_of_range runtime_error",
 }
-STANDARD_WORDS = tuple(_SHORTCUTS.values())
+STANDARD_WORDS = frozenset(" ".join(_SHORTCUTS.values()).split())
 _TYPES = {
     "-DEXTDEPS_WITH_HALF": "float16 bfloat16",
     "-DEXTDEPS_WITH_COMPLEX": "complex64 complex128",

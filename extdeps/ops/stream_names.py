@@ -18,14 +18,14 @@ _CXX = """
     throw true try typedef typename union unsigned unused using virtual void volatile while
 """
 _STANDARD = r"""
-    std(::(?!function$)\w+)* _[_A-Z]\w* _mm\w+ omp_\w+ u?int\w*_t size_t ssize_t ptrdiff_t NULL
+    std(::(?!function$|j?thread$|async$)\w+)* _[_A-Z]\w* _mm\w+ omp_\w+ u?int\w*_t s?size_t
     (U?INT\d*|U?L?LONG|SIZE|FLT|DBL)_(MIN|MAX|EPSILON) EXIT_\w+ assert exit free fflush getenv
-    stderr stdout
+    stderr stdout ptrdiff_t NULL
 """
 _OURS = r"""
     extdeps(_arithmetic)?(::(?!set_current_stream)\w+)* current_stream EXTDEPS_\w+ DECLARE_jit_run
-    jittor (Op|Var|VarPtr|NanoVector|NanoString|NodeFlags|JK)(::\w+)? ns_\w+ exe flags name forward
-    create_output get_op_info add_jit_define dtype_infer numeric_min numeric_max cublas_handle
+    jittor (Op|Var|VarPtr|NanoVector|NanoString|NodeFlags|JK)(::\w+)? ns_\w+ exe
+    get_op_info add_jit_define dtype_infer numeric_min numeric_max cublas_handle
     (ASSERT|CHECK)(op)? LOG[a-z]+ checkCudaErrors u?int\d* b?float\d+ complex\d+ index_t
 """
 _CUDA = r"""
@@ -40,7 +40,10 @@ _CUDA = r"""
     thrust::(make_\w+|raw_pointer_cast|\w+_iterator|tuple|pair|get|cuda::par(_nosync)?)
     thrust::(plus|minus|multiplies|divides|negate|less|greater|equal_to|minimum|maximum)
 """
-QUEUES_NOTHING = _any_of(_CXX, _STANDARD, _OURS, _CUDA, *STANDARD_WORDS)
+# A bare `sort` may as well be another library's.
+QUEUES_NOTHING = _any_of(_CXX, _STANDARD, _OURS, _CUDA, *STANDARD_WORDS - {"sort"})
+
+OP_MEMBERS = ("create_output", "flags", "forward", "name")
 
 KEEPS_TO_ITS_STREAM = _any_of(r"cuda[A-Z]\w+ cub::Device\w+::\w+ thrust::[a-z_]+")
 """All their work goes to the stream among their arguments."""

@@ -172,6 +172,9 @@ class _Reached:
         self._words = {definition: Words(definition.text) for definition in code}
         self._kinds = {words: dict(words.declarations()) for words in self._words.values()}
         self._text = " ".join(definition.text for definition in self._words)
+        self._classes = [
+            words for found, words in self._words.items() if found.class_name is not None
+        ]
         self._mentions: dict[str, list[tuple[Words, int]]] = {}
         for words in self._kinds:
             for position, token in enumerate(words.tokens):
@@ -181,17 +184,18 @@ class _Reached:
     def findings(self, op_class: str) -> Iterator[Streams]:
         if _UNTRACEABLE.search(self._text):
             yield Streams.ANY
-        classes = [words for found, words in self._words.items() if found.class_name is not None]
         qualified = (found.declarator for found in self._words if found.is_complete)
         members = {(name, "function") for qualifier, name in qualified if qualifier}
         for definition, words in self._words.items():
             if definition.class_name not in (None, op_class):
                 yield from self._members_defined_elsewhere(words)
-            scope = self._kinds if definition.is_macro else [words, *classes]
+            scope = self._kinds if definition.is_macro else [words, *self._classes]
             declared: set[tuple[str, str]] = {
                 (user[at], kind) for user in scope for at, kind in self._kinds[user].items()
             }
             declared |= members
+            if definition.class_name or definition.declarator[0]:
+                declared.update((name, "function") for name in known.OP_MEMBERS)
             for position in words.name_starts():
                 if position not in self._kinds[words]:
                     yield self._judge_name(words, position, declared)
@@ -201,6 +205,8 @@ class _Reached:
 
     def _members_defined_elsewhere(self, words: Words) -> Iterator[Streams]:
         body = words.find(0, "{")
+        if "virtual" in words.text(body, -1).split() and "Op" not in words.text(0, body).split():
+            yield Streams.ANY  # we do not know the object's class
         for position in words.name_starts():
             name = words[position]
             is_prototype = (
@@ -269,16 +275,21 @@ class _Reached:
             if is_declared and self._kinds[words].get(opening - 1) in ("function", "bodiless"):
                 index = len(Words(f"{words.text(opening, position)})").arguments(0)) - 1
                 yield from self._passed(words[opening - 1], index)
-            elif is_declared and re.search(
-                "static|thread_local", words.text(position - 3, position)
-            ):
-                yield ""  # it would keep the first call's
+            elif is_declared and not self._is_plain_local(words, position):
+                yield ""
             elif following == "=":
                 yield words.text(position + 2, words.find(position + 2, ",", ";"))
             elif is_declared:
                 yield from words.arguments(position + 1) or [""]
             elif words[position - 1] == "&":
                 yield ""
+
+    def _is_plain_local(self, words: Words, position: int) -> bool:
+        """A static, a member or a lambda's parameter may hold more than its initial value."""
+        opening = words.enclosing(position)
+        is_member = words in self._classes and opening == words.find(0, "{")
+        is_static = re.search("static|thread_local", words.text(max(position - 3, 0), position))
+        return not (is_member or is_static or words[opening] == "(")
 
     def _passed(self, function: str, index: int) -> Iterator[str]:
         for words, position in self._mentions.get(function, ()):

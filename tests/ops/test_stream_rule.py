@@ -40,6 +40,9 @@ inline cudaStream_t either(bool a = true) { if (a) return extdeps::current_strea
 template <class T> void bare(T* p) { k<<<1, 1>>>(p); }
 inline void fill() {}
 struct Helper { void run(); };
+struct Step { virtual void go() = 0; };
+Step* chosen;
+struct Job { cudaStream_t on = MINE; void go() { k<<<1, 1, 0, on>>>(); } };
 struct Linked { Linked(); void start() const; };
 struct Clears { Clears(void* to) : to_{to} { cudaMemset(to, 0, 4); } void* to_; };
 typedef struct { void go(void* to) { cudaMemset(to, 0, 4); } } Unnamed;
@@ -88,7 +91,7 @@ def my_ops_use(folder, body, beside=PART):
         'ASSERTop(x->num, ==, y->num) << "no"; extdeps::Scratch room(4); LOGv << ns_int32;',
         "auto twice = [&](int n) { return 2 * n; }; unseen_kernel<float><<<twice(1), 1>>>();",
         "k<<<1, 1>>>([=] __device__(int i) { return vendor::at(i); });",
-        "cublasSgemm(cublas_handle, CUBLAS_OP_N);",
+        "cublasSgemm(cublas_handle, CUBLAS_OP_N); LOGv << name() << flags.get(NodeFlags::_cpu);",
         "EXTDEPS_USES_ONLY_CURRENT_STREAM; vendor(p);",
     ],
 )
@@ -128,7 +131,11 @@ def test_an_op_that_is_only_expected_to_keep_to_it(tmp_path, body):
         "k<<<1, 1, 0, kept>>>();",
         "k<<<1, 1, 0, tools::either()>>>();",
         "[](cudaStream_t d) { k<<<1, 1, 0, d>>>(); }(0);",
+        "[](cudaStream_t d = MINE) { k<<<1, 1, 0, d>>>(); }(0);",
+        "\n#pragma omp parallel\nk<<<1, 1, 0, MINE>>>();",
+        "std::thread([] { k<<<1, 1, 0, MINE>>>(); }).join();",
         "given(1, s); given(1, 0);",
+        "tools::Job{0}.go();",
         "given(1);",
         "passes_on(nullptr);",
         "part(0);",
@@ -166,6 +173,8 @@ def test_an_op_that_is_only_expected_to_keep_to_it(tmp_path, body):
         "declared_only(p);",
         "void local_prototype(float*); local_prototype(p);",
         "hook(p);",
+        "tools::chosen->go();",
+        "sort(p);",
         "tools::Linked().start();",
         "std::invoke(vendor, p);",
         "reinterpret_cast<void (*)()>(x->num)();",
@@ -228,6 +237,7 @@ KERNEL = "__global__ static void add(@ARGS_DEF) { @PRECALC @out(threadIdx.x) += 
         ("", "std::stringstream stream; stream << 1; add<<<1, 1>>>(@ARGS);", True),
         ("", "cudaStream_t stream = 0; add<<<1, 1, 0, stream>>>(@ARGS);", True),
         ("", "k<<<1, 1, 0, stream>>>(); stream = 0; k<<<1, 1, 0, stream>>>();", True),
+        ("", "(void)stream; forward(in0_p, out_p);", True),
         ("", "(void)stream; @for(i, 0, 2, vendor@i();)", True),
         (
             "void f(cudaStream_t stream = 0) { k<<<1, 1, 0, stream>>>(); }",
