@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from itertools import pairwise
 
 from extdeps.bindings.declarations import Declarations
 from extdeps.bindings.preprocessed import TOKEN, Macro, Preprocessed
@@ -12,10 +13,13 @@ _CALL = re.compile(r"\(*\w+\)?\([\w(),]*\)")
 _EXPANSION = re.compile(r"extdeps_begin_(\w+)(.*?)extdeps_end", re.DOTALL)
 _DIRECTIVE = re.compile(r"^\s*#.*", re.MULTILINE)
 _OF_INTEGERS = re.compile(r"(\d{1,18}|0[xX][\da-fA-F]{1,16})[uUlL]*|[-+*|&^~<>]+")
+_TYPE_WORD = re.compile(
+    r"bool|void|char|short|int|long|float|double|signed|unsigned|const|volatile|struct|union|enum"
+    r"|_(Bool|Complex|Float\d+)|__u?int128(_t)?"
+)
 _KEYWORD = re.compile(
-    r"sizeof|typeof|alignof|true|false|nullptr|bool|void|char|short|int|long|float|double|signed"
-    r"|unsigned|const|volatile|struct|union|enum|_(Bool|Complex|Alignof|Generic|Float\d+)"
-    r"|__(builtin_\w+|u?int128(_t)?|(extension|typeof|alignof|real|imag)(__)?)"
+    r"sizeof|typeof|alignof|true|false|nullptr|default|_(Alignof|Generic)"
+    r"|__(builtin_\w+|(extension|typeof|alignof|real|imag)(__)?)"
 )
 _NOT_A_VALUE = {"kind": "refused", "why": "it is a macro that is not a value"}
 _TAKES_ARGUMENTS = {"kind": "refused", "why": "it is a macro that takes arguments"}
@@ -38,7 +42,8 @@ def add_macros(found: Declarations, source: Preprocessed, preprocess: Callable[[
             _ask_through_macro(found, name, source.macros[name].parameters or [], expansions[name])
     found.names |= {name: found.names[target] for name, target in forwarded.items() if target}
     declared = dict(found.names)
-    words = set().union(*(declaration.words for declaration in source.declarations))
+    foreign = (declaration.words for declaration in source.declarations if not declaration.is_own)
+    words = set(declared).union(*foreign)
     for name, macro in source.macros.items():
         tokens = expansions.get(name, [])
         bare = [token for token in tokens if token not in ("(", ")")]
@@ -132,15 +137,20 @@ def _forwarded_to(tokens: Sequence[str], parameters: Sequence[str], found: Decla
 
 
 def _may_be_a_value(tokens: Sequence[str], words: set[str]) -> bool:
-    """False for a list, a statement, and what has a word that the headers do not.
+    """False for a list, a statement, a type, and what uses a name that is not among `words`.
 
-    gcc would take time for each such word to look for a similar one among all names.
+    For each unknown name, gcc would look among all names for one like it.
     """
-    depth = 0
-    for token in tokens:
+    depth, has_offsetof = 0, "__builtin_offsetof" in tokens
+    for before, token in pairwise(["", *tokens]):
         depth += (token in ("(", "[")) - (token in (")", "]"))
         if depth < 0 or token in ("{", "}", ";") or (token == "," and depth == 0):
             return False
-        if token.isidentifier() and not (token in words or _KEYWORD.fullmatch(token)):
-            return False
+        if _TYPE_WORD.fullmatch(token):
+            if depth == 0:
+                return False
+        elif token.isidentifier() and not (token in words or _KEYWORD.fullmatch(token)):
+            is_member = before.endswith((".", "->")) or (before == "," and has_offsetof)
+            if not (is_member or before in ("struct", "union", "enum")):
+                return False
     return bool(tokens) and depth == 0

@@ -19,6 +19,10 @@ struct extdeps_value {
              default: __builtin_classify_type(x) == 5 ? 'P'                                       \
                       : (unsigned)__builtin_classify_type(x) - 1 < 4 ? 'i' : 0)
 
+// These stand in where a question's own cannot be declared. For a name that is missing, gcc would
+// look among all names for one like it.
+typedef int extdeps_type, extdeps_used;
+
 // The comma makes a pointer of an array or a function, as using it would.
 #define EXTDEPS_VALUE(name, x)                                                                    \
     void name(struct extdeps_value* extdeps_out) {                                                \

@@ -12,7 +12,7 @@ Result = TypeVar("Result")
 
 _NO_NUMBER = "{0, -1},"
 _LINE = re.compile(r"^questions:(\d+):", re.MULTILINE)
-_SYMBOL = re.compile(r"(?:`|symbol: |[iI]n function ')(\w+)")
+_SYMBOL = re.compile(r"(?:`|symbol: |(?:[iI]n function|reference to|symbol) ')(\w+)")
 
 
 class Questions:
