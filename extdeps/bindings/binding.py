@@ -1,16 +1,17 @@
 """What `extdeps.bind` returns. Each name is made when it is first asked for."""
 
 import ctypes
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from functools import partial
 from types import ModuleType
 from typing import Any
 
 from extdeps.bindings.conversions import Slot
 from extdeps.bindings.functions import Status
+from extdeps.bindings.numbers import exact_real
 from extdeps.bindings.probe import Probe, UnbindableError, is_aggregate
-from extdeps.bindings.structs import AssignmentError, Record, StructMember, lay_out
+from extdeps.bindings.structs import AssignmentError, variable_setter
 from extdeps.bindings.types import Types
 from extdeps.errors import OpError, suggest
 from extdeps.forks import one_thread
@@ -21,9 +22,11 @@ from extdeps.recipe.schema import StatusType
 class Binding(ModuleType):
     """Being a module, it works with help() and dir()."""
 
+    __binder: "_Binder"
+
     def __init__(self, library: Library, probe: Probe, statuses: Sequence[StatusType]) -> None:
         super().__init__(library.name, f"The C interface of {library.name} {library.version}.")
-        self.__binder = _Binder(probe, statuses)
+        vars(self)["_Binding__binder"] = _Binder(probe, statuses)
         if "library" not in probe.names:
             vars(self)["library"] = library
 
@@ -35,50 +38,41 @@ class Binding(ModuleType):
             near = suggest(name, binder.probe.names) if name[:2] != "__" else ""
             hint = f". {near}" if near.startswith("Did") else ""
             raise AttributeError(f"the headers of {self.__name__} declare no {name}{hint}")
-        with self.__refusing(name):
-            facts = binder.probe.names[name]
+        facts = binder.probe.names[name]
+        try:
             if facts["kind"] == "value" and not binder.probe.is_constant(facts):
                 return binder.probe.value(facts)
             # A struct that is being laid out cannot be used yet.
             with one_thread("binding"):
                 return vars(self).setdefault(name, binder.make(name))
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        if name == "_Binding__binder" or (
-            name[:1] == "_" and name not in self.__binder.probe.names
-        ):
-            return super().__setattr__(name, value)
-        names = self.__binder.probe.names
-        facts = names.get(name, {})
-        if facts.get("kind") == "function" and callable(value):  # as a test's mock does
-            return super().__setattr__(name, value)
-        if facts.get("kind") != "variable" or facts["is_const"]:
-            variables = [known for known, facts in names.items() if facts.get("is_const") is False]
-            raise AssignmentError(
-                f"{name} is not a variable of {self.__name__} that can be assigned to",
-                suggest(name, variables) if variables else "It has none.",
-            )
-        with self.__refusing(name), one_thread("binding"):
-            holder = self.__binder.holder(name)
-        holder.value = value
-
-    @contextmanager
-    def __refusing(self, name: str) -> Iterator[None]:
-        try:
-            yield
         except UnbindableError as error:
             raise AttributeError(
                 f"{name} cannot be bound: {error}. Use it from C++, through "
                 f"extdeps.code(..., needs=['{self.__name__}'])."
             ) from None
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        names = self.__binder.probe.names
+        kind = names.get(name, {}).get("kind")
+        if kind == "variable":
+            getattr(self, name)
+            self.__binder.setters[name](value)
+        elif (kind == "function" and callable(value)) or (not kind and name.startswith("_")):
+            super().__setattr__(name, value)  # such as a test's mock
+        else:
+            variables = [known for known, facts in names.items() if facts["kind"] == "variable"]
+            raise AssignmentError(
+                f"{name} is not a variable of {self.__name__}",
+                suggest(name, variables) if variables else "It has none.",
+            )
+
     def __dir__(self) -> list[str]:
         """What can be bound, but for macros that run code: help() evaluates all that is listed."""
         probe, found = self.__binder.probe, []
         for name, facts in probe.names.items():
             with suppress(UnbindableError):
-                is_macro = facts["kind"] == "value" and not facts.get("is_variable")
-                if (not is_macro or probe.is_constant(facts)) and hasattr(self, name):
+                runs_code = facts["kind"] == "value" and not probe.is_constant(facts)
+                if (not runs_code or "is_const" in facts) and hasattr(self, name):
                     found.append(name)
         return found
 
@@ -90,7 +84,8 @@ class _Binder:
     def __init__(self, probe: Probe, statuses: Sequence[StatusType]) -> None:
         self.probe, self._types = probe, Types(probe)
         self._statuses = {status.type: status for status in statuses}
-        self._holders: dict[str, Any] = {}
+        self.setters: dict[str, Callable[[Any], None]] = {}
+        """Of each variable that has been made."""
 
     def make(self, name: str, is_checked: bool = True) -> Any:
         facts = self.probe.names[name]
@@ -102,32 +97,31 @@ class _Binder:
             case "type" if facts["type"] != ["void"]:
                 return self._types.ctype(facts["type"])
             case "variable":
-                kind, address = facts["type"], self._address(facts)
-                if kind[0] == "array" and kind[2] is None:  # it is known only by its start
-                    return ctypes.cast(address, self._types.ctype(["pointer", kind[1], False]))
-                return self._variable_type(kind).from_address(address)
+                return self._variable(name, facts)
             case "function":
                 return self._function(name, facts, is_checked)
         raise UnbindableError(facts.get("why", "it is void"))
 
-    def holder(self, name: str) -> Any:
-        """A variable as the member `value` of a struct, which checks and keeps what it is given."""
-        if name not in self._holders:
-            facts = self.probe.names[name]
-            member = StructMember(
-                name, Slot(name, facts["type"], self._variable_type(facts["type"])), 0
-            )
-            made: Any = type(
-                name, (Record, ctypes.Structure), {"_members_": {}, "_positional_": []}
-            )
-            lay_out(made, {"value": member}, member.size, 1)
-            self._holders[name] = made.from_address(self._address(facts))
-        return self._holders[name]
+    def _variable(self, name: str, facts: dict[str, Any]) -> Any:
+        kind, address = facts["type"], self._address(facts)
+        has_size = not (kind == ["void"] or (kind[0] == "array" and kind[2] is None))
 
-    def _variable_type(self, kind: list[Any]) -> Any:
-        if kind == ["void"]:
-            raise UnbindableError("it is void")
-        return self._types.ctype(kind)
+        def assign(value: Any) -> None:
+            why = "is const" if facts["is_const"] else "has no known size"
+            raise AssignmentError(f"{name} {why}", "It cannot be assigned to.")
+
+        self.setters[name] = assign
+        if not has_size:  # it is known only by its start
+            item = kind[1] if kind[0] == "array" else kind
+            return ctypes.cast(address, self._types.ctype(["pointer", item, False]))
+        ctype = self._types.ctype(kind)
+        if not facts["is_const"]:
+            self.setters[name] = variable_setter(Slot(name, kind, ctype), address)
+        if issubclass(ctype, ctypes._SimpleCData):  # whose own `value` checks nothing
+            get = exact_real if ctype is ctypes.c_longdouble else ctype.value.__get__
+            value = property(get, lambda _, value: self.setters[name](value))
+            ctype = type(ctype.__name__, (ctype,), {"value": value})
+        return ctype.from_address(address)
 
     def _function(self, name: str, facts: dict[str, Any], is_checked: bool) -> Any:
         signature = self._types.signature(facts["type"])

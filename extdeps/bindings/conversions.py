@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
 from extdeps.bindings import numbers, pointers, strings
 from extdeps.bindings.callbacks import function_pointer
@@ -15,6 +16,8 @@ from extdeps.errors import ArgumentValueError
 _LENGTH = re.compile(r"len|size|sz|count|cnt|num|bytes|chars|avail|^_*(n[a-z]?|n_.*|l|c[bch]+)$")
 _stored: dict[int, Any] = {}
 """What pointers in C's own memory have been given, by the address of the pointer."""
+targets: WeakValueDictionary[int, Any] = WeakValueDictionary()
+"""By the address in a stored pointer: what keeps the memory there alive."""
 
 
 class Slot(NamedTuple):
@@ -31,27 +34,29 @@ class Slot(NamedTuple):
         return bool(self.kind[0] == "pointer" and self.kind[1][0] == "function")
 
 
-def with_lengths(slots: Sequence[Slot]) -> list[Slot]:
-    """C does not say whether a `const char*` is a string. A pointer serves for either, and bytes
-    only for a string, so this errs towards finding a length."""
+def with_lengths(slots: Sequence[Slot], reach: int) -> list[Slot]:
+    """Marks each pointer that has what may be its length, or its end, within `reach` places.
 
-    def may_be_length(slot: Slot, is_next: bool) -> bool:
-        if slot.kind[0] != "plain" or not numbers.integer_range(slot.ctype):
-            return False
-        is_named_so = _LENGTH.search(slot.name.lower()) if slot.name else is_next
-        return bool(is_named_so) or ctypes.sizeof(slot.ctype) == 8
+    C does not say whether a `const char*` is a string. A pointer serves for either, and bytes only
+    for a string, so this errs towards finding a length.
+    """
+    marked = list(slots)
+    for at, slot in enumerate(slots):
+        near = range(max(at - reach, 0), min(at + reach + 1, len(slots)))
+        if slot.kind[0] == "pointer" and any(
+            _may_be_length(slots[other], other == at + 1) for other in near
+        ):
+            marked[at] = slot._replace(has_length=True)
+    return marked
 
-    return [
-        slot._replace(
-            has_length=any(
-                may_be_length(slots[near], near == at + 1)
-                for near in range(max(at - 2, 0), min(at + 3, len(slots)))
-            )
-        )
-        if slot.kind[0] == "pointer"
-        else slot
-        for at, slot in enumerate(slots)
-    ]
+
+def _may_be_length(slot: Slot, is_next: bool) -> bool:
+    if slot.ctype is ctypes.c_char_p:
+        return slot.name.lower().endswith("end")
+    if slot.kind[0] != "plain" or not numbers.integer_range(slot.ctype):
+        return False
+    is_named_so = bool(_LENGTH.search(slot.name.lower())) if slot.name else is_next
+    return is_named_so or ctypes.sizeof(slot.ctype) == 8
 
 
 def argument_converter(slot: Slot, name: str) -> Converter:
@@ -85,10 +90,9 @@ def reader(slot: Slot, is_result: bool = False) -> tuple[Any, Converter | None]:
         return slot.ctype, None
     is_const = slot.kind[2]
     if is_result or (is_const and not slot.has_length):
-        kind = strings.ConstString if is_const else strings.String
-        return ctypes.c_void_p, lambda address: strings.string_at(address, kind)
-    pointer = partial(strings.CharPointer, is_const=is_const, is_buffer=slot.has_length)
-    return ctypes.c_void_p, lambda address: address and pointer(address)
+        return ctypes.c_void_p, (strings.ConstString if is_const else strings.String).at
+    has_length = slot.has_length
+    return ctypes.c_void_p, lambda at: at and strings.CharPointer(at, is_const, has_length)
 
 
 def stored_converter(slot: Slot, name: str) -> Converter:
@@ -103,19 +107,26 @@ def stored_converter(slot: Slot, name: str) -> Converter:
         return convert
 
     def to_pointer(value: Any) -> Any:
+        if value is None:
+            return ctype()
         if type(value) is int:
             return ctypes.cast(numbers.to_integer(value, (0, 2**64 - 1), name, "a pointer"), ctype)
         if not kind[2] and ctype in (ctypes.c_char_p, ctypes.c_void_p):
             if isinstance(value, str) and ctype is ctypes.c_char_p:
                 value = pointers.encoded(value, name)
-            if type(value) is bytes:  # C may write to it
-                value = ctypes.create_string_buffer(value)
+            is_const_string = type(value) is strings.ConstString and ctype is ctypes.c_char_p
+            if type(value) is bytes or is_const_string:  # C may write to it
+                value = ctypes.create_string_buffer(bytes(value))
         converted = convert(value)
         address = pointers.address_in(converted)
-        target = (ctypes.c_char * 0).from_address(address)
-        # A view also keeps a bytearray from moving.
-        view = memoryview(value) if isinstance(value, bytearray) else None
-        target.held = value, converted, view  # type: ignore[attr-defined]
+        # Another struct's member may be given something else, and let go of this target.
+        is_member = isinstance(value, pointers.POINTERS) and value._b_base_ is not None
+        target = targets.get(address) if is_member else None
+        if target is None:
+            target = targets[address] = (ctypes.c_char * 0).from_address(address)
+            # A view also keeps a bytearray from moving.
+            view = memoryview(value) if isinstance(value, bytearray) else None
+            target.held = value, converted, view  # type: ignore[attr-defined]
         return ctypes.cast(target, ctype)
 
     return to_pointer
@@ -123,7 +134,7 @@ def stored_converter(slot: Slot, name: str) -> Converter:
 
 def keep_if_in_c_memory(holder: Any, offset: int, value: Any) -> None:
     """ctypes keeps a stored pointer's target with `holder`, which may be a passing view."""
-    if getattr(value, "_objects", None) is None:
+    if value._objects is None and value._b_base_ is None:
         return
     root = holder
     while root._b_base_ is not None and not isinstance(root, ctypes._Pointer):

@@ -114,6 +114,7 @@ class Declarations:
     def _read(self, declaration: Declaration) -> None:
         # Each is parsed alone, so that one that cannot be read costs no other.
         known = [word for word in declaration.words if word in self._typedefs or word in _BUILT_IN]
+        count = len(self.names)
         try:
             text = "".join(f"typedef int {word};" for word in known) + declaration.text
             for node in self._parser.parse(text).ext[len(known) :]:
@@ -124,6 +125,8 @@ class Declarations:
         except (ParseError, AssertionError, RecursionError) as error:
             why = f"`{declaration.text[:200]}` cannot be read"
             why += ": it is nested too deeply" if isinstance(error, RecursionError) else ""
+            while len(self.names) > count:  # such as the tag of a struct that is half read
+                self.names.popitem()
             for word in declaration.words - {*known} if declaration.is_own else ():
                 self.names.setdefault(word, {"kind": "refused", "why": why})
 
@@ -180,7 +183,7 @@ class Declarations:
         if "static" in node.storage and (is_text or kind[0] not in ("array", "record")):
             is_literal = is_const and is_text and isinstance(node.init, c_ast.Constant)
             self.names[name] = self.ask_for_value(initial if is_literal else [name])
-            self.names[name]["is_variable"] = not is_literal
+            self.names[name]["is_const"] = is_const
             return
         if kind[0] == "array" and kind[2] is None and node.init:
             kind = ["array", kind[1], self.questions.number(f"sizeof {name} / sizeof *{name}")]

@@ -145,15 +145,15 @@ def _result_converter(result: Slot) -> Callable[[Any, dict[Any, Any]], Any]:
         if pointer is None:
             pointer = convert(value)
         address = pointers.address_in(pointer)
-        is_ours = not isinstance(value, int) and getattr(value, "_objects", True) is not None
-        if is_ours or not isinstance(value, (int, *pointers.POINTERS)):
+        is_pointer = isinstance(value, pointers.POINTERS)
+        is_bare = is_pointer and value._objects is None and value._b_base_ is None
+        if not (is_bare or isinstance(value, int)):
             kept[value if is_shared else address] = pointer
         return address
 
     def to_real(value: Any, _: dict[Any, Any]) -> float:
-        if type(value) is float and result.ctype is ctypes.c_double:
-            return value
-        if type(number := numbers.exact_real(convert(value))) is not float:
+        number = numbers.plain_number(convert(value))
+        if not isinstance(number, float | int):
             raise ArgumentValueError(
                 f"{name} is {number}, and ctypes can return only what a double holds",
                 "Round it with float().",

@@ -12,6 +12,7 @@ Converter = Callable[[Any], Any]
 
 BY_REFERENCE: Any = type(ctypes.byref(ctypes.c_int()))
 LARGEST_FLOAT = 3.4028234663852886e38
+_EXACT_INTEGERS = 2.0**53
 
 
 class LongDouble(ctypes.c_longdouble):
@@ -38,7 +39,8 @@ def exact_real(value: Any) -> Any:
     import numpy
 
     number = numpy.frombuffer(bytes(value), numpy.longdouble)[0]
-    return value.value if number == value.value or number != number else number
+    rounded = ctypes.c_longdouble.from_buffer_copy(value).value
+    return rounded if number == rounded or math.isnan(rounded) else number
 
 
 def exact_complex(value: Any) -> Any:
@@ -75,11 +77,8 @@ def to_integer(value: Any, limits: tuple[int, int], name: str, room: str) -> int
 def to_real(value: Any, kind: Any, name: str) -> Any:
     """Rounds as C does, but refuses what would become infinite."""
     number = plain_number(value)
-    is_complex = hasattr(number, "imag") and "complex" in type(number).__name__ + str(
-        getattr(number, "dtype", "")
-    )
     try:
-        if is_complex:
+        if "complex" in str(getattr(number, "dtype", "")):  # NumPy would drop its imaginary part
             raise TypeError
         if kind._type_ == "g" and (isinstance(number, int) or hasattr(number, "dtype")):
             import numpy
@@ -103,8 +102,13 @@ def to_real(value: Any, kind: Any, name: str) -> Any:
 
 def number_converter(kind: Any, name: str) -> Converter:
     """For a number or a character. `name` starts each error."""
+
+    def convert_real(value: Any) -> Any:
+        is_usual = type(value) in (float, int) and -_EXACT_INTEGERS < value < _EXACT_INTEGERS
+        return value if is_usual else to_real(value, kind, name)
+
     if is_real(kind):
-        return lambda value: to_real(value, kind, name)
+        return convert_real
     limits, room = integer_range(kind) or (-128, 255), f"a {kind.__name__[2:]}"
 
     def convert(value: Any) -> int:

@@ -14,6 +14,14 @@ from extdeps.errors import ArgumentTypeError, ArgumentValueError
 
 _CTYPES_OBJECTS = (ctypes.c_int.__mro__[-2], BY_REFERENCE)
 POINTERS = (ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, CFunction)
+_PASSED_AS_IT_IS = (
+    *POINTERS,
+    BY_REFERENCE,
+    bytes,
+    ctypes.Array,
+    ctypes.c_wchar_p,
+    ctypes.py_object,
+)
 
 
 def pointer(kind: Any, is_const: bool, name: str, is_enum: bool, has_length: bool) -> Converter:
@@ -21,7 +29,7 @@ def pointer(kind: Any, is_const: bool, name: str, is_enum: bool, has_length: boo
     target: Any = {ctypes.c_void_p: None, ctypes.c_char_p: ctypes.c_char}.get(kind, kind._type_)
     # Whether an enum is signed is the compiler's choice, so either will do.
     targets = (ctypes.c_int, ctypes.c_uint) if is_enum and ctypes.sizeof(target) == 4 else (target,)
-    dtypes = None if target is None else tuple(one for each in targets for one in dtypes_of(each))
+    dtypes = None if target is None else sum(map(dtypes_of, targets), ())
     takes_bytes = is_const and (dtypes is None or "uint8" in dtypes)
     passed: set[tuple[type, Any]] = set()
 
@@ -62,9 +70,9 @@ def variadic(value: Any, name: str) -> Any:
         return ctypes.c_void_p(value) if type(value) is int else value
     if isinstance(value := c_function_of(value), CFunction):
         return keep(value)
-    if value is None or isinstance(value, (*POINTERS, ctypes.c_wchar_p, BY_REFERENCE, bytes)):
+    if value is None or isinstance(value, _PASSED_AS_IT_IS):
         return value
-    if isinstance(value, ctypes.Array) or getattr(value, "_is_natural_", False):
+    if isinstance(value, ctypes.Structure) and getattr(value, "_is_natural_", True):
         return value
     if isinstance(value, str):
         return encoded(value, name)

@@ -46,6 +46,7 @@ class Probe:
         self._symbols: dict[str, tuple[int, list[str]]] = declared["symbols"]
         """Each function and variable: the question for its address, and those that it uses."""
         self._numbers = ctypes.cast(self._symbol("numbers"), ctypes.POINTER(ctypes.c_longlong))
+        self._described: dict[int, tuple[_Value, Any]] = {}
         strings.use_reader(self._symbol("if_string"))
 
     def number(
@@ -87,14 +88,13 @@ class Probe:
 
     def is_constant(self, facts: dict[str, Any]) -> bool:
         """Whether a value never changes. This evaluates nothing."""
-        return bool(self._describe(facts).is_constant)
+        return bool(self._describe(facts)[0].is_constant or facts.get("is_const"))
 
     def value(self, facts: dict[str, Any]) -> Any:
         """It is computed now, since a macro may call the library, as HDF5's do."""
-        value = self._describe(facts)
-        value.is_wanted = True
-        self._getter(facts["question"], "")(ctypes.byref(value))
-        kind, data = chr(value.kind), bytes(value.bytes)
+        value, getter = self._describe(facts)
+        getter(ctypes.byref(result := _Value(is_wanted=True)))
+        kind, data = chr(value.kind), bytes(result.bytes)
         if kind == "i":
             return int.from_bytes(data[: value.size], sys.byteorder, signed=bool(value.is_signed))
         if kind in _REALS:
@@ -117,11 +117,14 @@ class Probe:
             text = strings.read(pointer.value)
         return pointer if text is None else text.decode(errors="surrogateescape")
 
-    def _describe(self, facts: dict[str, Any]) -> _Value:
-        getter = self._getter(facts["question"], "it is not a number, a string or a pointer")
-        self.require_symbols(facts["uses"])
-        getter(ctypes.byref(value := _Value()))
-        return value
+    def _describe(self, facts: dict[str, Any]) -> tuple[_Value, Any]:
+        """A value's type, and the function that computes it."""
+        if (question := facts["question"]) not in self._described:
+            getter = self._getter(question, "it is not a number, a string or a pointer")
+            self.require_symbols(facts["uses"])
+            getter(ctypes.byref(value := _Value()))
+            self._described[question] = value, getter
+        return self._described[question]
 
     def _getter(self, question: int, refusal: str) -> Any:
         if not (address := self._symbol(question)):

@@ -25,6 +25,8 @@ class Addressed:
 
     address: int
     is_const = False
+    owner: object = None
+    """What keeps the memory alive, if that is Python's."""
 
     @property
     def pointer(self) -> "CharPointer":
@@ -40,6 +42,14 @@ class Addressed:
 
 class String(Addressed, bytes):
     """A copy of the bytes before the first NUL, which knows where C has them."""
+
+    @classmethod
+    def at(cls, address: Any) -> "String | CharPointer | None":
+        if (text := read(address)) is None:
+            return CharPointer(address, cls.is_const, is_buffer=True) if address else None
+        string = cls(text)
+        string.address = address
+        return string
 
     def __reduce__(self) -> tuple[Any, ...]:
         return bytes, (bytes(self),)
@@ -68,15 +78,15 @@ class ArrayString(ConstString):
     """The text in an array of char. It keeps the struct that holds the array alive."""
 
     is_const = False
-    array: Any
+    owner: Any
 
     @property
     def raw(self) -> bytes:
         """All of the array."""
-        return bytes(self.array)
+        return bytes(self.owner)
 
     def _is_current(self) -> bool:
-        return bool(self.array.value == self)
+        return bool(self.owner.value == self)
 
 
 @total_ordering
@@ -85,8 +95,6 @@ class CharPointer(Addressed):
 
     It cannot be a bytes, or ctypes.memmove and ctypes.string_at would use a copy.
     """
-
-    owner: object = None
 
     def __init__(self, address: int, is_const: bool, is_buffer: bool) -> None:
         self.address, self.is_const, self._is_buffer = address, is_const, is_buffer
@@ -175,11 +183,3 @@ class CharPointer(Addressed):
 
     def __repr__(self) -> str:
         return f"<char* {self.address:#x}>" if self.value is None else repr(self.value)
-
-
-def string_at(address: int | None, kind: type[String]) -> String | CharPointer | None:
-    if (text := read(address)) is None:
-        return CharPointer(address, kind.is_const, is_buffer=True) if address else None
-    string = kind(text)
-    string.address = address  # type: ignore[assignment]
-    return string

@@ -1,6 +1,8 @@
 """Structs, unions and arrays whose members lie where the compiler says, and check what they get."""
 
 import ctypes
+from collections.abc import Callable
+from functools import partial
 from typing import Any, ClassVar
 
 from extdeps.bindings import conversions, numbers, strings
@@ -44,31 +46,38 @@ class StructMember:
     def __get__(self, record: Any, owner: type | None = None) -> Any:
         if record is None:
             return self
-        raw = self._raw.from_buffer(record, self.offset)
-        address = ctypes.addressof(raw)
-        value: Any
+        address = ctypes.addressof(record) + self.offset
         if self._read:
-            value = self._read(raw if isinstance(raw, numbers.LongDouble) else raw.value)
-        elif not self._is_text:
-            return ctypes.cast(raw, ctypes.POINTER(raw._type_))
-        elif self._is_flexible:
+            return self.read_at(address, self._read)
+        array = self._raw.from_buffer(record, self.offset)
+        value: strings.Addressed
+        if not self._is_text:
+            return ctypes.cast(array, ctypes.POINTER(array._type_))
+        if self._is_flexible:
             value = strings.CharPointer(address, is_const=False, is_buffer=True)
         else:
-            value = strings.ArrayString(raw.value)
-            value.address, value.array = address, raw
-        if isinstance(value, strings.Addressed):
+            value = strings.ArrayString(array.value)
+        value.address, value.owner = address, array
+        return value
+
+    def read_at(self, address: int, read: numbers.Converter) -> Any:
+        raw = self._raw.from_address(address)
+        if self._raw is numbers.LongDouble:
+            return read(raw)
+        if (value := read(raw.value)) is not None:
             # The text is taken now, since a program may use it after it has freed the struct.
             getattr(value, "value", None)
-            value.owner = record, (record._objects or {}).copy()  # type: ignore[attr-defined]
+            value.owner = conversions.targets.get(value.address)
         return value
 
     def __set__(self, record: Any, value: Any) -> None:
         value = self._convert(value)
-        if self._is_text:  # ctypes would stop at a NUL
+        if type(value) in (int, float):
+            self.field.__set__(record, value)
+        elif self._is_text:  # ctypes would stop at a NUL
             ctypes.memmove(ctypes.addressof(record) + self.offset, value, self.size)
-            return
-        self.field.__set__(record, value)
-        if type(value) is not int:
+        else:
+            self.field.__set__(record, value)
             conversions.keep_if_in_c_memory(record, self.offset, value)
 
 
@@ -131,6 +140,8 @@ class Record:
                 f"{kind.__name__} cannot be made, since its members are not known",
                 "Get a pointer to one from the library.",
             )
+        if not (values or named):
+            return
         given = dict(zip(kind._positional_, values, strict=False))
         if len(given) < len(values) or not given.keys().isdisjoint(named):
             raise ArgumentTypeError(
@@ -148,6 +159,11 @@ class Record:
         else:
             kind = type(self).__name__
             raise AssignmentError(f"{kind} has no member {name}", suggest(name, self._members_))
+
+
+def new_record(name: str, is_union: bool = False) -> Any:
+    base = ctypes.Union if is_union else ctypes.Structure
+    return type(name, (Record, base), {"_members_": {}, "_positional_": []})
 
 
 def lay_out(made: Any, members: dict[str, AnyMember], size: int, alignment: int) -> None:
@@ -205,7 +221,7 @@ def _field_at(member: StructMember, index: int) -> Any:
 
 
 class CheckedItems:
-    """The base of arrays of numbers or pointers, and of pointers to `char*`."""
+    """The base of arrays of numbers or pointers, and of pointers to those."""
 
     _item_: ClassVar[StructMember]
 
@@ -220,7 +236,7 @@ class CheckedItems:
                 self[at] = item
             return
         super().__setitem__(index, value := self._item_._convert(value))  # type: ignore[misc]
-        if type(value) is not int:
+        if type(value) not in (int, float):
             conversions.keep_if_in_c_memory(self, self._indexes(index) * self._item_.size, value)
 
     def _indexes(self, index: Any) -> Any:
@@ -237,11 +253,11 @@ class ReadItems(CheckedItems):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return [self[at] for at in self._indexes(index)]
-        raw, read = conversions.reader(self._item_.slot, is_result=True)
-        start = self.contents if isinstance(self, ctypes._Pointer) else self
-        item = raw.from_address(ctypes.addressof(start) + self._indexes(index) * self._item_.size)  # type: ignore[arg-type]
+        _, read = conversions.reader(self._item_.slot, is_result=True)
         assert read
-        return read(item if raw is numbers.LongDouble else item.value)
+        start: Any = self.contents if isinstance(self, ctypes._Pointer) else self
+        address = ctypes.addressof(start) + self._indexes(index) * self._item_.size
+        return self._item_.read_at(address, read)
 
 
 def with_checked_items(container: Any, item: Slot) -> Any:
@@ -251,3 +267,10 @@ def with_checked_items(container: Any, item: Slot) -> Any:
     # Unwrapped, a StructMember would act as a descriptor.
     attributes = {"_item_": staticmethod(member), "_type_": item.ctype}  # type: ignore[arg-type]
     return type(container.__name__, (base, container), attributes)
+
+
+def variable_setter(slot: Slot, address: int) -> Callable[[Any], None]:
+    """It assigns as to a struct's only member, which checks and keeps what it is given."""
+    holder, member = new_record(slot.name), StructMember(slot.name, slot, 0)
+    lay_out(holder, {"value": member}, member.size, 1)
+    return partial(member.__set__, holder.from_address(address))

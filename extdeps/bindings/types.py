@@ -59,8 +59,7 @@ class Types:
             case ["array", item, length]:
                 ctype = self._ctype(item)
                 array = ctype * (0 if length is None else self._probe.number(length))
-                is_checked = item[0] in ("plain", "enum", "pointer") and ctype is not ctypes.c_char
-                return self._with_checked_items(array, item) if is_checked else array
+                return self._with_checked_items(array, item)
             case ["record", key]:
                 return self._complete(key)
             case ["complex", name]:
@@ -78,6 +77,8 @@ class Types:
         return self._made[key]
 
     def _with_checked_items(self, container: Any, item: CType) -> Any:
+        if item[0] not in ("plain", "enum", "pointer") or container._type_ is ctypes.c_char:
+            return container
         if (key := f"{container.__name__} {item}") not in self._made:
             self._made[key] = structs.with_checked_items(
                 container, Slot("", item, container._type_)
@@ -94,14 +95,16 @@ class Types:
             return ctypes.c_void_p
         if inner is None or inner is ctypes.c_char:
             return ctypes.c_char_p if inner else ctypes.c_void_p
-        if inner in (ctypes.c_char_p, ctypes.c_longdouble):
-            return self._with_checked_items(ctypes.POINTER(inner), target)
-        return inner if target[0] == "function" else ctypes.POINTER(inner)
+        if target[0] == "function":
+            return inner
+        return self._with_checked_items(ctypes.POINTER(inner), target)
 
     def _signature(self, kind: CType) -> Signature:
         _, result, parameters, is_variadic = kind
         slots = [Slot(name or "", inner, self._ctype(inner)) for name, inner in parameters]
-        return Signature(Slot("", result, self._ctype(result)), with_lengths(slots), is_variadic)
+        return Signature(
+            Slot("", result, self._ctype(result)), with_lengths(slots, len(slots)), is_variadic
+        )
 
     def _callback(self, kind: CType) -> Any:
         signature = self._signature(kind)
@@ -123,8 +126,9 @@ class Types:
 
     def _record(self, key: str) -> Any:
         record = self._probe.records[key]
-        bases = structs.Record, ctypes.Union if record["is_union"] else ctypes.Structure
-        return self._once(key, *bases, name=record["name"] or key, _members_={}, _positional_=[])
+        if key not in self._made:
+            self._made[key] = structs.new_record(record["name"] or key, record["is_union"])
+        return self._made[key]
 
     def _complete(self, key: str) -> Any:
         """One that is only declared stays without members."""
@@ -158,6 +162,6 @@ class Types:
                 members[name] = None
             except UnbindableError as error:
                 members[name] = structs.RefusedMember(label, error)
-        for slot, offset in zip(with_lengths(slots), offsets, strict=True):
+        for slot, offset in zip(with_lengths(slots, 2), offsets, strict=True):
             members[slot.name] = structs.StructMember(f"{record}.{slot.name}", slot, offset)
         return members

@@ -58,7 +58,7 @@ def test_variables_and_macros_reach_the_library(tour):
     ("name", "why"),
     [
         ("TOUR_TWICE", "takes arguments"),
-        ("TOUR_TYPE", "not a number"),
+        ("TOUR_TYPE", "not a value"),
         ("TOUR_LOST", "no shared library"),
         ("tour_missing", "no shared library"),
         ("tour_unreadable", "cannot be read"),

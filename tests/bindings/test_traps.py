@@ -68,7 +68,8 @@ def test_a_callback_reads_a_buffer_with_nuls_or_without_an_end(lib, read):
     seen = []
     for give in (lib.give_bytes, lib.give_const_bytes, lib.give_last_bytes):
         give(lambda data, n: seen.append(read(data, n)))
-    assert seen == [b"ab\0cd", b"ab\0c", b"xyz"]
+    lib.give_range(lambda begin, end: seen.append(read(begin, end.address - begin.address)))
+    assert seen == [b"ab\0cd", b"ab\0c", b"xyz", b"ab\0cd"]
 
 
 def test_a_callbacks_writes_reach_c(lib):
@@ -157,6 +158,21 @@ def test_data_that_is_stored_in_cs_memory_stays_alive(lib):
     _held = reuse_freed_memory()
     someone = lib.the_person().contents
     assert (someone.name, someone.words[1], lib.greeting_length()) == (b"n" * 40, b"w" * 41, 42)
+
+
+def test_a_member_keeps_what_it_took_from_another(lib):
+    last = lib.node(value=3)
+    first, watch = lib.node(last), weakref.ref(last)
+    first.next = lib.node(first.next, 2)
+    someone = lib.person(note=b"old" * 20)
+    note, someone.note = someone.note, b"new"
+    del last
+    _held = reuse_freed_memory()
+    assert (first.next[0].next[0].value, watch().value, note[:60]) == (3, 3, b"old" * 20)
+    del first
+    gc.collect()
+    gc.collect()
+    assert watch() is None
 
 
 def test_a_callable_is_wrapped_once_and_can_be_released(lib):
@@ -267,8 +283,11 @@ def test_constants_have_all_their_bytes(lib):
     assert (lib.HUGE_NUMBER, lib.HUGE_NEGATIVE) == (2**100, -(2**100))
     assert (np.log10(lib.VAST).round(), lib.THIRD) == (4000, np.longdouble(1) / 3)
     assert (type(lib.HALF), lib.FAILED.value, lib.AFTER_THOSE) == (float, 2**64 - 1, 7)
+    assert (lib.PLACE, lib.MEMBER_SIZE) == (4, 2)
     for name in ("LIST", "SAME_LIST", "OPEN_CALL", "ALSO_OPEN", "TOO_MANY"):
         assert refused(lib, name, "not a value")
+    for name in ("OPERATOR", "TWO_NUMBERS", "BRACKETS"):
+        assert refused(lib, name, "not a constant")
 
 
 def test_looking_runs_nothing_and_asking_runs_it_each_time(lib):
@@ -281,6 +300,8 @@ def test_looking_runs_nothing_and_asking_runs_it_each_time(lib):
 def test_assigning_to_a_variable_reaches_c(lib):
     lib.verbosity = 5
     assert (lib.get_verbosity(), lib.verbosity.value) == (5, 5)
+    lib.verbosity.value += 1
+    assert (lib.get_verbosity(), lib.precise.value) == (6, np.longdouble(1) / 3)
 
 
 def test_variadic_arguments_are_promoted(lib):
@@ -300,7 +321,10 @@ def test_numbers_cross_exactly(lib):
     [
         ("lib.verbosity = 2**31", "verbosity is 2147483648, which does not fit"),
         ("lib.verbosty = 1", "(?s)verbosty is not a variable.*'verbosity'"),
-        ("lib.limit = 1", "limit is not a variable"),
+        ("lib.limit = 1", "limit is const"),
+        ("lib.limit.value = 1", "limit is const"),
+        ("lib.verbosity.value = 2**31", "does not fit"),
+        ("lib.fill_out(lambda out: out.__setitem__(0, 2**15))", "is 32768"),
         ("lib.MAGIC = 1", "MAGIC is not a variable"),
         ("lib.same_float(1e300)", r"x is 1e\+300, which does not fit in a float"),
         ("lib.same_float(10**5000)", "x is a number of 16610 bits"),
@@ -363,7 +387,11 @@ def test_an_inline_function_that_cannot_be_compiled_costs_no_function(c_library)
 
 def test_macros_that_are_not_values_do_not_reach_the_compiler(c_library, monkeypatch):
     """It would look among all names for one like each unknown word."""
-    header = "".join(f"#define M{n} unknown{n}\n#define N{n} s.member{n}\n" for n in range(2000))
+    bodies = "unknown@", "struct s@*", "unsigned long", "(member@ + 1)"
+    header = "".join(
+        f"struct s@ {{ int member@; }};\n#define M@ {bodies[n % 4]}\n".replace("@", str(n))
+        for n in range(2000)
+    )
     recipe, run_tool, rejections = c_library("many", header, [""]), builder.run_tool, []
 
     def noting(*arguments):

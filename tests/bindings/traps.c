@@ -127,6 +127,7 @@ void reset_quietly(void) { ++resets; }
 
 int verbosity;
 const int limit = 3;
+long double precise = 1.0L / 3;
 const char* greeting;
 int get_verbosity(void) { return verbosity; }
 int greeting_length(void) { return strlen(greeting); }
@@ -142,6 +143,8 @@ long sum_of_ints(int count, ...) {
     va_end(list);
     return sum;
 }
+void fill_out(void (*fill)(short*)) { fill(&(short){0}); }
+int give_range(int (*take)(const char*, const char*)) { return take(bytes, bytes + 5); }
 int result_of(int (*function)(void)) { return function(); }
 float float_result_of(float (*function)(void)) { return function(); }
 

@@ -124,7 +124,7 @@ typedef struct {
     double values[];
 } flexible;
 typedef struct {
-    int count;
+    int count : 8, : 24;
     char text[];
 } flexible_text;
 flexible* new_flexible(void);
@@ -150,7 +150,12 @@ static const int TABLE[] = {1, 2, 3};
 #define OPEN_CALL only_a_macro(
 #define ALSO_OPEN OPEN_CALL
 #define TOO_MANY only_a_macro(1, 2)
+#define OPERATOR +
+#define TWO_NUMBERS 1 2
+#define BRACKETS ()
 #define AFTER_THOSE 7
+#define PLACE offsetof(item, weight)
+#define MEMBER_SIZE sizeof(((assorted*)0)->usual)
 extern int resets;
 int reset(void);
 void reset_quietly(void);
@@ -161,6 +166,7 @@ void reset_quietly(void);
 // Numbers.
 extern int verbosity;
 extern const int limit;
+extern long double precise;
 extern const char* greeting;
 int get_verbosity(void);
 int greeting_length(void);
@@ -169,6 +175,12 @@ long double same_long_double(long double x);
 double _Complex same_complex(double _Complex z);
 bool negate(bool x);
 long sum_of_ints(int count, ...);
+void fill_out(void (*fill)(short* out));
+int give_range(int (*take)(const char* begin, const char* end));
+typedef struct node {
+    struct node* next;
+    int value;
+} node;
 int result_of(int (*function)(void));
 float float_result_of(float (*function)(void));
 
