@@ -137,7 +137,7 @@ class Signature:
 def _result_converter(result: Slot) -> Callable[[Any, dict[Any, Any]], Any]:
     """For a callback. It notes in a dict what C has been given the address of."""
     name = "a callback's result"
-    convert = conversions.stored_converter(result, name)
+    convert, is_double = conversions.stored_converter(result, name), result.ctype is ctypes.c_double
 
     def to_address(value: Any, kept: dict[Any, Any]) -> int:
         is_shared = result.kind[2] and type(value) in (bytes, str)
@@ -152,6 +152,8 @@ def _result_converter(result: Slot) -> Callable[[Any, dict[Any, Any]], Any]:
         return address
 
     def to_real(value: Any, _: dict[Any, Any]) -> float:
+        if type(value) is float and is_double:
+            return value
         number = numbers.plain_number(convert(value))
         if not isinstance(number, float | int):
             raise ArgumentValueError(
