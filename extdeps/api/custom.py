@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, cast
 
 from extdeps.api.arguments import (
     Flags,
@@ -14,8 +14,8 @@ from extdeps.api.arguments import (
     read_needs,
     read_source_text,
 )
-from extdeps.api.loading import load_builds
-from extdeps.api.ops import Ops, reduce_ops
+from extdeps.api.loading import OpProvider, load_builds
+from extdeps.api.ops import Ops
 from extdeps.api.session import Session
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, CompileError
 from extdeps.library.options import Options
@@ -82,17 +82,22 @@ def _load(
 ) -> tuple[dict[str, Op], Ops]:
     session = Session(Options(offline=offline, lock=read_lock_argument(lock)))
     builds = session.build_ops(session.project(sources, read_needs(needs)))
-    ops = load_builds(session, builds, unpickle, recheck_kernels=True)
+    ops = load_builds(session, builds, unpickle)
     if session.recorder:
         session.recorder.library(builds.project, [builds.op_library])
-    reduce = partial(reduce_ops, unpickle, builds.project, session.options)
+    reduce = partial(_provider(ops).reduce, "")
     return ops, Ops(sources.label, "Ops compiled by extdeps.", ops, reduce)
+
+
+def _provider(ops: dict[str, Op]) -> OpProvider:
+    return cast(OpProvider, next(iter(ops.values())).dispatcher.provider)
 
 
 def unpickle(fields: object) -> Any:
     """Pickles name this function, so it must stay where it is."""
-    from extdeps.api.pickles import read_pickle, restore_sources
+    from extdeps.api.pickles import read_pickle, require_pickled_headers, restore_sources
 
     saved = read_pickle(fields)
     by_name, ops = _load(restore_sources(saved), saved.needs, saved.lock_if_present, saved.offline)
+    require_pickled_headers(saved, _provider(by_name).headers_by_path())
     return by_name[saved.op] if saved.op else ops

@@ -8,16 +8,19 @@ from extdeps import frameworks as frameworks  # which registers their adapters
 from extdeps.api.implied import Built
 from extdeps.api.ops import Unpickle, reduce_ops
 from extdeps.api.session import OpBuilds, Session
-from extdeps.build.cache import Build, Target
-from extdeps.build.loading import open_build, open_kernel
+from extdeps.build.cache import Build, Roots, Target
+from extdeps.build.loading import open_kernel
 from extdeps.build.toolchain import Toolchain
+from extdeps.errors import CompileError
 from extdeps.library.model import Library, cuda_runtime_among
-from extdeps.ops.targets import KernelKey
+from extdeps.ops.snapshot import Headers, read_headers, take_snapshot, users_files
+from extdeps.ops.targets import KernelKey, OpProject
 from extdeps.runtime.bridge import load_bridge
 from extdeps.runtime.calls import OpCall
 from extdeps.runtime.descriptions import CUDA, CallDescription
 from extdeps.runtime.functions import Op, load_ops, make_fork_safe
-from extdeps.store.digests import digest_key
+from extdeps.store.digests import digest_key, digest_text
+from extdeps.store.layout import Store
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
@@ -27,9 +30,14 @@ if TYPE_CHECKING:
 class OpProvider:
     """Serves a loaded op library with kernels and the CUDA runtime, under one call's options."""
 
-    def __init__(self, session: Session, builds: OpBuilds, unpickle: Unpickle | None) -> None:
-        self.project, self.op_library = builds.project, builds.op_library
+    def __init__(
+        self, session: Session, builds: OpBuilds, unpickle: Unpickle | None, headers: Headers
+    ) -> None:
+        self.project, self.op_library, self.headers = builds.project, builds.op_library, headers
         self.key = _key_of(builds)
+        self.build_key = digest_key([self.op_library.identity, _digest(headers)])
+        # A recipe's ops may be updated under a saved graph.
+        self.headers_key = _digest({} if builds.project.recipe else headers)
         self._unpickle = unpickle
         self.options = session.options.lasting
         self.recorder = session.recorder
@@ -45,7 +53,11 @@ class OpProvider:
 
     def reduce(self, op: str) -> tuple[Any, ...]:
         assert self._unpickle, "the op that runs snippets is never handed out"
-        return reduce_ops(self._unpickle, self.project, self.options, op)
+        return reduce_ops(self._unpickle, self.project, self.options, op, self.headers_by_path())
+
+    def headers_by_path(self) -> dict[str, str]:
+        roots = _roots(self.project, Store(self._home))
+        return {roots.actual(name): text for name, text in self.headers.items()}
 
     def build(
         self, make_target: Callable[[Toolchain], Target], make_job: "Callable[[], Job]"
@@ -61,7 +73,16 @@ class OpProvider:
         return ctypes.cast(library.extdeps_kernel, ctypes.c_void_p).value or 0
 
     def build_kernel(self, call: CallDescription, is_called: bool = True) -> Built:
-        project, kernel = self.session().kernel(self.project, self.op_library, kernel_key_of(call))
+        session = self.session()
+        project, kernel = session.kernel(self.project, self.op_library, kernel_key_of(call))
+        roots = _roots(self.project, session.store)
+        for name, text in read_headers(users_files(kernel), roots).items():
+            if self.headers.setdefault(name, text) != text:
+                raise CompileError(
+                    f"cannot compile a kernel of {call.op}: {roots.actual(name)} has changed "
+                    "since its op was loaded",
+                    "Compile or load the op again, and use the new one.",
+                )
         if self.recorder:
             self.recorder.call(self.project, [self.op_library, kernel], call, kernel_key_of(call))
         return project, kernel
@@ -106,6 +127,14 @@ def _key_of(builds: OpBuilds) -> str:
     return digest_key([project.sources.digests(), headers, project.sources.flags, libraries])
 
 
+def _digest(headers: Headers) -> str:
+    return digest_key(sorted(map(digest_text, headers.values())))
+
+
+def _roots(project: OpProject, store: Store) -> Roots:
+    return Roots(store.root, project.folders(store))
+
+
 def kernel_key_of(call: CallDescription) -> KernelKey:
     return KernelKey(call.op, "cuda" if call.device[0] == CUDA else "cpu", call.key or "")
 
@@ -116,18 +145,31 @@ def load_libraries(libraries: Sequence[Library]) -> None:
             make_fork_safe(handle)  # it may have another OpenMP runtime than its ops
 
 
+def _with_todays_headers(session: Session, builds: OpBuilds) -> tuple[OpBuilds, Headers]:
+    """An op library keeps the kernels that it has loaded. So if a header that only they include
+    has changed since, the new ops need another library."""
+    roots = _roots(builds.project, session.store)
+    snapshot = take_snapshot(builds.project.sources, builds.op_library, roots)
+    while known := _loaded.get(builds.op_library.path):
+        earlier = known[0][0].headers
+        if (now := snapshot | read_headers(list(earlier), roots)) == earlier:
+            return builds, earlier
+        revision = digest_key([builds.project.revision, now])
+        builds = session.build_ops(builds.project._replace(revision=revision))
+    return builds, snapshot
+
+
 def load_builds(
     session: Session,
     builds: OpBuilds,
     unpickle: Unpickle | None,
     kind: type[OpProvider] = OpProvider,
-    recheck_kernels: bool = False,
 ) -> dict[str, Op]:
-    """`recheck_kernels` notices a change to a header that only the kernels include."""
+    headers: Headers = {}
+    if unpickle and not session.is_shipped(builds.project):
+        builds, headers = _with_todays_headers(session, builds)
     op_library = builds.op_library
     known = _loaded.setdefault(op_library.path, [])
-    if known and recheck_kernels:
-        open_build(op_library).extdeps_forget_kernels()
     for provider, ops in known:
         if (provider.options, provider.compiles_all, provider.project.recipe) == (
             session.options.lasting,
@@ -135,11 +177,11 @@ def load_builds(
             builds.project.recipe,
         ):
             provider.recorder = session.recorder
-            provider.compiled.clear()  # for the new recorder, and for headers that have changed
+            provider.compiled.clear()  # for the new recorder
             provider.project = builds.project  # the same text, but its earlier folder may be gone
             return ops
     load_libraries(builds.project.libraries)
-    provider = kind(session, builds, unpickle)
+    provider = kind(session, builds, unpickle, headers)
     ops = load_ops(op_library, load_bridge(builds.bridge), provider)
     known.append((provider, ops))
     return ops

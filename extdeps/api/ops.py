@@ -1,6 +1,6 @@
 """What `load` and `compile_custom_ops` return. A library without ops needs no NumPy for it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +15,16 @@ Unpickle = Callable[[object], Any]
 
 
 def reduce_ops(
-    unpickle: Unpickle, project: OpProject, options: Options, op: str = ""
+    unpickle: Unpickle,
+    project: OpProject,
+    options: Options,
+    op: str = "",
+    headers: Mapping[str, str] = {},
 ) -> tuple[Any, ...]:
     """The __reduce__ of the op with that name, or else of all the project's."""
     from extdeps.api.pickles import pickled
 
-    return unpickle, (pickled(project, options, op),)
+    return unpickle, (pickled(project, options, op, headers),)
 
 
 class Ops(ModuleType):

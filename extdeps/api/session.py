@@ -225,8 +225,10 @@ class Session:
 
     def _with_checks(self, project: OpProject) -> OpProject:
         """Our own recipes' ops are not what the user is debugging."""
-        is_ours = project.recipe and self.catalogue.find(project.recipe).path.startswith(SHIPPED)
-        return project._replace(is_checked=self.settings.debug and not is_ours)
+        return project._replace(is_checked=self.settings.debug and not self.is_shipped(project))
+
+    def is_shipped(self, project: OpProject) -> bool:
+        return bool(project.recipe and self.catalogue.find(project.recipe).path.startswith(SHIPPED))
 
     def for_device(self, project: OpProject, key: KernelKey) -> OpProject:
         is_cuda = key.device == "cuda"

@@ -88,6 +88,8 @@ class OpProject(NamedTuple):
     earlier_kernels: Sequence[Build] = ()
     """Of inline code with GLOBAL_VAR, whose definitions these sources use."""
     is_checked: bool = False
+    revision: str = ""
+    """Set where this process holds the same op library with kernels from other headers."""
 
     def folders(self, store: Store) -> dict[str, str]:
         folders = {f"source{at}": folder for at, folder in enumerate(self.sources.folders)}
@@ -117,6 +119,8 @@ def library_target(project: OpProject, toolchain: Toolchain) -> Target:
     }
     if project.is_checked:
         inputs["checked"] = True
+    if project.revision:
+        inputs["revision"] = project.revision
     return Target(toolchain, f"{sources.label}_ops", f"the {sources.label} ops", inputs, folders)
 
 
