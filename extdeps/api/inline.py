@@ -102,7 +102,7 @@ def _code(
         )
         identity = sources, gradients
     if extra_flags or needs or offline or lock is not None:
-        identity = identity, repr((extra_flags, needs, offline, lock, lock and os.getcwd()))
+        identity = identity, repr((extra_flags, needs, offline, lock)), _current_folder()
     try:
         run = _prepared[identity]
     except (KeyError, TypeError):
@@ -118,6 +118,14 @@ def _code(
     else:
         results = run(inputs, shape, dtype, *read_data(data), out=out, like=like)
     return results if is_several else results[0]
+
+
+def _current_folder() -> str:
+    """Relative paths in flags, SPECs and `lock` start there."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return ""
 
 
 SEQUENCES = (list, tuple)
