@@ -1,5 +1,6 @@
 import os
 import signal
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -31,6 +32,7 @@ def shared_store(tmp_path_factory):
     """The store of every test that does not ask for an empty one. Parallel workers share it."""
     base = tmp_path_factory.getbasetemp()
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "store"
+    folder = Path(os.environ.get("TEST_STORE", folder))  # a parent test's, for checks in a child
     os.environ["EXTDEPS_HOME"] = str(folder)
     yield folder
     # A download outranks the machine's copy, so it would change libraries under a running test.

@@ -1,7 +1,9 @@
 """Inline code that is ready to call. Each gradient source is a snippet of its own."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from itertools import count, starmap
 from typing import Any, NamedTuple
 
 from extdeps import records
@@ -13,13 +15,18 @@ from extdeps.build.cache import Build
 from extdeps.errors import OpError
 from extdeps.forks import cached_property
 from extdeps.library.options import Options
+from extdeps.ops.snapshot import users_files
 from extdeps.ops.sources import OpSources
 from extdeps.ops.targets import DeviceName, Snippet, code_project
 from extdeps.recipe.spec import Spec
-from extdeps.runtime.calls import ARRAY, Dispatcher, GradientOf, OpCall
+from extdeps.runtime.calls import ARRAY, ON_ZEROS, Dispatcher, GradientOf, OpCall
 from extdeps.runtime.descriptions import CUDA, CallDescription, Device
 from extdeps.runtime.functions import publish
-from extdeps.store.digests import digest_key
+from extdeps.store.digests import Fingerprint, digest_key, is_unchanged
+
+_OWN_INCLUDE = re.compile(r'include\s*("|</)')
+
+_revisions = count(1)
 
 
 class Program(NamedTuple):
@@ -27,6 +34,10 @@ class Program(NamedTuple):
     needs: tuple[Spec, ...]
     lock: str | None = None
     offline: bool = False
+    revision: int = 0
+    """Tells it from the same program before its headers were edited."""
+    files: dict[str, Fingerprint] | None = None
+    """The user's files that its kernels and their gradients' have read, if they can read any."""
 
     @property
     def name(self) -> str:
@@ -35,7 +46,7 @@ class Program(NamedTuple):
             device: records.key_of(one, released=5) for device, one in self.snippets.items()
         }
         needs = [records.key_of(spec, released=3) for spec in self.needs]
-        return digest_key([snippets, needs, self.lock] if self.lock else [snippets, needs])
+        return digest_key([snippets, needs, *filter(None, (self.lock, self.revision))])
 
 
 _programs: dict[str, Program] = {}
@@ -57,6 +68,9 @@ class _SnippetProvider(OpProvider):
         )
         load_libraries(project.libraries)
         project, kernel = session.kernel(project, self.op_library, key, snippet, self._earlier())
+        if program.files is not None:
+            for name in users_files(kernel):
+                program.files.setdefault(name, kernel.manifest.inputs[name])
         if self.recorder:
             self.recorder.call(project, [], call, key, snippet)
         is_global = any(flag.partition("=")[0] == "-DGLOBAL_VAR" for flag in snippet.flags)
@@ -80,6 +94,8 @@ Gradients = tuple[tuple[str, ...], tuple[str, ...]]
 class InlineDispatcher(Dispatcher):
     """The op that runs snippets, for one program."""
 
+    has_op_gradient = False
+
     def __init__(self, program: Program, gradients: Gradients = ((), ())) -> None:
         name = program.name
         _programs[name] = program
@@ -92,7 +108,8 @@ class InlineDispatcher(Dispatcher):
             "cuda": gradients[1],
         }
         self._gradient_ops: dict[tuple[int, ...], InlineDispatcher] = {}
-        self.key = f"{digest_key([name, gradients])}/code"
+        self.key = f"{digest_key([program._replace(revision=0).name, gradients])}/code"
+        self.build_key = name
         self.first_arguments = name, "cpu" in program.snippets, "cuda" in program.snippets
         publish(self)
 
@@ -102,6 +119,9 @@ class InlineDispatcher(Dispatcher):
 
         snippets = self._program.snippets.values()
         return any(assigns_to_an_input(f"{one.header}\n{one.body}") for one in snippets)
+
+    def own_arguments(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (self.first_arguments[0], *arguments[1:])
 
     def saves_outputs(self, gradient_reads_outputs: bool) -> bool:
         sources = [text for texts in self._gradients.values() for text in texts]
@@ -130,7 +150,7 @@ class InlineDispatcher(Dispatcher):
         dtype, shape = layout_of(arrays[of.input])
         arguments = (ARRAY,) * len(arrays), (shape,), (dtype,), *call.arguments[-2:]
         # Zeros, for a source that adds into only some of the elements.
-        return OpCall(op, 0, (*op.first_arguments, *arguments), starts_zeroed=True), arrays
+        return OpCall(op, 0, (*op.first_arguments, *arguments), mode=ON_ZEROS), arrays
 
     def _gradient_op(self, wanted: int, output_count: int) -> "InlineDispatcher":
         if (wanted, output_count) not in self._gradient_ops:
@@ -152,5 +172,23 @@ class InlineDispatcher(Dispatcher):
 
 def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
     """A function of the inputs, the shapes, the dtypes, and the data's names and values."""
+    snippets = program.snippets.values()
+    if not any(one.flags or _OWN_INCLUDE.search(one.header + one.body) for one in snippets):
+        return _function(program, gradients)
+    # With other gradient sources it has the same name, and so the same kernels and files.
+    program = _programs.setdefault(program.name, program._replace(files={}))
+    function = _function(program, gradients)
+
+    def with_todays_headers(*arguments: Any, **keywords: Any) -> Any:
+        nonlocal program, function
+        if program.files and not all(starmap(is_unchanged, list(program.files.items()))):
+            program = program._replace(revision=next(_revisions), files={})
+            function = _function(program, gradients)
+        return function(*arguments, **keywords)
+
+    return with_todays_headers
+
+
+def _function(program: Program, gradients: Gradients) -> Callable[..., Any]:
     op = InlineDispatcher(program, gradients)
     return partial(op.function, *op.first_arguments)

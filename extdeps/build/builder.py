@@ -70,6 +70,8 @@ class Unit(NamedTuple):
     cuda: bool = False
     shortcut: Shortcut | None = None
     """If the source is rejected with it, it is tried again without."""
+    trial: Callable[[Sequence[str]], list[str]] | None = None
+    """From a compile's flags: more to try first. The source has no headers of its own."""
     is_c: bool = False
     nvcc_flags: Sequence[str] = ()
     """Given to nvcc as they are. An architecture among them takes the place of ours."""
@@ -214,6 +216,12 @@ class Builder:
 
     def _compile(self, unit: Unit) -> str:
         given = [*self.toolchain.settings.words("CXXFLAGS"), *unit.flags]
+        if unit.trial and (extra := unit.trial(given)):
+            extra += unit.shortcut(given, ()) if unit.shortcut else ()
+            try:
+                return self._run(unit._replace(flags=[*extra, *unit.flags]))[0]
+            except RejectedError as rejection:
+                remove_tree(rejection.log_folder)
         tried: list[str] = []
         headers: list[str] = []
         try:

@@ -53,6 +53,7 @@ def render_snippet(
     last_line = body_map.tokens[-1].line if body_map.tokens else 1
     parts = [
         generated,
+        "#ifndef EXTDEPS_INPUT\n#define EXTDEPS_INPUT\n#endif",
         *(f"#ifndef {macro}\n#define {macro} 1\n#endif" for macro in defined),
         *map(_constants, tensors),
         *(map(_unknown_extents, tensors) if checked else ()),
@@ -209,7 +210,8 @@ def _constants(tensor: TensorType) -> str:
 def _parameters(tensor: TensorType) -> list[tuple[str, str]]:
     """The types and names of what a kernel is given for a tensor."""
     shape = [(_INDEX, f"{tensor.name}_shape{axis}") for axis in range(tensor.rank)]
-    return [(f"[[maybe_unused]] {tensor.name}_type*", f"{tensor.name}_p"), *shape]
+    qualifier = "" if tensor.name.startswith("out") else "EXTDEPS_INPUT "
+    return [(f"[[maybe_unused]] {qualifier}{tensor.name}_type*", f"{tensor.name}_p"), *shape]
 
 
 def _strides(tensor: TensorType) -> str:

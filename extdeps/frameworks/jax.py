@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from types import SimpleNamespace
 from typing import Any
 
 from extdeps.errors import ArgumentTypeError
@@ -13,11 +14,14 @@ from extdeps.runtime.dlpack import ArrayApiFamily
 from extdeps.runtime.untraced import untraced
 
 jax: Any = sys.modules["jax"]
+_traces: Any = getattr(sys.modules["jax._src.core"], "trace_ctx", SimpleNamespace(trace=None))
+"""JAX 0.4.35 and earlier have none, and cannot trace ops."""
+_dispatched: Any = sys.modules["jax._src.dispatch"].runtime_tokens
 
 
 @untraced
 class JaxFamily(ArrayApiFamily):
-    """Arrays that have values. A call on them is made at once, even while JAX traces."""
+    """Arrays that have values. A call on them is made at once, unless it may keep state."""
 
     wider_dtypes_hint = "For JAX, set JAX_ENABLE_X64=1; or ask for another dtype."
 
@@ -59,13 +63,40 @@ class JaxAdapter(Adapter):
     ) -> Sequence[Any] | None:
         if not any(isinstance(one, jax.core.Tracer) for one in (*arrays, *(outs or ()), like)):
             return None
-        from extdeps.frameworks.jax_calls import apply
+        return _trace(call, arrays, outs, like)
 
-        if outs is not None:
-            call.refuse_tracing("it writes into existing arrays", "Let it make its outputs.")
-        if not (like is None or isinstance(like, jax.Array)):
-            call.refuse_tracing("its results would not be JAX's", "Leave out like=.")
-        return apply(call, arrays)
+    def is_busy(self) -> bool:
+        return bool(_dispatched.current_tokens) or _is_tracing()
+
+    def claim_stateful(
+        self, call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None, like: Any
+    ) -> Sequence[Any] | None:
+        if _is_tracing():
+            return _trace(call, arrays, outs, like)
+        from extdeps.frameworks.jax_primitive import wait_for_stateful_calls
+
+        wait_for_stateful_calls()
+        return None
+
+
+def _is_tracing() -> bool:
+    """Differentiating alone does not count, since it runs the function once."""
+    trace = _traces.trace
+    while type(trace).__name__ in ("JVPTrace", "LinearizeTrace"):
+        trace = trace.parent_trace
+    return trace is not None and type(trace).__name__ != "EvalTrace"
+
+
+def _trace(
+    call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None, like: Any
+) -> Sequence[Any]:
+    from extdeps.frameworks.jax_calls import apply
+
+    if outs is not None:
+        call.refuse_tracing("it writes into existing arrays", "Let it make its outputs.")
+    if not (like is None or isinstance(like, jax.Array)):
+        call.refuse_tracing("its results would not be JAX's", "Leave out like=.")
+    return apply(call, arrays)
 
 
 ADAPTER = JaxAdapter()

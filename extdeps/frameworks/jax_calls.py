@@ -2,17 +2,29 @@
 
 import sys
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy
 
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, DeviceError
-from extdeps.frameworks import xla_handler
-from extdeps.runtime.calls import OpCall
-from extdeps.runtime.descriptions import CUDA, HOST, CallDescription, Device, Layout
+from extdeps.frameworks import jax_sharding, xla_handler
+from extdeps.frameworks.jax_primitive import call_p, keep_p, occasion_p
+from extdeps.runtime.calls import ON_ZEROS, PLAIN, WITH_TICKET, OpCall
+from extdeps.runtime.descriptions import (
+    CUDA,
+    HOST,
+    MAY_KEEP_STATE,
+    MAY_WRITE_INPUTS,
+    CallDescription,
+    Device,
+    Layout,
+)
 from extdeps.runtime.gradients import Backward, layout_of
 
 jax: Any = sys.modules["jax"]
+
+_TICKET = (), numpy.dtype("uint32")
 
 
 def apply(call: OpCall, arrays: Sequence[Any]) -> Sequence[Any]:
@@ -20,38 +32,62 @@ def apply(call: OpCall, arrays: Sequence[Any]) -> Sequence[Any]:
     count = call.gradient.input_count if call.gradient else len(inputs)
     layouts = [Layout(dtype, tuple(map(int, shape))) for dtype, shape in map(layout_of, inputs)]
     description = _describe(call, layouts[:count])
-    outputs = [Layout(output.dtype, output.shape) for output in description.outputs]
-    results = [
-        jax.ShapeDtypeStruct(shape, _checked_dtype(call, dtype))
-        for dtype, shape in ([layouts[call.gradient.input]] if call.gradient else outputs)
-    ]
-    attributes = xla_handler.attributes(call, description.device)
-    # Without inputs it may be random, and then two such calls must not be merged.
-    run = jax.ffi.ffi_call(
-        xla_handler.TARGET, results, vmap_method="sequential", has_side_effect=not inputs
+    if call.gradient:
+        outputs = [layouts[call.gradient.input]]
+    else:
+        call = call.in_graph(description)
+        outputs = [Layout(output.dtype, output.shape) for output in description.outputs]
+    results = tuple((shape, _checked_dtype(call, dtype)) for dtype, shape in outputs)
+    spare = []
+    if call.effects & MAY_KEEP_STATE and call.mode == PLAIN and not call.gradient:
+        spare = [jax_sharding.on_each_device(occasion_p.bind(jax.numpy.int8(0)))]
+    operands = jax_sharding.gather([*inputs, *spare])
+    made = _differentiable(call, description, results, len(spare))(*operands)
+    if call.effects & (MAY_WRITE_INPUTS | MAY_KEEP_STATE):
+        made = keep_p.bind(*made, op_effects=call.effects, is_unused=False)
+    if call.gradient or call.mode == ON_ZEROS:  # a gradient is split as the gathered input is
+        return tuple(made)
+    return tuple(jax_sharding.shard_like(result, inputs) for result in made)
+
+
+def _differentiable(
+    call: OpCall, description: CallDescription, results: tuple[Any, ...], spare: int
+) -> Any:
+    """A function of the arrays, and of `spare` more operands."""
+    output_count, has_ticket = len(results), call.mode == WITH_TICKET and not call.gradient
+    run = partial(
+        call_p.bind,
+        call=xla_handler.encode(call, description.device),
+        results=(*results, _TICKET) if has_ticket else results,
+        op_effects=call.effects,
+        spare=spare,
     )
-    if not inputs:
-        return tuple(run(**attributes))
     saves_outputs = not call.gradient and call.op.saves_outputs(description.gradient_reads_outputs)
+    # Only a run that will be differentiated has its op object kept.
+    kept_call = call.with_mode(WITH_TICKET) if call.needs_ticket else call
 
     def forward(*primals: Any) -> tuple[Any, Any]:
         values = [primal.value for primal in primals]
-        made = differentiable(*values)
+        made = _differentiable(kept_call, description, results, spare)(*values)
+        saved = made if saves_outputs else made[output_count:]
         # Saved arrays are traced, but the structure around them is not.
         needed = [() if primal.perturbed else None for primal in primals]
-        return made, (values, made if saves_outputs else (), needed)
+        count = len(values) - spare
+        return made if has_ticket else made[:output_count], (values[:count], saved, needed[:count])
 
     def backward(saved: Any, cotangents: Sequence[Any]) -> tuple[Any, ...]:
         values, made, needed = saved
+        values = [_as_jax(call, value) for value in values]
         zero = jax.custom_derivatives.SymbolicZero
-        given = [None if isinstance(one, zero) else _conjugate(one) for one in cotangents]
-        is_needed = [one is not None for one in needed]
-        found = Backward(apply, description.device).gradients(call, values, made, given, is_needed)
-        return tuple(None if one is None else _conjugate(one) for one in found)
+        given = [None if isinstance(x, zero) else _conjugate(x) for x in cotangents[:output_count]]
+        is_needed = [mark is not None for mark in needed]
+        steps = Backward(apply, description.device)
+        found = steps.gradients(kept_call, values, made, given, is_needed)
+        return (*(None if x is None else _conjugate(x) for x in found), *[None] * spare)
 
-    differentiable = jax.custom_vjp(lambda *values: tuple(run(*values, **attributes)))
-    differentiable.defvjp(forward, backward, symbolic_zeros=True)
-    return tuple(differentiable(*inputs))
+    function = jax.custom_vjp(lambda *values: tuple(run(*values)))
+    function.defvjp(forward, backward, symbolic_zeros=True)
+    return function if description.inputs else run
 
 
 def _describe(call: OpCall, layouts: Sequence[Layout]) -> CallDescription:
@@ -63,14 +99,13 @@ def _describe(call: OpCall, layouts: Sequence[Layout]) -> CallDescription:
         if device == HOST:
             raise
         description = call.describe(layouts, HOST)  # the caller may have put its arrays there
-    call.require_traceable(description)
     if any(output.has_capacity for output in description.outputs):
         call.refuse_tracing(
             "an output's length depends on the data, and JAX needs fixed shapes",
             "Call it outside jit, grad and vmap, or return a padded array and a count.",
         )
     call.op.provider.observe(description)
-    call.describe(layouts, description.device, loads_kernel=True)
+    description = call.describe(layouts, description.device, loads_kernel=True)
     call.op.provider.compile_all(call, description)
     if description.device[0] == CUDA and device == HOST:
         raise DeviceError(
@@ -82,7 +117,9 @@ def _describe(call: OpCall, layouts: Sequence[Layout]) -> CallDescription:
 def _as_jax(call: OpCall, array: Any) -> Any:
     if isinstance(array, jax.Array):
         return array
-    values = numpy.asarray(array)
+    # JAX also has Python numbers with a dtype of their own.
+    dtype = getattr(array, "dtype", None) if isinstance(array, int | float | complex) else None
+    values = numpy.asarray(array, dtype)
     return jax.numpy.asarray(values, _checked_dtype(call, values.dtype.name))
 
 

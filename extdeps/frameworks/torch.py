@@ -8,7 +8,13 @@ from types import CodeType
 from typing import Any
 
 from extdeps.errors import ArgumentValueError
-from extdeps.frameworks import torch_autograd, torch_shapes, torch_tensors
+from extdeps.frameworks import (
+    torch_autograd,
+    torch_checkpoint,
+    torch_library,
+    torch_shapes,
+    torch_tensors,
+)
 from extdeps.frameworks.torch_tensors import TORCH, has_tangent, torch
 from extdeps.runtime.adapters import Adapter
 from extdeps.runtime.arrays import Family
@@ -53,6 +59,22 @@ class TorchAdapter(Adapter):
             return torch_autograd.apply(call, arrays, like, tensors)
         return torch_autograd.apply_into(call, arrays, outs, tensors)
 
+    def is_busy(self) -> bool:
+        return torch_checkpoint.may_be_active() or torch._C._is_tracing() or _is_freezing_calls()
+
+    def claim_stateful(
+        self, call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None, like: Any
+    ) -> Sequence[Any] | None:
+        torch_tensors.refuse_jit_trace()
+        if _is_freezing_calls():
+            if (outputs := self.claim(call, arrays, outs, like)) is not None:
+                return outputs
+            call.refuse_tracing(
+                "it may keep state, and a call without tensors would be made only once",
+                "Pass a tensor as like=; or if it keeps none, call extdeps::declare_pure() in it.",
+            )
+        return torch_library.run(call, arrays, like, outs, watches_inputs=True).outputs
+
     def declare(self, name: str) -> None:
         if torch_autograd.HAS_OPERATORS:
             torch_autograd.operator(name)
@@ -74,6 +96,13 @@ class TorchAdapter(Adapter):
         if torch.cuda.is_initialized():
             yield partial(torch.cuda.device, torch.cuda.current_device())
             yield partial(torch.cuda.stream, torch.cuda.current_stream())
+
+
+def _is_freezing_calls() -> bool:
+    """Whether the result of a call on plain arrays would serve for later runs, or a whole batch."""
+    if torch_tensors.is_traced(()):
+        return True
+    return torch_tensors.is_transforming() and torch_autograd.innermost_vmap() is not None
 
 
 def _is_autocasting() -> bool:

@@ -1,13 +1,13 @@
 """Making a call in whichever way torch needs: eagerly, as a graph's node, or transformed."""
 
-import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
+from itertools import islice
 from keyword import iskeyword
 from typing import Any, NoReturn
 
-from extdeps.errors import ArgumentTypeError, ArgumentValueError, DeviceError
+from extdeps.errors import ArgumentTypeError, ArgumentValueError, DeviceError, OpError
 from extdeps.forks import one_thread
 from extdeps.frameworks import torch_library, torch_shapes
 from extdeps.frameworks.torch_tensors import (
@@ -20,9 +20,10 @@ from extdeps.frameworks.torch_tensors import (
     no_forward_mode,
     torch,
 )
-from extdeps.runtime.calls import OpCall
-from extdeps.runtime.descriptions import CallDescription
+from extdeps.runtime.calls import ON_COPIES, PLAIN, WITH_TICKET, OpCall
+from extdeps.runtime.descriptions import MAY_KEEP_STATE
 from extdeps.runtime.gradients import Apply, Backward, layout_of
+from extdeps.runtime.hooks import family_of
 from extdeps.runtime.untraced import untraced
 
 HAS_OPERATORS = hasattr(torch.library, "register_vmap")
@@ -42,7 +43,7 @@ def apply(
         return _apply_traced(call, arrays, like, tensors[0])
     with _profiled(call) if is_profiling() else _UNPROFILED:
         if not _wants_gradient(call, arrays):
-            return torch_library.run(call, arrays, like)[0]
+            return torch_library.run(call, arrays, like).outputs
         outputs: Sequence[Any] = _record(call, like, *arrays)
         return outputs
 
@@ -58,14 +59,14 @@ def apply_into(
         )
     if not (is_transforming() or is_traced(tensors)):
         with _profiled(call) if is_profiling() else _UNPROFILED:
-            results: Sequence[Any] = call.run(arrays, outs, None)[0]
-        return results
+            return torch_library.run(call, arrays, None, outs).outputs
     if is_transforming() or not all(isinstance(out, torch.Tensor) for out in outs):
         call.refuse_tracing("it writes into existing arrays", "Let it make its outputs.")
     inputs = _as_tensors(call, arrays, outs[0] if outs else tensors[0])
-    if any(output.has_capacity for output in _describe(call, inputs, tensors[0]).outputs):
-        call.refuse_tracing("out's length depends on the data", "Let it make its outputs.")
+    call = _in_graph(call, inputs, tensors[0])
     wanted = torch_shapes.layouts_of_outputs(call, inputs, tensors[0])
+    if any(extent is None for layout in wanted for extent in layout.shape):
+        call.refuse_tracing("out's length depends on the data", "Let it make its outputs.")
     if len(wanted) != len(outs):
         call.op.refuse_out_count(len(wanted), len(outs))
     for index, layout in enumerate(map(layout_of, outs)):
@@ -85,9 +86,11 @@ def operator(name: str) -> Any:
     with one_thread("torch.library"):
         if name not in _operators:
             defined, library = torch_library.define(name), torch_library.LIBRARY
-            kernel = partial(_autograd_kernel, defined.default)
-            library.impl(name, kernel, "Autograd", with_keyset=True)
-            torch.library.register_vmap(defined.default, _vmap_kernel, lib=library)
+            for overload in map(partial(getattr, defined), torch_library.OVERLOADS):
+                kernel = partial(_autograd_kernel, overload)
+                library.impl(overload, kernel, "Autograd", with_keyset=True)
+                torch.library.register_vmap(overload, _vmap_kernel, lib=library)
+            library.impl(defined.into, _into_kernel, "CompositeImplicitAutograd")
             _operators[name] = defined
     return _operators[name]
 
@@ -109,13 +112,42 @@ def _apply_traced(call: OpCall, arrays: Sequence[Any], like: Any, model: Any) ->
     if not (like is None or isinstance(like, torch.Tensor)):
         call.refuse_tracing("its results would not be tensors", "Leave out like=.")
     inputs = _as_tensors(call, arrays, model)
-    if not call.gradient:
-        _describe(call, inputs, model)  # so that a refusal comes from here, and not from torch
-    # A new tensor keeps the compiler from merging two such calls, which may be random.
+    if call.gradient:
+        if call.ran and call.effects & MAY_KEEP_STATE:  # of an eager call
+            inputs.append(torch_library.new_ticket(call.ran))
+            call = call.with_mode(WITH_TICKET)
+            call.ran = None
+        return _apply_prepared(call, inputs)
+    call = _in_graph(call, inputs, model)
+    if torch._guards.detect_fake_mode(inputs):  # with real tensors, nothing is guessed
+        call.expected = torch_shapes.layouts_of_outputs(call, inputs, model)
     like = None if inputs else torch.empty(0, device=model.device)
-    if is_transforming() and not _is_functionalizing():
-        return tuple(TracedOp.apply(call, like, *inputs))
-    return _call_operator(call, inputs, like)
+    if call.needs_ticket and inputs and not model.is_meta:
+        return _apply_prepared(call.with_mode(WITH_TICKET), inputs, like)[:-1]
+    return _apply_prepared(call, inputs, like)
+
+
+def _apply_prepared(call: OpCall, inputs: Sequence[Any], like: Any = None) -> tuple[Any, ...]:
+    if not is_transforming() or _is_functionalizing():
+        return _call_operator(call, inputs, like)
+    is_forward = call.mode in (PLAIN, WITH_TICKET) and not call.gradient
+    if is_forward and call.effects & MAY_KEEP_STATE and (vmap := innermost_vmap()):
+        # torch would make one call for the whole batch, unless an argument is batched.
+        with torch._C._DisableFuncTorch():
+            batch = torch.empty(vmap[1], 0, device=(inputs[0] if inputs else like).device)
+        like = torch._C._functorch._add_batch_dim(batch, 0, vmap[0])
+    return tuple(TracedOp.apply(call, like, *inputs))
+
+
+def innermost_vmap() -> tuple[int, int] | None:
+    """The level and batch size of the last one that wants other random numbers for each item."""
+    functorch = torch._C._functorch
+    for transform in reversed(functorch.get_interpreter_stack() or ()):
+        if transform.key() == functorch.TransformType.Vmap:
+            vmap = functorch.CVmapInterpreterPtr(transform)
+            if vmap.randomness() != functorch.RandomnessType.Same:
+                return transform.level(), vmap.batchSize()
+    return None
 
 
 def _apply_to_tensors(call: OpCall, tensors: Sequence[Any]) -> Sequence[Any]:
@@ -123,7 +155,18 @@ def _apply_to_tensors(call: OpCall, tensors: Sequence[Any]) -> Sequence[Any]:
 
 
 def _call_operator(call: OpCall, inputs: Sequence[Any], like: Any = None) -> tuple[Any, ...]:
-    return tuple(operator(call.name).default(list(inputs), *torch_library.encode(call), like))
+    overload = torch_library.overload_for(call)
+    defined = getattr(operator(call.name), overload)
+    tracing = torch.fx.experimental.proxy_tensor.get_proxy_mode() if overload == "ordered" else None
+    nodes = tracing.tracer.graph.nodes if tracing else ()
+    earlier = len(nodes)
+    outputs = tuple(defined(list(inputs), *torch_library.encode(call), like))
+    for node in islice(reversed(nodes), len(nodes) - earlier):
+        if "recompute" in node.meta:  # a compiled checkpoint would repeat the call
+            node.meta["recompute"] = torch.utils.checkpoint.CheckpointPolicy.MUST_SAVE
+    if call.mode == WITH_TICKET and not call.gradient:
+        call.tickets += (outputs[-1],)  # vmap saves only a copy of each
+    return outputs
 
 
 def _is_functionalizing() -> bool:
@@ -137,7 +180,7 @@ def _as_tensors(call: OpCall, arrays: Sequence[Any], model: Any) -> list[Any]:
         one if isinstance(one, torch.Tensor) else torch.tensor(one, device=model.device)
         for one in arrays
     ]
-    for tensor in tensors:
+    for tensor in tensors[:-1] if call.mode == WITH_TICKET else tensors:
         if tensor.device != model.device:
             raise DeviceError(
                 f"{call.name}: its tensors are on {model.device} and on {tensor.device}",
@@ -146,10 +189,10 @@ def _as_tensors(call: OpCall, arrays: Sequence[Any], model: Any) -> list[Any]:
     return tensors
 
 
-def _describe(call: OpCall, inputs: Sequence[Any], model: Any) -> CallDescription:
-    description = torch_shapes.describe(call, inputs, model)
-    call.require_traceable(description)
-    return description
+def _in_graph(call: OpCall, inputs: Sequence[Any], model: Any) -> OpCall:
+    """A refusal then comes from here, and not from inside torch."""
+    description = torch_shapes.describe(call, inputs, model, loads_kernel=not model.is_meta)
+    return call.in_graph(description)
 
 
 def _save(
@@ -157,11 +200,20 @@ def _save(
 ) -> None:
     context.call, context.others = call, {}
     saved = [*arrays, *outputs] if call.op.saves_outputs(reads_outputs) else list(arrays)
+    if call.mode == WITH_TICKET and not call.gradient and len(saved) == len(arrays):
+        saved.append(outputs[-1])
     for index, array in enumerate(arrays):
         if not isinstance(array, torch.Tensor):
-            context.others[index], saved[index] = array, None
+            context.others[index], saved[index] = _copy_of(array), None
     context.save_for_backward(*saved)
     context.set_materialize_grads(False)
+
+
+def _copy_of(array: Any) -> Any:
+    """Only a tensor tells autograd when it is changed."""
+    family = family_of(array)
+    assert family
+    return family.dense_copy(array, "an input that is no tensor")
 
 
 def _backward(context: Any, given: Sequence[Any], apply: Apply | None) -> tuple[Any, ...]:
@@ -183,7 +235,7 @@ def _quickest(model: Any) -> Apply:
 
 
 def _run(call: OpCall, arrays: Sequence[Any]) -> Sequence[Any]:
-    return torch_library.run(call, arrays, None)[0]
+    return torch_library.run(call, arrays, None).outputs
 
 
 class ExtdepsOp(torch.autograd.Function):  # type: ignore[misc]
@@ -191,21 +243,28 @@ class ExtdepsOp(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def forward(context: Any, call: OpCall, like: Any, *arrays: Any) -> tuple[Any, ...]:
-        outputs, ran, reads_outputs = torch_library.run(call, arrays, like)
+        done = torch_library.run(call, arrays, like, None, True)
+        context.written_input = done.written_input
         if not call.gradient:
-            for output in outputs:
+            for output in done.outputs:
                 if not isinstance(output, torch.Tensor):
                     raise ArgumentValueError(
                         "an input requires grad, but the results are not torch tensors",
                         "Detach the input, or leave out like=.",
                     )
-            call.ran = ran, threading.Lock()
-        _save(context, call, arrays, outputs, reads_outputs)
-        return tuple(outputs)
+            call.ran, call.effects = done.locked_op, done.effects
+        _save(context, call, arrays, done.outputs, done.gradient_reads_outputs)
+        return tuple(done.outputs)
 
     @staticmethod
     @untraced
     def backward(context: Any, *given: Any) -> tuple[Any, ...]:
+        if context.written_input:
+            raise OpError(
+                f"{context.call.name} wrote into its input {context.written_input}, "
+                "whose earlier values its gradient may need",
+                "Let it write only into outputs, or make that write in a call of its own first.",
+            )
         return _backward(context, given, None)
 
 
@@ -224,7 +283,8 @@ class TracedOp(torch.autograd.Function):  # type: ignore[misc]
     def setup_context(context: Any, arguments: Sequence[Any], outputs: Sequence[Any]) -> None:
         call, _, *inputs = arguments
         reads_outputs = (
-            not call.gradient and _describe(call, inputs, outputs[0]).gradient_reads_outputs
+            not call.gradient
+            and torch_shapes.describe(call, inputs, outputs[0]).gradient_reads_outputs
         )
         _save(context, call, inputs, outputs, reads_outputs)
 
@@ -240,29 +300,32 @@ class TracedOp(torch.autograd.Function):  # type: ignore[misc]
 
     @staticmethod
     def vmap(info: Any, axes: Any, call: OpCall, like: Any, *inputs: Any) -> tuple[Any, int]:
-        return tuple(_loop(_apply_to_tensors, call, info.batch_size, axes[2:], inputs)), 0
+        return tuple(_loop(_apply_prepared, call, info.batch_size, axes[1:], [like, *inputs])), 0
 
 
 def _loop(
-    apply: Apply, call: OpCall, count: int, axes: Sequence[int | None], inputs: Sequence[Any]
+    apply: Callable[..., Sequence[Any]],
+    call: OpCall,
+    count: int,
+    axes: Sequence[int | None],
+    tensors: Sequence[Any],
 ) -> list[Any]:
-    """One call for each item of a batch."""
-    pairs = list(zip(inputs, axes, strict=True))
+    """One call for each item of a batch. `tensors` are the operator's `like`, and its inputs."""
+    pairs = list(zip(tensors, axes, strict=True))
     if count == 0:
-        items = [one if axis is None else one.sum(axis, dtype=one.dtype) for one, axis in pairs]
-        outputs = torch_shapes.empty_outputs(call, items, items[0])
+        like, *items = (x if axis is None else x.sum(axis, dtype=x.dtype) for x, axis in pairs)
+        outputs = torch_shapes.empty_outputs(call, items, items[0] if items else like)
         return [output.new_empty(0, *output.shape) for output in outputs]
     columns = ([one] * count if axis is None else one.unbind(axis) for one, axis in pairs)
-    results = [apply(call, row) for row in zip(*columns, strict=True)]
+    results = [apply(call, row, like) for like, *row in zip(*columns, strict=True)]
     return [torch.stack(column) for column in zip(*results, strict=True)]
 
 
 def _vmap_kernel(
     info: Any, axes: Any, inputs: list[Any], sizes: list[Any], text: str, like: Any = None
 ) -> tuple[list[Any], list[int]]:
-    outputs = _loop(
-        _call_operator, torch_library.decode(sizes, text), info.batch_size, axes[0], inputs
-    )
+    call, like_axis = torch_library.decode(sizes, text), axes[3] if len(axes) > 3 else None
+    outputs = _loop(_call_operator, call, info.batch_size, [like_axis, *axes[0]], [like, *inputs])
     return outputs, [0] * len(outputs)
 
 
@@ -272,8 +335,27 @@ def _autograd_kernel(
 ) -> Any:
     call = torch_library.decode(sizes, text)
     if _wants_gradient(call, inputs):
+        if call.effects == torch_library.UNKNOWN_EFFECTS and not call.gradient:
+            call = _in_graph(call, inputs, inputs[0])
+            if call.needs_ticket:
+                return list(TracedOp.apply(call.with_mode(WITH_TICKET), like, *inputs))[:-1]
         return list(TracedOp.apply(call, like, *inputs))
     with torch._C._AutoDispatchBelowAutograd():
         return overload.redispatch(
             keys & torch._C._after_autograd_keyset, inputs, sizes, text, like
         )
+
+
+@untraced
+def _into_kernel(inputs: list[Any], sizes: list[Any], text: str, outs: list[Any]) -> None:
+    """A compiler sees a call that changes nothing, and then copies.
+
+    Inductor may read a tensor after an operator has written into it, where it should before.
+    """
+    call = torch_library.decode(sizes, text)
+    if not is_traced(outs) and all(out.is_contiguous() for out in outs):
+        torch_library.run_as_assumed(call, inputs, None, outs)
+        return
+    results = _call_operator(call.with_mode(ON_COPIES), [*inputs, *outs])
+    for out, result in zip(outs, results, strict=True):
+        out.copy_(result)

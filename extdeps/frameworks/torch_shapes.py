@@ -3,6 +3,7 @@
 infer_shape is compiled code, and takes only numbers. So it is tried with other values n for each
 symbolic size. The size stays symbolic if every extent of the outputs is (a * n + b) // c for all of
 those, as a batch's and a convolution's are. Otherwise the graph is specialised to its value.
+That is a guess, so each run of the graph checks it.
 """
 
 from collections.abc import Mapping, Sequence
@@ -11,7 +12,7 @@ from typing import Any, NamedTuple
 
 from extdeps.errors import ArgumentValueError
 from extdeps.frameworks.torch_tensors import DTYPES, PLAIN_TYPES, device_of, dtype_of, torch
-from extdeps.runtime.calls import OpCall, map_leaves
+from extdeps.runtime.calls import ON_COPIES, WITH_TICKET, OpCall, map_leaves
 from extdeps.runtime.descriptions import CallDescription, Layout
 from extdeps.runtime.gradients import layout_of
 from extdeps.runtime.hooks import to_dtype
@@ -43,6 +44,7 @@ def describe(
     model: Any,
     dtypes: Sequence[Any] = (),
     values: Mapping[Any, int] = {},
+    loads_kernel: bool = False,
 ) -> CallDescription:
     """For the sizes' present values, or for `values` by expression. It specialises nothing."""
 
@@ -54,26 +56,34 @@ def describe(
     names = [str(to_dtype(dtype)) for dtype in dtypes] or map(dtype_of, tensors)
     shapes = (tuple(map(number, tensor.shape)) for tensor in tensors)
     concrete = call.with_arguments(map_leaves(number, call.arguments))
-    return concrete.describe(list(map(Layout, names, shapes)), device_of(model))
+    return concrete.describe(list(map(Layout, names, shapes)), device_of(model), loads_kernel)
 
 
 def layouts_of_outputs(call: OpCall, tensors: Sequence[Any], model: Any) -> list[Layout]:
+    """A length that depends on the data is None."""
     if call.gradient:
         return [layout_of(tensors[call.gradient.input])]
+    if call.mode == ON_COPIES:
+        return list(map(layout_of, tensors[call.input_count :]))
     outputs = describe(call, tensors, model).outputs
     symbolic = _symbolic_extents(call, tensors, model)
     layouts = []
     for index, output in enumerate(outputs):
         shape = [symbolic.get((index, axis), extent) for axis, extent in enumerate(output.shape)]
         if output.has_capacity:
-            shape[0] = _unknown_length(call, model)
+            shape[0] = None
         layouts.append(Layout(output.dtype, tuple(shape)))
     return layouts
 
 
 def empty_outputs(call: OpCall, tensors: Sequence[Any], model: Any) -> list[Any]:
-    layouts = layouts_of_outputs(call, tensors, model)
-    return [model.new_empty(shape, dtype=DTYPES[dtype]) for dtype, shape in layouts]
+    outputs = []
+    for dtype, shape in call.expected or layouts_of_outputs(call, tensors, model):
+        extents = [_unknown_length(call, model) if extent is None else extent for extent in shape]
+        outputs.append(model.new_empty(extents, dtype=DTYPES[dtype]))
+    if call.mode == WITH_TICKET and not call.gradient:
+        outputs.append(model.new_empty((), dtype=torch.int64, device="cpu"))
+    return outputs
 
 
 def _unknown_length(call: OpCall, model: Any) -> Any:

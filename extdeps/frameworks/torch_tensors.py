@@ -67,6 +67,11 @@ class TorchFamily(Family):
     def empty(self, model: Any, shape: tuple[int, ...], dtype: str) -> Any:
         return torch.empty(shape, dtype=DTYPES[dtype], device=model.device)
 
+    def may_be_saved(self, array: Any) -> bool:
+        """autograd saves a tensor, or another on its storage; and that counts as an owner."""
+        storage = array.untyped_storage()  # which is one more
+        return bool(array._use_count() > 1 or torch._C._storage_Use_Count(storage._cdata) > 2)
+
     def written(self, array: Any) -> None:
         torch.autograd.graph.increment_version(array)
 

@@ -5,7 +5,7 @@ import os
 import struct
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 
@@ -25,8 +25,11 @@ jax: Any = sys.modules["jax"]
 TARGET = "extdeps_op"
 
 _SOURCE = os.path.join(os.path.dirname(os.path.realpath(__file__)), "native", "xla_handler.cc")
-_PROTOCOL = 1  # as for the bridge
-_RUN, _RUN_ON_ZEROS, _GRADIENT, _RUN_CHECKED = range(4)
+_PROTOCOL = 2  # as for the bridge
+_CUDA_FUNCTIONS = (
+    *("cudaSetDevice", "cudaMemcpyAsync", "cudaMemsetAsync"),
+    *("cudaStreamSynchronize", "cudaStreamIsCapturing"),
+)
 _FindKernel = ctypes.CFUNCTYPE(ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 
 _handler: ctypes.CDLL | None = None
@@ -34,19 +37,29 @@ _kernel_finders: dict[Provider, Any] = {}
 """The handler keeps pointers to these."""
 
 
-def attributes(call: OpCall, device: abi.Device) -> dict[str, Any]:
-    """Those of the custom call, after which the handler is ready for it."""
+class Encoded(NamedTuple):
+    name: str
+    library: str
+    words: tuple[int, ...]
+
+
+def encode(call: OpCall, device: abi.Device) -> Encoded:
+    """The call as the handler reads it. The handler is then ready for it."""
     library = call.op.library
     with one_thread(TARGET):
         _add_library(_load(library.provider), library, device)
-    plain = _RUN_CHECKED if library.provider.is_checked else _RUN
-    mode = _GRADIENT if call.gradient else _RUN_ON_ZEROS if call.starts_zeroed else plain
-    words = [call.op.indices[call.overload], mode, *(call.gradient or (0, 0))[:2]]
+    words = [call.op.indices[call.overload], call.mode, call.effects]
+    words += [int(library.provider.is_checked), *(call.gradient or (-1, -1))[:2]]
     parameters = call.op.overloads[call.overload].parameters
     words.append(len(call.arguments))
     for value, parameter in zip(call.arguments, parameters, strict=False):
         words += _encode(value, parameter.list_depth)
-    return {"call": numpy.array(words, numpy.int64), "library": library.provider.key}
+    return Encoded(call.name, library.provider.build_key, tuple(words))
+
+
+def attributes_of(call: Encoded) -> dict[str, Any]:
+    """Those of the custom call."""
+    return {"call": numpy.array(call.words, numpy.int64), "library": call.library}
 
 
 def _encode(value: Any, list_depth: int) -> Iterator[int]:
@@ -114,7 +127,7 @@ def _add_library(handler: ctypes.CDLL, library: OpLibrary, device: abi.Device) -
     finder = _kernel_finders.setdefault(library.provider, _FindKernel(find_kernel))
     cuda = None
     if device[0] == abi.CUDA:
-        functions = "cudaSetDevice", "cudaMemcpyAsync", "cudaMemsetAsync"
-        cuda = (ctypes.c_void_p * 3)(*map(library.provider.cuda_runtime().address_of, functions))
-    key = library.provider.key.encode()
+        addresses = map(library.provider.cuda_runtime().address_of, _CUDA_FUNCTIONS)
+        cuda = (ctypes.c_void_p * len(_CUDA_FUNCTIONS))(*addresses)
+    key = library.provider.build_key.encode()
     handler.extdeps_add_library(key, ctypes.c_void_p(library.api), finder, cuda)

@@ -14,6 +14,7 @@ struct Var {
     NanoString ns;
     void* mem_ptr = nullptr;
     NodeFlags flags;
+    bool is_withheld = false;  // it has no memory that a GPU could use
 
     NanoString dtype() const { return ns; }
     int dsize() const { return ns.dsize(); }
@@ -21,6 +22,7 @@ struct Var {
 #ifdef EXTDEPS_CHECKED
     template <class Element>
     Element* ptr(const char* file = __builtin_FILE(), int line = __builtin_LINE()) const {
+        require_memory();
         NanoString asked(::extdeps::dtype_of<std::remove_cv_t<Element>>());
         if (::extdeps::can_view(ns, asked)) return static_cast<Element*>(mem_ptr);
         ::extdeps::Text text("ptr<");
@@ -31,6 +33,7 @@ struct Var {
 #else
     template <class Element>
     Element* ptr() const {
+        require_memory();
         return static_cast<Element*>(mem_ptr);
     }
 #endif
@@ -40,6 +43,13 @@ struct Var {
 
 protected:
     Var() = default;
+
+    // On the CPU the runtime notices a touch instead, so that loops there pay for no test.
+    void require_memory() const {
+#ifdef EXTDEPS_USES_CUDA
+        if (__builtin_expect(is_withheld, false)) ::extdeps::refuse_memory(*this);
+#endif
+    }
 };
 
 // The result of calling another op. It lasts until the step that made it returns.

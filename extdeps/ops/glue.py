@@ -119,11 +119,12 @@ def _members(op: OpDeclaration, constructor: Constructor, wrappers: Wrappers) ->
     table = "".join(f"{_argument_info(parameter)}, " for parameter in parameters)
     reads = " ".join(_read_argument(one, index) for index, one in enumerate(parameters))
     moved = (f"static_cast<ExtdepsType{at}&&>(extdeps_{at})" for at in range(len(parameters)))
+    room = f"::extdeps::OpRoom{{alignof(::{op.cxx_class})}}"
     run = wrappers.around("static_cast<::jittor::Op*>(extdeps_op)->run();")
     return (
         f"static constexpr ExtdepsArgumentInfo extdeps_arguments[] = {{{table}{{}}}}; "
         "static ::jittor::Op* extdeps_construct(::extdeps::Arguments& extdeps_given) "
-        f"{{ {reads} return new ::{op.cxx_class}({', '.join(moved)}); }} "
+        f"{{ {reads} return ::new ({room}) ::{op.cxx_class}({', '.join(moved)}); }} "
         f"static void extdeps_run(void* extdeps_op) {{ {run} }}"
     )
 

@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Sequence
+from functools import partial
 
 from extdeps.build import flags
 from extdeps.build.builder import Builder, Job, Unit, build
-from extdeps.build.cache import Build, Target
+from extdeps.build.cache import Build, Target, why_shadowed
 from extdeps.build.toolchain import INCLUDE
 from extdeps.cxx.conditionals import with_cuda_macros
 from extdeps.cxx.declarations import OpDeclaration
@@ -16,6 +17,8 @@ from extdeps.cxx.template import live_text, specialise
 from extdeps.errors import CompileError
 from extdeps.library.model import cuda_runtime_among, flags_of, with_needs
 from extdeps.ops import glue
+from extdeps.ops.const_inputs import const_input_flags
+from extdeps.ops.effects import effect_marks
 from extdeps.ops.features import (
     Features,
     expects_cublas_handle,
@@ -35,6 +38,7 @@ from extdeps.ops.streams import (
     with_streams_named,
 )
 from extdeps.ops.targets import NATIVE, KernelKey, OpProject, Snippet, runtime_target
+from extdeps.platform.elf import SharedObject
 from extdeps.store.digests import is_unchanged
 
 _MADE_BY = ("cxx/*.py", "ops/*.py", "ops/native/*")
@@ -58,7 +62,7 @@ def declarations(sources: OpSources) -> list[tuple[SourceFile, OpDeclaration]]:
 
 
 def runtime_job() -> Job:
-    own = [f"-I{INCLUDE}", "-fno-semantic-interposition", "-fno-plt"]
+    own = [f"-I{INCLUDE}", "-fno-semantic-interposition", "-fno-plt", "-fopenmp"]
     return Job([Unit("the op runtime", own, os.path.join(NATIVE, "runtime.cc"))], made_by=_MADE_BY)
 
 
@@ -149,6 +153,7 @@ def snippet_job(project: OpProject, code_op: Build, key: KernelKey, snippet: Sni
     )
     has_handle = is_cuda and _expects_handle({file: text}, project.sources)
     prelude = _DEFINE_CUBLAS_HANDLE * has_handle + '#include "extdeps/snippet.h"\n'
+    prelude += '#include "extdeps/snippet_marks.h"\n'
     stream_use = StreamUse(Streams.ANY) if is_cuda else None
     if uses_stream:
         stream_use = OpCode({file: text}, project.sources).stream_use(SNIPPET)
@@ -157,6 +162,9 @@ def snippet_job(project: OpProject, code_op: Build, key: KernelKey, snippet: Sni
     text += glue.kernel_entry(run, wrappers)
     # The header may include anything, so only nvcc is sure to understand CUDA code.
     unit = _unit(file, text, features, project)._replace(cuda=is_cuda)
+    has_inputs = key.pairs["inputs"] != ""
+    if has_inputs and not (project.libraries or project.is_checked):  # a failure must be quick
+        unit = unit._replace(trial=partial(const_input_flags, snippet))
     return _job(key.op, [unit], project, code_op)
 
 
@@ -178,6 +186,7 @@ def _unit(name: str, text: str, features: Features, project: OpProject) -> Unit:
     fallback = [word for folder in sources.folders for word in ("-idirafter", folder)]
     given = ["-fopenmp", *own, f"-I{INCLUDE}", *libraries, *fallback, *features.type_flags]
     given += _CHECKED if project.is_checked else ()
+    given += ["-DEXTDEPS_USES_CUDA"] if cuda_runtime_among(project.libraries) else []
     given += flags.for_our_headers(sources.flags)
     given += flags.compile_flags(flags_of(project.implied))  # behind the user's own -I
     return Unit(name, given, text=text, cuda=features.has_device_code, shortcut=features.shortcut)
@@ -188,6 +197,11 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
     linked = [op_library, *project.earlier_kernels] if op_library else []
 
     def link(builder: Builder, objects: list[str]) -> str:
+        marks = effect_marks(
+            [os.path.join(builder.folder, name) for name in objects],
+            "extdeps_kernel" if op_library else "extdeps_get_api",
+            [name for built in linked for name in SharedObject(built.path).functions()],
+        )
         if op_library is None:
             runtime = runtime_target(builder.toolchain)
             objects.append((runtime.find() or build(runtime, runtime_job())).path)
@@ -197,6 +211,7 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
         # Each build has a name of its own, since the loader takes a known name for that file.
         name = f"lib{label}-{os.path.basename(builder.destination)}.so"
         linking = ["-shared", "-fopenmp", f"-Wl,-soname,{name}", "-Wl,-Bsymbolic", "-Wl,-z,defs"]
+        linking += marks
         for built in linked:
             linking += [built.path, *flags.run_path_flags(base.run_path(built.folder))]
         for path in flags.linked_files(given):
@@ -217,13 +232,13 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
 
 def _require_unchanged(library: Build, kernel: Target) -> None:
     # A kernel made from another header would see the op's members in the wrong places.
-    for name, recorded in library.manifest.inputs.items():
-        if not is_unchanged(kernel.roots.actual(name), recorded):
-            raise CompileError(
-                f"cannot compile {kernel.description}: {kernel.roots.actual(name)} has changed "
-                "since its op was loaded",
-                "Compile or load the op again, and use the new one.",
-            )
+    inputs = ((kernel.roots.actual(name), file) for name, file in library.manifest.inputs.items())
+    changes = (f"{path} has changed" for path, file in inputs if not is_unchanged(path, file))
+    if why := next(changes, "") or why_shadowed(library, kernel.roots):
+        raise CompileError(
+            f"cannot compile {kernel.description}: {why} since its op was loaded",
+            "Compile or load the op again, and use the new one.",
+        )
 
 
 def _cuda_prelude(features: Features) -> str:

@@ -5,6 +5,7 @@ import os
 import struct
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from typing import NamedTuple
 
 Edit = tuple[int, bytes]
 """An offset in a file, and the bytes to put there."""
@@ -22,6 +23,10 @@ _VERSYM, _VERDEF, _VERNEED = 0x6FFFFFF0, 0x6FFFFFFC, 0x6FFFFFFE
 _GLOBAL_FUNCTIONS = (0x12, 0x1A)  # plain, and chosen at load time
 _GNU_UNIQUE, _WEAK = 0xA0, 0x20
 _HIDDEN_VERSION = 0x80
+_OBJECT_HEADER = struct.Struct("<40xQ12xHH")
+_OBJECT_SECTION = struct.Struct("<IIQ8xQQI20x")
+_SHT_SYMTAB, _SHF_WRITE, _SHN_COMMON = 2, 1, 0xFFF2
+_VARIABLE_TYPES = (1, 6)  # plain, and thread-local
 
 
 class SharedObject:
@@ -162,6 +167,44 @@ def read_object(path: str, machine: str = "") -> SharedObject | None:
     with suppress(ValueError):
         return SharedObject(path, machine)
     return None
+
+
+class ObjectSymbols(NamedTuple):
+    defined: set[str]
+    undefined: set[str]
+    variables: set[str]
+    """Those that can be written while the program runs."""
+
+
+def object_symbols(path: str) -> ObjectSymbols:
+    """Of a compiler's output. One that is not ELF, as clang's for LTO, may hold anything."""
+    with open(path, "rb") as file:
+        data = file.read()
+    if not data.startswith(_MAGIC):
+        return ObjectSymbols(set(), set(), {path})
+    start, count, names_at = _OBJECT_HEADER.unpack_from(data)
+    sections = list(_OBJECT_SECTION.iter_unpack(data[start : start + count * _OBJECT_SECTION.size]))
+    if not sections:  # there are too many for the header to count
+        return ObjectSymbols(set(), set(), {path})
+
+    def text(table: int, index: int) -> str:
+        first = sections[table][3] + index
+        return os.fsdecode(data[first : data.find(b"\0", first)])
+
+    writable = {_SHN_COMMON} | {
+        number
+        for number, (name, _, flags, *_) in enumerate(sections)
+        if flags & _SHF_WRITE and not text(names_at, name).startswith(".data.rel.ro")
+    }
+    found = ObjectSymbols(set(), set(), set())
+    for _, kind, _, offset, size, strings in sections:
+        table = data[offset : offset + size] if kind == _SHT_SYMTAB else b""
+        for index, info, section in _SYMBOL.iter_unpack(table):
+            if name := text(strings, index):
+                (found.defined if section else found.undefined).add(name)
+            if name and section in writable and info & 0xF in _VARIABLE_TYPES:
+                found.variables.add(name)
+    return found
 
 
 def _word(data: mmap.mmap, at: int) -> int:

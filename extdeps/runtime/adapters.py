@@ -37,6 +37,16 @@ class Adapter:
         """Makes a call that it has to trace, record or cast, and returns the outputs."""
         return None
 
+    def is_busy(self) -> bool:
+        """Whether this thread is tracing, checkpointing or has calls under way. Asked often."""
+        return False
+
+    def claim_stateful(
+        self, call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None, like: Any
+    ) -> Sequence[Any] | None:
+        """As `claim`, while it is busy, for a call that may keep state and that nobody claimed."""
+        return None
+
     def declare(self, name: str) -> None:
         """Is told of an op that was loaded, which a saved graph may name."""
 

@@ -103,6 +103,10 @@ class Family:
             f"an output is {wanted}, which this array library {problem}", self.wider_dtypes_hint
         )
 
+    def may_be_saved(self, array: Any) -> bool:
+        """Whether a backward pass may yet read it, and so must be told if it is written."""
+        return False
+
     def written(self, array: Any) -> None:
         """Called once an op has written into an array that the caller gave."""
 

@@ -14,7 +14,7 @@ _SOURCE = os.path.join(os.path.dirname(os.path.realpath(__file__)), "native", "b
 
 # Where nothing can be compiled, a bridge that an earlier release built is used as it is. So this
 # must change with any change to what the bridge and this package say to each other.
-_PROTOCOL = 6
+_PROTOCOL = 7
 
 
 _loaded: dict[str, Bridge] = {}

@@ -1,6 +1,8 @@
 """The Python side of an op, and a call of it that a framework can keep."""
 
+import copy
 import ctypes
+from _thread import allocate_lock
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
@@ -8,6 +10,8 @@ from extdeps.errors import ArgumentValueError, DeviceError
 from extdeps.forks import cached_property
 from extdeps.runtime.arrays import refuse_output
 from extdeps.runtime.descriptions import (
+    MAY_KEEP_STATE,
+    MAY_WRITE_INPUTS,
     Bridge,
     CallDescription,
     Device,
@@ -27,6 +31,15 @@ if TYPE_CHECKING:
 ARRAY, DEFAULT = Ellipsis, NotImplemented
 """In an OpCall's arguments: the next array, and an argument that was left out."""
 
+PLAIN, ON_ZEROS, ON_COPIES, WITH_TICKET, TRACE_CHECK = range(5)
+"""The modes of an OpCall. Exported programs store these numbers.
+
+ON_ZEROS     The outputs start as zeros.
+ON_COPIES    The outputs start as copies of the last arrays, which stand for `out=`.
+WITH_TICKET  A last output stands for the op object that ran, and is a gradient's last array.
+TRACE_CHECK  Gives no gradient, but fails if `trace_gradient` might miss what a run stored.
+"""
+
 _OUT_PROBLEMS = {
     "read-only": "is read-only",
     "strided": "is strided, unaligned, byte-swapped or conjugated",
@@ -41,7 +54,11 @@ class Provider(Protocol):
     """Whether to pass every call to `observe`, which makes calls slower."""
     is_checked: bool
     key: str
-    """Stands for the op library in a graph, on any machine."""
+    """Stands for the op library in a graph, on any machine and in any release."""
+    headers_key: str
+    """A digest of the headers that it was built from, which a graph insists on."""
+    build_key: str
+    """Tells it from any other build with the same key."""
 
     def observe(self, call: CallDescription) -> None: ...
 
@@ -79,10 +96,14 @@ class OpLibrary(NamedTuple):
 class Dispatcher:
     """One op. The bridge calls the methods from `find_kernel` on by name."""
 
+    has_op_gradient = True
+    """Whether its gradients come from the op object's grad()."""
+
     def __init__(self, library: OpLibrary, name: str) -> None:
         self.library, self.name = library, name
         self.bridge, self.provider = library.bridge, library.provider
         self.key = f"{self.provider.key}/{name}"
+        self.build_key = self.provider.build_key
         self.indices = tuple(at for at, one in enumerate(library.overloads) if one.name == name)
         self.overloads = [library.overloads[index] for index in self.indices]
         self.function, self.handle = self.bridge.make_function(
@@ -91,8 +112,12 @@ class Dispatcher:
 
     @cached_property
     def writes_inputs(self) -> bool:
-        """As far as is known."""
+        """As far as is known. A graph that catches it doing so sets this."""
         return False
+
+    def own_arguments(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        """Those of a call that was made to another build of this op."""
+        return arguments
 
     def saves_outputs(self, gradient_reads_outputs: bool) -> bool:
         return gradient_reads_outputs
@@ -104,7 +129,9 @@ class Dispatcher:
 
         `arrays` are the inputs, the output's gradient, and the outputs if they were saved.
         """
-        return OpCall(self, call.overload, call.arguments, of, False, call.ran), arrays
+        gradient = OpCall(self, call.overload, call.arguments, of, call.mode, call.ran)
+        gradient.effects = call.effects & ~MAY_WRITE_INPUTS
+        return gradient, arrays
 
     def find_kernel(self, fields: tuple[Any, ...]) -> int:
         return self.provider.kernel(read_description(fields))
@@ -137,6 +164,9 @@ class Dispatcher:
     def copy_on_gpu(self, target: int, source: int, size: int, stream: int) -> None:
         self.provider.cuda_runtime().copy(target, source, size, stream)
 
+    def read_gpu(self, target: int, source: int, size: int, stream: int) -> bool:
+        return self.provider.cuda_runtime().read(target, source, size, stream)
+
     def fail_on_gpu(self, name: str, status: int) -> None:
         self.provider.cuda_runtime().check(name, status)
 
@@ -154,6 +184,12 @@ class Dispatcher:
         raise ArgumentValueError(
             f"{self.name}: a graph holds the arguments {arguments}, which do not fit the op",
             "Trace or export the graph again.",
+        )
+
+    def refuse_lost_write(self, name: str) -> NoReturn:
+        raise ArgumentValueError(
+            f"{self.name} wrote into {name}, but only got a copy of it, so the write is lost",
+            "Pass a dense array that lies on the op's device and overlaps no output.",
         )
 
     def refuse_out_count(self, wanted: int, given: int) -> NoReturn:
@@ -179,6 +215,20 @@ class GradientOf(NamedTuple):
     input_count: int
 
 
+class Run(NamedTuple):
+    outputs: Sequence[Any]
+    op_object: object = None
+    gradient_reads_outputs: bool = False
+    effects: int = 0
+    written_input: str | None = None
+    """The name of an input that the op was seen to change."""
+
+    @property
+    def locked_op(self) -> tuple[object, Any]:
+        """For OpCall.ran."""
+        return self.op_object, allocate_lock()
+
+
 class OpCall:
     """A call without its arrays. It is no tuple, since frameworks would look inside one.
 
@@ -187,7 +237,12 @@ class OpCall:
     with one output, whose arrays are as for Dispatcher.gradient_call.
     """
 
-    __slots__ = ("_stored", "arguments", "gradient", "op", "overload", "ran", "starts_zeroed")
+    effects = 0
+    """What a graph has allowed for; or what an eager call turned out to have."""
+    expected: Sequence[tuple[str, Sequence[Any]]] | None = None
+    """The dtypes and shapes that a graph expects of the outputs. None stands for any extent."""
+    tickets: tuple[Any, ...] = ()
+    """Keeps alive those of its runs."""
 
     def __init__(
         self,
@@ -195,20 +250,46 @@ class OpCall:
         overload: int,
         arguments: tuple[Any, ...],
         gradient: GradientOf | None = None,
-        starts_zeroed: bool = False,
+        mode: int = PLAIN,
         ran: tuple[object, Any] | None = None,
     ) -> None:
         """`ran` is the op object that made the outputs, and a lock for it."""
         self.op, self.overload, self.arguments = op, overload, arguments
-        self.gradient, self.starts_zeroed, self.ran = gradient, starts_zeroed, ran
+        self.gradient, self.mode, self.ran = gradient, mode, ran
         self._stored = op.handle, overload, arguments
 
     @property
     def name(self) -> str:
         return f"{self.op.name}_backward" if self.gradient else self.op.name
 
+    @property
+    def input_count(self) -> int:
+        leaves: list[Any] = []
+        map_leaves(leaves.append, self.arguments)
+        return sum(leaf is ARRAY for leaf in leaves)
+
+    def with_mode(self, mode: int) -> "OpCall":
+        call = copy.copy(self)
+        call.mode = mode
+        return call
+
     def with_arguments(self, arguments: tuple[Any, ...]) -> "OpCall":
-        return OpCall(self.op, self.overload, arguments, self.gradient, self.starts_zeroed)
+        return OpCall(self.op, self.overload, arguments, self.gradient, self.mode)
+
+    def in_graph(self, description: CallDescription) -> "OpCall":
+        """The call with the effects that a graph must allow for. Its kernel must be loaded."""
+        self.require_traceable(description)
+        call = copy.copy(self)
+        call.effects = description.effects
+        if call.effects & MAY_WRITE_INPUTS and not description.inputs:
+            call.effects = MAY_KEEP_STATE  # it makes something from nothing
+        return call
+
+    @property
+    def needs_ticket(self) -> bool:
+        """Whether its gradient needs the very op object that ran, since another might differ."""
+        is_plain = self.mode == PLAIN and not self.gradient
+        return is_plain and bool(self.effects & MAY_KEEP_STATE) and self.op.has_op_gradient
 
     def describe(
         self, layouts: Sequence[Layout], device: Device, loads_kernel: bool = False
@@ -219,22 +300,25 @@ class OpCall:
 
     def require_traceable(self, description: CallDescription) -> None:
         """A graph knows only of outputs, so it would lose any other effect."""
-        if self.op.writes_inputs or not description.outputs:
-            reason = "it writes into an input" if description.outputs else "it has no outputs"
+        has_outputs = not all(output.is_shapeless for output in description.outputs)
+        if self.op.writes_inputs or not has_outputs:
+            reason = "it writes into an input" if has_outputs else "it has no outputs"
             self.refuse_tracing(reason, "Let it write only into outputs, or call it eagerly.")
 
     def refuse_tracing(self, reason: str, hint: str) -> NoReturn:
         raise ArgumentValueError(f"{self.name} cannot be traced or transformed: {reason}", hint)
 
-    def run(self, arrays: Sequence[Any], outs: Any, like: Any) -> tuple[Any, object, bool]:
-        """The outputs, the op object, and whether its gradient reads the outputs."""
-        results: tuple[Any, object, bool] = self.op.bridge.run(self._stored, arrays, outs, like)
-        return results
+    def run(self, arrays: Sequence[Any], outs: Any, like: Any, watches_inputs: bool) -> Run:
+        return tuple.__new__(
+            Run, self.op.bridge.run(self._stored, arrays, outs, like, watches_inputs)
+        )
 
     def run_gradient(self, arrays: Sequence[Any]) -> Any:
         """None if the input gets none."""
         assert self.gradient
         output, wanted, _ = self.gradient
+        if self.mode == TRACE_CHECK:
+            return self.op.bridge.check_gradient_trace(self._stored, arrays, output, wanted)
         if self.ran is None:
             return self.op.bridge.gradient(self._stored, None, arrays, output, wanted)
         with self.ran[1]:

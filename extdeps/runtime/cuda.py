@@ -64,13 +64,16 @@ class CudaRuntime:
 
     def refuse_capture(self, stream: int) -> None:
         """Comes before work that the host will wait for, which would spoil a graph capture."""
-        status = ctypes.c_int()
-        self._call("cudaStreamIsCapturing", ctypes.c_void_p(stream), ctypes.byref(status))
-        if status.value:
+        if self._is_capturing(stream):
             raise OpError(
                 "a call with arrays on the host cannot be captured in a CUDA graph",
                 "Move them to the GPU before the capture.",
             )
+
+    def _is_capturing(self, stream: int) -> bool:
+        status = ctypes.c_int()
+        self._call("cudaStreamIsCapturing", ctypes.c_void_p(stream), ctypes.byref(status))
+        return bool(status.value)
 
     @contextmanager
     def outside_captures(self) -> Iterator[None]:
@@ -124,6 +127,15 @@ class CudaRuntime:
             ends = ctypes.c_void_p(target), ctypes.c_void_p(source)
             queue = ctypes.c_void_p(stream)
             self._call("cudaMemcpyAsync", *ends, ctypes.c_size_t(size), _INFER_DIRECTION, queue)
+
+    def read(self, target: int, source: int, size: int, stream: int) -> bool:
+        """Copies to the host and waits, unless that would spoil a graph's capture."""
+        if self._is_capturing(stream):
+            return False
+        with self.outside_captures():
+            self.copy(target, source, size, stream)
+            self.wait_for(stream)
+        return True
 
     def fill(self, target: int, byte: int, size: int, stream: int) -> None:
         length, queue = ctypes.c_size_t(size), ctypes.c_void_p(stream)

@@ -7,6 +7,7 @@ ABI_VERSION = 1
 CPU, CUDA = 1, 2
 DEFAULT, NONE, TENSOR, INT, UINT, BOOL, FLOAT, STRING, WORD, SHAPE, LIST = range(11)
 INVALID_ARGUMENT, BAD_BUFFER, DEVICE_ERROR, OUT_OF_MEMORY = 1, 3, 6, 7
+MAY_KEEP_STATE, MAY_WRITE_INPUTS, REFUSES_CAPTURE = 1, 2, 4
 
 Device = tuple[int, int]
 HOST: Device = (CPU, 0)
@@ -46,6 +47,7 @@ class Buffer(NamedTuple):
     bytes: int
     forwarded_input: int
     has_capacity: bool
+    is_shapeless: bool
 
 
 class CallDescription(NamedTuple):
@@ -56,10 +58,12 @@ class CallDescription(NamedTuple):
     outputs: tuple[Buffer, ...]
     multiple_outputs: bool
     gradient_reads_outputs: bool
+    effects: int
+    """Complete only if the kernel was loaded."""
 
 
 def read_description(fields: tuple[Any, ...]) -> CallDescription:
-    op, device, key, inputs, outputs, multiple_outputs, reads_outputs = fields
+    op, device, key, inputs, outputs, multiple_outputs, reads_outputs, effects = fields
     return CallDescription(
         op,
         device,
@@ -68,6 +72,7 @@ def read_description(fields: tuple[Any, ...]) -> CallDescription:
         tuple(map(Buffer._make, outputs)),
         bool(multiple_outputs),
         bool(reads_outputs),
+        effects,
     )
 
 
@@ -83,4 +88,5 @@ class Bridge(NamedTuple):
     gradient: Callable[..., Any]
     describe: Callable[..., Any]
     trace_gradient: Callable[..., Any]
+    check_gradient_trace: Callable[..., Any]
     describe_address: Callable[..., Any]

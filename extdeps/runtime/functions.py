@@ -23,8 +23,8 @@ _OMP_PAUSE_SOFT = 1
 traceables: "dict[str, Traceable]" = {}
 """Those that a compiler has looked at, by key."""
 
-dispatchers: dict[str, Dispatcher] = {}
-"""By the key that a graph holds."""
+_dispatchers: dict[str, dict[str, Dispatcher]] = {}
+"""By key and build key, with the latest last."""
 
 
 class Traceable(partial[Any]):
@@ -105,15 +105,39 @@ def load_ops(built: Build, bridge: Bridge, provider: Provider) -> dict[str, Op]:
 
 def publish(dispatcher: Dispatcher) -> Dispatcher:
     """Lets a graph that another process saved find the op."""
-    dispatchers[dispatcher.key] = dispatcher
+    remember(dispatcher)
     for adapter in adapters():
         adapter.declare(dispatcher.name)
     return dispatcher
 
 
+def remember(dispatcher: Dispatcher) -> None:
+    """Makes it the one that graphs get. Another load of the same build may have other options."""
+    builds = _dispatchers.get(dispatcher.key, {})
+    others = {key: other for key, other in builds.items() if key != dispatcher.build_key}
+    _dispatchers[dispatcher.key] = {**others, dispatcher.build_key: dispatcher}
+
+
+def find_dispatcher(key: str, headers_key: str | None, build_key: str) -> Dispatcher:
+    """The op that a graph was made with; or for a saved graph, the latest of the same sources."""
+    builds = _dispatchers.get(key, {})
+    if found := builds.get(build_key):
+        return found
+    for dispatcher in reversed(builds.values()):
+        if headers_key in (None, dispatcher.provider.headers_key):
+            return dispatcher
+    raise LoadError(
+        f"the graph calls {key}, which this process has "
+        + ("built from other headers than the graph's" if builds else "not loaded"),
+        "Before you run the graph, load that library or compile those sources as the program "
+        "that made it did. Call inline code once.",
+    )
+
+
 def _wrap(dispatcher: Dispatcher) -> Op:
     op, overloads = Op(dispatcher.function), dispatcher.overloads
-    op.key, op.dispatcher, op.overloads = dispatcher.key, dispatcher, overloads
+    op.key = f"{dispatcher.key}/{dispatcher.build_key}"
+    op.dispatcher, op.overloads = dispatcher, overloads
     op.__name__ = overloads[0].name
     parts = ([one.signature, one.doc] if len(overloads) > 1 else [one.doc] for one in overloads)
     op.__doc__ = (

@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from extdeps.runtime.calls import GradientOf, OpCall
-from extdeps.runtime.descriptions import Device, Layout
+from extdeps.runtime.calls import TRACE_CHECK, WITH_TICKET, GradientOf, OpCall
+from extdeps.runtime.descriptions import MAY_KEEP_STATE, MAY_WRITE_INPUTS, Device, Layout
 from extdeps.runtime.hooks import to_dtype
 
 Apply = Callable[[OpCall, Sequence[Any]], Sequence[Any]]
@@ -27,7 +27,14 @@ class Backward:
         given: Sequence[Any],
         needed: Sequence[bool],
     ) -> list[Any]:
-        """One for each input, or None. `given` has the same for each output."""
+        """One for each input, or None. `given` has the same for each output.
+
+        `outputs` are those that were saved, and then the ticket if the call has one.
+        """
+        if call.mode == TRACE_CHECK:
+            return [None] * len(inputs)
+        if call.gradient and call.mode == WITH_TICKET:
+            return [*self._through_gradient(call, inputs[:-1], given[0], needed[:-1]), None]
         if call.gradient:
             return self._through_gradient(call, inputs, given[0], needed)
         gradients: list[Any] = [None] * len(inputs)
@@ -47,8 +54,15 @@ class Backward:
         assert call.gradient
         layouts = [layout_of(array) for array in arrays[: call.gradient.input_count]]
         layouts = [Layout(dtype, tuple(map(int, shape))) for dtype, shape in layouts]
+        forward = call.describe(layouts, self.device, loads_kernel=True)
+        gradients: dict[int, Any] = {}
+        if forward.gradient_reads_outputs or forward.effects & MAY_KEEP_STATE:
+            check = OpCall(call.op, call.overload, call.arguments, call.gradient, TRACE_CHECK)
+            # In a graph it gives zeros. Both of these keep a compiler from dropping it.
+            check.effects = MAY_WRITE_INPUTS
+            gradients[call.gradient.input] = self.apply(check, arrays[: len(layouts)])[0]
         traced, result = call.trace_gradient(layouts, self.device)
-        absent = len(layouts) + 1 + len(call.describe(layouts, self.device).outputs) - len(arrays)
+        absent = len(layouts) + 1 + len(forward.outputs) - len(arrays)
         values, is_needed = [*arrays, *[None] * absent], [*needed, *[False] * absent]
         library, steps = call.op.library, []
         for index, arguments, numbers, count, reads_outputs in traced:
@@ -61,7 +75,7 @@ class Backward:
             is_needed += [any(is_needed[at] for at in numbers)] * count
             steps.append((step, numbers, own, own if reads_outputs else ()))
 
-        gradients = {result: given}
+        gradients[result] = _sum(gradients.get(result), given)
         for step, numbers, own, saved in reversed(steps):
             parts = self.gradients(
                 step,

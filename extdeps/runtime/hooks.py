@@ -75,6 +75,31 @@ def offer(
 
 
 @untraced
+def is_any_framework_busy() -> bool:
+    for adapter in adapters():  # noqa: SIM110, since any() takes twice as long
+        if adapter.is_busy():
+            return True
+    return False
+
+
+@untraced
+def offer_stateful(
+    op: Dispatcher,
+    overload: int,
+    arguments: tuple[Any, ...],
+    arrays: Sequence[Any],
+    outs: Sequence[Any] | None,
+    like: Any,
+) -> Sequence[Any] | None:
+    call = OpCall(op, overload, arguments)
+    for adapter in adapters():
+        outputs = adapter.claim_stateful(call, arrays, outs, like) if adapter.is_busy() else None
+        if outputs is not None:
+            return outputs
+    return None
+
+
+@untraced
 def new_array(
     family: Family, model: Any, shape: tuple[int, ...], dtype: str, device: Device
 ) -> Any:

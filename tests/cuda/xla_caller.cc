@@ -1,4 +1,5 @@
-// Calls a handler as XLA's GPU runtime would. The device's memory comes from the caller.
+// Calls a handler as XLA's GPU runtime would, and refuses what xla/ffi/ffi_api.cc refuses.
+// The device's memory comes from the caller.
 #include <string>
 #include <vector>
 
@@ -11,41 +12,59 @@ struct XLA_FFI_ExecutionContext {
     void (*release)(void* data, size_t bytes);
 };
 
-struct Matrix {
+// A float64 matrix, a uint32 scalar or a token, by its kind.
+struct Buffer {
     void* data;
     int64_t extents[2];
+    enum : int64_t { matrix, ticket, token } kind;
 };
 
-// The last of the float64 matrices is the result. Returns the handler's error, or null.
+constexpr size_t largest_alignment = 16;  // and XLA promises no more, so we give no more
+
+static std::string message;
+static XLA_FFI_Error* const failure = reinterpret_cast<XLA_FFI_Error*>(&message);
+
+// The operands come first. Returns the handler's error, or null.
 extern "C" const char* call_handler(XLA_FFI_Handler* handler, XLA_FFI_ExecutionContext* context,
                                     const char* library, int64_t* words, size_t word_count,
-                                    Matrix* matrices, int count) {
-    static std::string message;
+                                    Buffer* given, int count, int result_count) {
     XLA_FFI_Api api = {};
     api.XLA_FFI_Error_Create = [](XLA_FFI_Error_Create_Args* error) {
-        message = error->message;
-        return reinterpret_cast<XLA_FFI_Error*>(&message);
+        bool is_whole = error->struct_size >= XLA_FFI_Error_Create_Args_STRUCT_SIZE;
+        message = is_whole && error->errc != XLA_FFI_Error_Code_OK ? error->message : "malformed";
+        return failure;
     };
     api.XLA_FFI_Error_Destroy = [](XLA_FFI_Error_Destroy_Args*) {};
     api.XLA_FFI_Stream_Get = [](XLA_FFI_Stream_Get_Args* asked) -> XLA_FFI_Error* {
+        if (asked->struct_size < XLA_FFI_Stream_Get_Args_STRUCT_SIZE) return failure;
         return asked->stream = asked->ctx->stream, nullptr;
     };
     api.XLA_FFI_DeviceOrdinal_Get = [](XLA_FFI_DeviceOrdinal_Get_Args* asked) -> XLA_FFI_Error* {
+        if (asked->struct_size < XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE) return failure;
         return asked->device_ordinal = asked->ctx->device, nullptr;
     };
-    api.XLA_FFI_DeviceMemory_Allocate = [](XLA_FFI_DeviceMemory_Allocate_Args* asked) {
-        asked->data = asked->ctx->allocate(asked->size);
-        return reinterpret_cast<XLA_FFI_Error*>(asked->data ? nullptr : &message);
+    api.XLA_FFI_DeviceMemory_Allocate =
+        [](XLA_FFI_DeviceMemory_Allocate_Args* asked) -> XLA_FFI_Error* {
+        if (asked->struct_size < XLA_FFI_DeviceMemory_Allocate_Args_STRUCT_SIZE ||
+            __builtin_popcountll(asked->alignment) != 1 || asked->alignment > largest_alignment)
+            return failure;
+        char* block = static_cast<char*>(asked->ctx->allocate(asked->size + largest_alignment));
+        return block ? asked->data = block + largest_alignment, nullptr : failure;
     };
     api.XLA_FFI_DeviceMemory_Free = [](XLA_FFI_DeviceMemory_Free_Args* asked) -> XLA_FFI_Error* {
-        return asked->ctx->release(asked->data, asked->size), nullptr;
+        if (asked->struct_size < XLA_FFI_DeviceMemory_Free_Args_STRUCT_SIZE) return failure;
+        char* block = static_cast<char*>(asked->data) - largest_alignment;
+        return asked->ctx->release(block, asked->size + largest_alignment), nullptr;
     };
 
     std::vector<XLA_FFI_Buffer> buffers(count);
     std::vector<void*> addresses;
     for (int at = 0; at < count; at++) {
-        buffers[at] = {
-            0, nullptr, XLA_FFI_DataType_F64, matrices[at].data, 2, matrices[at].extents};
+        XLA_FFI_DataType types[] = {XLA_FFI_DataType_F64, XLA_FFI_DataType_U32,
+                                    XLA_FFI_DataType_TOKEN};
+        Buffer& buffer = given[at];
+        int64_t rank = buffer.kind == Buffer::matrix ? 2 : 0;
+        buffers[at] = {0, nullptr, types[buffer.kind], buffer.data, rank, buffer.extents};
         addresses.push_back(&buffers[at]);
     }
     XLA_FFI_Array call = {XLA_FFI_DataType_S64, word_count, words};
@@ -57,8 +76,8 @@ extern "C" const char* call_handler(XLA_FFI_Handler* handler, XLA_FFI_ExecutionC
     frame.api = &api;
     frame.ctx = context;
     frame.stage = XLA_FFI_ExecutionStage_EXECUTE;
-    frame.args = {0, nullptr, count - 1, nullptr, addresses.data()};
-    frame.rets = {0, nullptr, 1, nullptr, &addresses.back()};
+    frame.args = {0, nullptr, count - result_count, nullptr, addresses.data()};
+    frame.rets = {0, nullptr, result_count, nullptr, &addresses[count - result_count]};
     frame.attrs = {0, nullptr, 2, types, nullptr, attributes};
     return handler(&frame) ? message.c_str() : nullptr;
 }

@@ -1,5 +1,5 @@
 import pytest
-from support.traced_ops import compiled_ops
+from support.traced_ops import compiled_ops, stateful_ops, writing_ops
 
 import extdeps
 
@@ -14,6 +14,18 @@ def torch():
 @pytest.fixture(scope="session")
 def ops(shared_store):
     return compiled_ops()
+
+
+@pytest.fixture
+def stateful(shared_store):
+    ops = stateful_ops()
+    ops.restart()
+    return ops
+
+
+@pytest.fixture(scope="session")
+def writing(shared_store):
+    return writing_ops()
 
 
 @pytest.fixture(scope="session")

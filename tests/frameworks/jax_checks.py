@@ -1,12 +1,12 @@
 """JAX's transforms. test_other_libraries.py runs these in a child."""
 
-import os
 import sys
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from support.edited_ops import builds_around_an_edit
 from support.traced_ops import EACH, ECHOED, exponential, positives
 
 import extdeps
@@ -16,12 +16,6 @@ A = jnp.arange(16.0).reshape(4, 4) / 16
 
 def close(ours, theirs):
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, 1e-3, 1e-4), ours, theirs)
-
-
-@pytest.fixture(scope="session", autouse=True)
-def shared_store(shared_store):
-    """The parent's, which has mkl already."""
-    os.environ["EXTDEPS_HOME"] = os.environ.get("TEST_STORE", str(shared_store))
 
 
 @pytest.fixture
@@ -108,6 +102,11 @@ def test_every_kind_of_argument_reaches_the_op(ops):
 def test_two_calls_without_inputs_are_not_merged(ops):
     difference = jax.jit(lambda x: ops.count([], True, like=x) - ops.count([], True, like=x))
     assert abs(difference(A)) == 1
+
+
+def test_each_build_of_an_op_keeps_its_code(tmp_path):
+    old, new = builds_around_an_edit(tmp_path, "#define K 2", "#define K 30")
+    assert jax.jit(lambda x: (old(x), new(x)))(jnp.ones(1)) == (2, 30)
 
 
 def test_refusals(matmul, ops):

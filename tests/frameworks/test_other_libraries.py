@@ -47,10 +47,11 @@ def test_tensors_that_ops_cannot_take(matmul, torch):
         matmul(a, a, out=torch.empty(4, 4).t())
 
 
-def test_jax(matmul, shared_store, tmp_path):
+@pytest.mark.parametrize("checks", ["jax_checks.py", "jax_effect_checks.py"])
+def test_jax(checks, matmul, shared_store, tmp_path):
     # In a child, since JAX's threads would warn at every later fork of this process.
     options = ["-q", "-p", "no:cacheprovider", f"--basetemp={tmp_path / 'jax'}"]
-    command = [sys.executable, "-m", "pytest", *options, Path(__file__).with_name("jax_checks.py")]
+    command = [sys.executable, "-m", "pytest", *options, Path(__file__).with_name(checks)]
     result = finish(
         start(
             command,

@@ -3,7 +3,12 @@
 from functools import cache
 from pathlib import Path
 
+import numpy as np
+
 import extdeps
+from extdeps.runtime.calls import ARRAY, OpCall
+from extdeps.runtime.descriptions import HOST
+from extdeps.runtime.gradients import layout_of
 
 SOURCES = Path(__file__).parents[1] / "ops" / "sources"
 EACH = "for (index_t i = 0; i < in0->num; i++) "
@@ -21,6 +26,24 @@ ECHOED = {
 @cache
 def compiled_ops():
     return extdeps.compile_custom_ops([SOURCES / "traced", SOURCES / "gradients"])
+
+
+@cache
+def stateful_ops():
+    return extdeps.compile_custom_ops([SOURCES / "stateful"])
+
+
+@cache
+def writing_ops():
+    return extdeps.compile_custom_ops([SOURCES / "writing"])
+
+
+def effects_of(op, *arguments):
+    """What a graph would allow for, in a call on NumPy arrays and numbers."""
+    arrays = [value for value in arguments if isinstance(value, np.ndarray)]
+    stored = tuple(ARRAY if isinstance(value, np.ndarray) else value for value in arguments)
+    call = OpCall(op.dispatcher, 0, stored)
+    return call.describe(list(map(layout_of, arrays)), HOST, loads_kernel=True).effects
 
 
 def exponential(x, rate=1.0):

@@ -1,33 +1,21 @@
 // One handler for XLA's FFI that runs any op, through the op library's C interface.
 //
 // A custom call has two attributes, which xla_handler.py writes: `library` is an op library's key,
-// and `call` is the op, the mode, the gradient's output and input, and the arguments.
-#include <stdlib.h>
-#include <string.h>
-
+// and `call` is the op, the mode, the effects that the graph allows for, whether the build is
+// checked, the gradient's output and input or else -1, and the arguments. A call that may keep
+// state has a token as its last operand and its last result.
 #include <deque>
-#include <map>
-#include <mutex>
-#include <stdexcept>
-#include <string>
 #include <vector>
 
 #include "extdeps/dtypes.h"
-#include "xla/ffi/api/c_api.h"
+#include "kept_calls.h"
+#include "xla_device.h"
 
 #define EXPORTED extern "C" __attribute__((visibility("default")))
 
 namespace {
 
 using FindKernel = ExtdepsKernel (*)(const ExtdepsCall* call, char* problem, size_t room);
-
-struct Cuda {
-    int (*set_device)(int);
-    int (*copy)(void* target, const void* source, size_t bytes, int direction, void* stream);
-    int (*fill)(void* target, int value, size_t bytes, void* stream);
-
-    enum { on_device = 3 };  // cudaMemcpyDeviceToDevice
-};
 
 struct Library {
     const ExtdepsApi* api;
@@ -39,11 +27,24 @@ struct Library {
 std::mutex& libraries_mutex = *new std::mutex;
 std::map<std::string, Library>& libraries = *new std::map<std::string, Library>;
 
-enum Mode { run, run_on_zeros, gradient, run_checked };
+// As in runtime/calls.py.
+enum Mode { plain, on_zeros, on_copies, with_ticket, trace_check };
 
-void require(bool holds, const std::string& otherwise) {
-    if (!holds) throw std::runtime_error(otherwise);
-}
+class Execution;
+
+// An op object. It may outlast the custom call that made it, and serve that of its gradient.
+struct Call {
+    ~Call() {
+        if (handle) api->destroy(handle);
+    }
+
+    const ExtdepsApi* api = nullptr;
+    ExtdepsCall* handle = nullptr;
+    Execution* user = nullptr;
+    std::mutex mutex;
+};
+
+KeptCalls<Call>& kept_calls = *new KeptCalls<Call>;
 
 ExtdepsDtype dtype_of(XLA_FFI_DataType type) {
     static constexpr struct {
@@ -82,65 +83,136 @@ size_t bytes_of(const XLA_FFI_Buffer& buffer) {
 class Execution {
 public:
     Execution(const XLA_FFI_CallFrame& frame, int32_t device_type)
-        : frame_(frame), xla_(*frame.api), device_{device_type, 0} {}
+        : frame_(frame), device_(frame, device_type) {}
     Execution(const Execution&) = delete;
     ~Execution() {
-        if (call_) api_->destroy(call_);
+        if (!call_) return;
+        call_->user = nullptr;
+        call_->mutex.unlock();
     }
 
     void perform() {
         read_attributes();
-        int32_t op = next_word(), mode = next_word(), output = next_word(), input = next_word();
+        int32_t op = next_word(), mode = next_word(), effects = next_word();
+        int32_t is_checked = next_word(), output = next_word(), input = next_word();
         const ExtdepsOpInfo* info;
         check(api_->op_info(op, &info));
         name = info->name;
-        if (device_.type == EXTDEPS_CUDA) enter_gpu();
+        device_.enter(library_.cuda);
+        operand_count_ = frame_.args.size - (effects & EXTDEPS_MAY_KEEP_STATE ? 1 : 0);
         int32_t count = next_word();
         const ExtdepsValue* arguments = read_values(count);
-        ExtdepsHost host = {sizeof host, this, allocate, release, nullptr, find_kernel};
-        check(api_->create(op, arguments, count, device_, &host, &call_));
-        const ExtdepsCallInfo* call;
-        api_->call_info(call_, &call);
-        require(call->device.type == device_.type, "it needs a GPU, and its arrays are on the CPU");
-        for (int index = 0; index < call->input_count; index++) {
-            check(api_->bind_input(call_, index, operand(index).data, bytes_of(operand(index))));
+        bool is_gradient = input >= 0;
+        if (is_gradient && mode == with_ticket) {
+            use_kept_call();
+        } else {
+            create(op, arguments, count);
         }
-        mode == gradient ? differentiate(call->input_count, output, input)
-                         : run_op(call->output_count, mode);
+        api_->call_info(call_->handle, &info_);
+        require(info_->device.type == device_.device.type,
+                "it needs a GPU, and its arrays are on the CPU");
+        for (int at = 0; at < info_->input_count; at++)
+            check(api_->bind_input(call_->handle, at, operand(at).data, bytes_of(operand(at))));
+        if (mode == trace_check) {
+            check(api_->check_gradient_trace(call_->handle, arguments, count, output, input,
+                                             device_.stream));
+            write_gradient(input, nullptr);
+        } else if (is_gradient) {
+            differentiate(output, input, mode == with_ticket);
+        } else {
+            bind_outputs(mode == on_zeros, is_checked);
+            run_as_assumed(effects);
+            if (mode == with_ticket) keep_call();
+        }
     }
 
     const char* name = "an op of extdeps";
 
 private:
-    void run_op(int output_count, int mode) {
-        for (int index = 0; index < output_count; index++) {
+    void use(std::shared_ptr<Call> call) {
+        call->mutex.lock();
+        call->user = this;
+        call_ = std::move(call);
+    }
+
+    void create(int32_t op, const ExtdepsValue* arguments, int32_t count) {
+        use(std::make_shared<Call>());
+        call_->api = api_;
+        ExtdepsHost host = {sizeof host, call_.get(), allocate, release, nullptr, find_kernel};
+        check(api_->create(op, arguments, count, device_.device, &host, &call_->handle));
+    }
+
+    void keep_call() {
+        size_t bytes = 0;
+        for (int at = 0; at < info_->output_count; at++) bytes += bytes_of(result(at));
+        uint32_t ticket = kept_calls.keep(call_, bytes);
+        device_.copy(result(info_->output_count).data, &ticket, sizeof ticket, Cuda::to_device);
+    }
+
+    void use_kept_call() {
+        uint32_t ticket = 0;
+        device_.read(&ticket, operand(operand_count_ - 1).data, sizeof ticket);
+        operand_count_--;
+        std::shared_ptr<Call> kept = kept_calls.find(ticket);
+        require(kept && kept->api == api_,
+                "its gradient needs the op object that ran, which is no longer kept. Take the "
+                "gradient sooner; or if the op keeps no state, call extdeps::declare_pure() in it");
+        use(std::move(kept));
+    }
+
+    void bind_outputs(bool starts_zeroed, bool is_checked) {
+        for (int index = 0; index < info_->output_count; index++) {
             const ExtdepsBufferInfo* output;
-            api_->output(call_, index, &output);
+            api_->output(call_->handle, index, &output);
             void* data = result(index, output->tensor).data;
-            check(api_->bind_output(call_, index, data, output->bytes));
+            check(api_->bind_output(call_->handle, index, data, output->bytes));
             if (output->forwarded_input >= 0) {
-                copy(data, operand(output->forwarded_input).data, output->bytes);
-            } else if (mode != run) {
-                int byte = mode == run_checked ? extdeps::unset_byte(output->tensor.dtype) : 0;
-                copy(data, nullptr, output->bytes, byte);
+                device_.copy(data, operand(output->forwarded_input).data, output->bytes);
+            } else if (starts_zeroed || is_checked) {
+                int byte = starts_zeroed ? 0 : extdeps::unset_byte(output->tensor.dtype);
+                device_.fill(data, byte, output->bytes);
             }
         }
-        check(api_->run(call_, stream_));
+    }
+
+    void run_as_assumed(int32_t effects) {
+        check(api_->watch_inputs(call_->handle, read_gpu));
+        check(api_->run(call_->handle, device_.stream));
+        for (int index = 0; index < info_->input_count; index++) {
+            const ExtdepsBufferInfo* input;
+            api_->input(call_->handle, index, &input);
+            if (!input->was_written) continue;
+            throw std::runtime_error(std::string("it wrote into its input ") + input->name +
+                                     ", which JAX does not allow. Let it write only into outputs");
+        }
+        if (info_->effects & ~effects & EXTDEPS_MAY_KEEP_STATE) {
+            throw std::runtime_error(
+                "it may keep state, which was not known when it was traced. Trace it again, and "
+                "call extdeps::declare_stateful() or declare_pure() in it");
+        }
     }
 
     // The operands are the inputs, the output's gradient, and any saved outputs.
-    void differentiate(int input_count, int output, int input) {
-        check(api_->prepare_gradient(call_, stream_));
-        for (int at = input_count + 1; at < frame_.args.size; at++) {
-            check(api_->bind_output(call_, at - input_count - 1, operand(at).data,
-                                    bytes_of(operand(at))));
-        }
-        const XLA_FFI_Buffer& given = operand(input_count);
+    void differentiate(int output, int input, bool has_run) {
+        ExtdepsCall* call = call_->handle;
+        int first_saved = info_->input_count + 1;
+        if (!has_run) check(api_->prepare_gradient(call, device_.stream));
+        for (int at = first_saved; at < operand_count_; at++)
+            check(
+                api_->bind_output(call, at - first_saved, operand(at).data, bytes_of(operand(at))));
+        const XLA_FFI_Buffer& given = operand(info_->input_count);
         const ExtdepsBufferInfo* found;
-        check(api_->gradient(call_, output, given.data, bytes_of(given), input, stream_, &found));
-        const void* data = found ? found->tensor.data : nullptr;
-        if (!found) check(api_->input(call_, input, &found));
-        copy(result(0, found->tensor).data, data, found->bytes);
+        check(api_->gradient(call, output, given.data, bytes_of(given), input, device_.stream,
+                             &found));
+        write_gradient(input, found);
+    }
+
+    // Zeros, if there is none.
+    void write_gradient(int input, const ExtdepsBufferInfo* found) {
+        if (found)
+            return device_.copy(result(0, found->tensor).data, found->tensor.data, found->bytes);
+        check(api_->input(call_->handle, input, &found));
+        device_.fill(result(0, found->tensor).data, 0, found->bytes);
     }
 
     void read_attributes() {
@@ -175,7 +247,7 @@ private:
                     break;
                 case EXTDEPS_VALUE_TENSOR: {
                     const XLA_FFI_Buffer& buffer = operand(tensors_.size());
-                    tensors_.push_back({nullptr, device_, int32_t(buffer.rank),
+                    tensors_.push_back({nullptr, device_.device, int32_t(buffer.rank),
                                         dtype_of(buffer.dtype), buffer.dims, nullptr, 0});
                     value.as.tensor = &tensors_.back();
                     break;
@@ -197,13 +269,17 @@ private:
     }
 
     const XLA_FFI_Buffer& operand(int64_t index) const {
-        require(index < frame_.args.size, "its custom call has too few operands");
+        require(index >= 0 && index < operand_count_, "its custom call has too few operands");
         return *static_cast<XLA_FFI_Buffer*>(frame_.args.args[index]);
     }
 
-    const XLA_FFI_Buffer& result(int index, const ExtdepsTensor& wanted) const {
+    const XLA_FFI_Buffer& result(int index) const {
         require(index < frame_.rets.size, "its custom call has too few results");
-        auto& buffer = *static_cast<XLA_FFI_Buffer*>(frame_.rets.rets[index]);
+        return *static_cast<XLA_FFI_Buffer*>(frame_.rets.rets[index]);
+    }
+
+    const XLA_FFI_Buffer& result(int index, const ExtdepsTensor& wanted) const {
+        const XLA_FFI_Buffer& buffer = result(index);
         ExtdepsDtype dtype = dtype_of(buffer.dtype);
         bool fits = dtype.code == wanted.dtype.code && dtype.bits == wanted.dtype.bits &&
                     buffer.rank == wanted.rank;
@@ -215,92 +291,40 @@ private:
         return buffer;
     }
 
-    // Without a source, it writes `byte` throughout.
-    void copy(void* target, const void* source, size_t bytes, int byte = 0) const {
-        if (bytes == 0) return;
-        if (device_.type == EXTDEPS_CPU) {
-            source ? memcpy(target, source, bytes) : memset(target, byte, bytes);
-            return;
-        }
-        const Cuda& cuda = library_.cuda;
-        check_cuda(source ? cuda.copy(target, source, bytes, Cuda::on_device, stream_)
-                          : cuda.fill(target, byte, bytes, stream_));
-    }
-
-    void enter_gpu() {
-        require(library_.cuda.set_device, "it was traced for the CPU, and its arrays are on a GPU");
-        XLA_FFI_Stream_Get_Args stream = {XLA_FFI_Stream_Get_Args_STRUCT_SIZE, nullptr, frame_.ctx,
-                                          nullptr};
-        XLA_FFI_DeviceOrdinal_Get_Args device = {XLA_FFI_DeviceOrdinal_Get_Args_STRUCT_SIZE,
-                                                 nullptr, frame_.ctx, 0};
-        require(succeeded(xla_.XLA_FFI_Stream_Get(&stream)) &&
-                    succeeded(xla_.XLA_FFI_DeviceOrdinal_Get(&device)),
-                "XLA does not say which GPU and stream to use");
-        stream_ = stream.stream;
-        device_.id = device.device_ordinal;
-        check_cuda(library_.cuda.set_device(device_.id));
-    }
-
-    bool succeeded(XLA_FFI_Error* error) const {
-        XLA_FFI_Error_Destroy_Args ending = {XLA_FFI_Error_Destroy_Args_STRUCT_SIZE, nullptr,
-                                             error};
-        if (error) xla_.XLA_FFI_Error_Destroy(&ending);
-        return !error;
-    }
-
     void check(ExtdepsStatus status) const {
         if (status != EXTDEPS_OK)
             throw std::runtime_error(*problem_ ? problem_ : api_->last_error());
     }
 
-    static void check_cuda(int status) {
-        if (status != 0)
-            throw std::runtime_error("CUDA failed with error " + std::to_string(status));
+    static Execution* user_of(void* context) { return static_cast<Call*>(context)->user; }
+
+    static void* allocate(void* context, size_t bytes, ExtdepsDevice, void*) {
+        return user_of(context)->device_.allocate(bytes);
     }
 
-    // On a GPU it is XLA's memory, which is ordered on the stream of the call.
-    static void* allocate(void* context, size_t bytes, ExtdepsDevice device, void*) {
-        Execution& self = *static_cast<Execution*>(context);
-        void* data = nullptr;
-        if (device.type == EXTDEPS_CPU)
-            return posix_memalign(&data, 64, bytes) == 0 ? data : nullptr;
-        XLA_FFI_DeviceMemory_Allocate_Args request = {
-            XLA_FFI_DeviceMemory_Allocate_Args_STRUCT_SIZE,
-            nullptr,
-            self.frame_.ctx,
-            bytes,
-            256,
-            nullptr};
-        if (!self.succeeded(self.xla_.XLA_FFI_DeviceMemory_Allocate(&request))) return nullptr;
-        self.sizes_[request.data] = bytes;
-        return request.data;
+    static void release(void* context, void* data, ExtdepsDevice, void*) {
+        if (Execution* self = user_of(context)) self->device_.release(data);
     }
 
-    static void release(void* context, void* data, ExtdepsDevice device, void*) {
-        Execution& self = *static_cast<Execution*>(context);
-        if (device.type == EXTDEPS_CPU) return free(data);
-        XLA_FFI_DeviceMemory_Free_Args request = {XLA_FFI_DeviceMemory_Free_Args_STRUCT_SIZE,
-                                                  nullptr, self.frame_.ctx, self.sizes_[data],
-                                                  data};
-        self.succeeded(self.xla_.XLA_FFI_DeviceMemory_Free(&request));
+    static int32_t read_gpu(void* context, void* target, const void* source, size_t bytes, void*) {
+        return user_of(context)->device_.read(target, source, bytes);
     }
 
     static ExtdepsKernel find_kernel(void* context, const ExtdepsCall* call) {
-        Execution& self = *static_cast<Execution*>(context);
+        Execution& self = *user_of(context);
         return self.library_.find_kernel(call, self.problem_, sizeof self.problem_);
     }
 
     const XLA_FFI_CallFrame& frame_;
-    const XLA_FFI_Api& xla_;
-    ExtdepsDevice device_;
-    void* stream_ = nullptr;
+    XlaDevice device_;
     Library library_ = {};
     const ExtdepsApi* api_ = nullptr;
-    ExtdepsCall* call_ = nullptr;
+    std::shared_ptr<Call> call_;
+    const ExtdepsCallInfo* info_ = nullptr;
+    int64_t operand_count_ = 0;  // without the token, and the ticket once that is read
     const int64_t *words_ = nullptr, *end_ = nullptr;
     std::deque<std::vector<ExtdepsValue>> values_;
     std::deque<ExtdepsTensor> tensors_;
-    std::map<void*, size_t> sizes_;
     char problem_[4096] = {};  // why a kernel could not be had
 };
 
@@ -314,6 +338,7 @@ XLA_FFI_Error* handle(XLA_FFI_CallFrame* frame, int32_t device_type) {
         metadata.traits = 0;
         return nullptr;
     }
+    if (frame->attrs.size == 0) return nullptr;  // it only keeps its operands from being dropped
     Execution execution(*frame, device_type);
     try {
         execution.perform();

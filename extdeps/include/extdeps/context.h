@@ -20,6 +20,16 @@ ExtdepsDevice current_device();
 // Callers may then change the outputs in place, and a traced backward pass need not run the op.
 void gradient_ignores_outputs();
 
+// Said in a constructor, or anywhere in inline code. Without either, extdeps tells from the
+// compiled code whether the op may keep state, and watches whether it writes into its inputs.
+void declare_pure();      // the outputs follow from the arguments, and nothing else is changed
+void declare_stateful();  // two runs on the same inputs may differ
+// Said in a constructor: a run on a GPU calls refuse_graph_capture, so a compiler must not try.
+void declare_uncapturable();
+
+// Ends the step, for asking for the memory of a Var that has none.
+[[noreturn]] void refuse_memory(const jittor::Var& var);
+
 // For checked builds.
 bool is_in_call();
 bool is_nested_call();

@@ -101,6 +101,7 @@ public:
         jittor::Var*& output = result == ConvRole::x ? x : result == ConvRole::w ? w : y;
         output = op.create_output(geometry.tensor(result).shape(), first_input()->dtype());
         gradient_ignores_outputs();
+        declare_pure();
     }
 
     jittor::Var* output() const { return var(result); }
@@ -140,8 +141,8 @@ public:
     jittor::VarPtr gradient(const ConvOpNames& ops, jittor::Var* dout, int input_index,
                             Last... last) const {
         auto make = [&](const char* name, auto... first) {
-            return OpConstructor<jittor::VarPtr, decltype(first)..., Last...>{Text(name)}(first...,
-                                                                                          last...);
+            return OpConstructor<const char*, jittor::VarPtr, decltype(first)..., Last...>{name}(
+                first..., last...);
         };
         jittor::Var* images = result == ConvRole::x ? dout : x;
         jittor::Var* weights = result == ConvRole::w ? dout : w;

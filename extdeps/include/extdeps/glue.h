@@ -79,10 +79,16 @@ struct Definition {
     ExtdepsKernel run;  // null if the op is specialised for each key
     // Stands around Op::grad. Null if nothing need.
     jittor::VarPtr (*grad)(jittor::Op&, jittor::Var*, jittor::Var*, jittor::Var*, int) = nullptr;
+    mutable int32_t effects = 0;  // the runtime's memo
 };
 
 struct Registration {
     explicit Registration(const Definition& definition);
+};
+
+// Asks for memory that belongs to the current call, to construct its op in.
+struct OpRoom {
+    size_t alignment;
 };
 
 // Deriving from this lets a default argument name the op's own static members.
@@ -91,3 +97,5 @@ template <class Operation>
 using ScopeOf = std::conditional_t<std::is_final<Operation>::value, EmptyScope, Operation>;
 
 }  // namespace extdeps
+
+void* operator new(size_t bytes, extdeps::OpRoom room);

@@ -43,6 +43,7 @@ public:
         shape.end()[-1] = geometry.columns;
         c = op.create_output(shape, a->ns);
         gradient_ignores_outputs();
+        declare_pure();
     }
 
     // Then c is empty or all zeros, and vendors' libraries should not be asked.
@@ -61,8 +62,8 @@ public:
     jittor::VarPtr gradient(const char* name, jittor::Var* dout, int input_index,
                             Last... last) const {
         auto multiply = [&](auto... first) {
-            return OpConstructor<jittor::VarPtr, decltype(first)..., Last...>{Text(name)}(first...,
-                                                                                          last...);
+            return OpConstructor<const char*, jittor::VarPtr, decltype(first)..., Last...>{name}(
+                first..., last...);
         };
         bool trans_a = geometry.trans_a, trans_b = geometry.trans_b;
         if (input_index == 0) {

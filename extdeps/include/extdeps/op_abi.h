@@ -112,6 +112,13 @@ typedef struct ExtdepsOpInfo {
 
 typedef struct ExtdepsCall ExtdepsCall;
 
+/* What a call may do besides writing its outputs. */
+enum {
+    EXTDEPS_MAY_KEEP_STATE = 1, /* so two runs on the same inputs may differ */
+    EXTDEPS_MAY_WRITE_INPUTS = 2,
+    EXTDEPS_REFUSES_CAPTURE = 4 /* in a CUDA graph */
+};
+
 /* This and ExtdepsBufferInfo belong to the call, and last until its next run or its end. */
 typedef struct ExtdepsCallInfo {
     size_t size;
@@ -121,6 +128,7 @@ typedef struct ExtdepsCallInfo {
     int32_t input_count;  /* the tensors among its arguments, in their order */
     int32_t output_count;
     int32_t gradient_reads_outputs;
+    int32_t effects; /* complete after load_kernel; there if the table has watch_inputs */
 } ExtdepsCallInfo;
 
 typedef struct ExtdepsBufferInfo {
@@ -130,6 +138,8 @@ typedef struct ExtdepsBufferInfo {
     size_t bytes;
     int32_t forwarded_input; /* -1; else this output is that input, and needs no buffer */
     int32_t has_capacity;    /* whether this output's length is known only after a run */
+    int32_t is_shapeless;    /* whether the op gave this output no shape, and never uses it */
+    int32_t was_written;     /* whether the latest run was seen to change this input */
 } ExtdepsBufferInfo;
 
 typedef void (*ExtdepsKernel)(void* op);
@@ -154,6 +164,10 @@ typedef struct ExtdepsHost {
  * Nothing that it is given outlasts it. */
 typedef void (*ExtdepsVisit)(void* context, int32_t op, const ExtdepsValue* arguments,
                              int32_t count, const int32_t* arrays, const ExtdepsCallInfo* call);
+
+/* Copies from the GPU and waits for it. Returns 0 if it cannot, as during a graph's capture. */
+typedef int32_t (*ExtdepsReadGpu)(void* context, void* target, const void* source, size_t bytes,
+                                  void* stream);
 
 typedef struct ExtdepsApi {
     size_t size;
@@ -217,6 +231,17 @@ typedef struct ExtdepsApi {
      * fails if grad() touches an array's elements, or an output has a capacity. */
     ExtdepsStatus (*trace_gradient)(ExtdepsCall* call, int32_t output, int32_t input,
                                     ExtdepsVisit visit, void* context, int32_t* result);
+
+    /* Makes the call's runs set its inputs' `was_written`, by reading them before and after. On a
+     * GPU that takes `read`, which gets the host's context; a kernel's first run is watched
+     * there, and stands for its later ones. */
+    ExtdepsStatus (*watch_inputs)(ExtdepsCall* call, ExtdepsReadGpu read);
+
+    /* Fails if the calls that `trace_gradient` lists might depend on a run. It runs a second op,
+     * made from the same `arguments`, on this call's bound inputs, and then unbinds those. */
+    ExtdepsStatus (*check_gradient_trace)(ExtdepsCall* call, const ExtdepsValue* arguments,
+                                          int32_t count, int32_t output, int32_t input,
+                                          void* stream);
 } ExtdepsApi;
 
 /* The one entry point. Pass EXTDEPS_ABI_VERSION; the table lasts as long as the library. */

@@ -57,13 +57,18 @@ ExtdepsValue to_value(const Source& source) {
 }
 
 // Finds its op at each call, since sources make these before the ops are registered.
-template <class Result, class... Arguments>
+template <class Name, class Result, class... Arguments>
 struct OpConstructor {
-    Text name;
+    Name name;
 
-    Result operator()(const std::decay_t<Arguments>&... arguments) const {
+    __attribute__((always_inline)) Result
+    operator()(const std::decay_t<Arguments>&... arguments) const {
+        return call(name, arguments...);
+    }
+
+    static Result call(Name op, const std::decay_t<Arguments>&... arguments) {
         ExtdepsValue values[] = {to_value(arguments)..., ExtdepsValue{}};
-        Outputs outputs = call_op(name.c_str(), values, sizeof...(arguments));
+        Outputs outputs = call_op(to_value(op).as.text, values, sizeof...(arguments));
         if constexpr (IsSequence<Result>::value) {
             return Result(outputs.begin(), outputs.end());
         } else {
@@ -72,11 +77,12 @@ struct OpConstructor {
     }
 };
 
+template <class Name>
 struct OpInfo {
-    Text name;
+    Name name;
 
     template <class Result, class... Arguments>
-    OpConstructor<Result, Arguments...> get_constructor() const {
+    constexpr OpConstructor<Name, Result, Arguments...> get_constructor() const {
         return {name};
     }
 };
@@ -85,9 +91,15 @@ struct OpInfo {
 
 namespace jittor {
 
+// For a literal, `static auto make = ...` is then a constant, and is not taken for the op's state.
+template <size_t Size>
+constexpr ::extdeps::OpInfo<const char*> get_op_info(const char (&name)[Size]) {
+    return {name};
+}
+
 template <class Name>
-::extdeps::OpInfo get_op_info(const Name& name) {
-    ::extdeps::OpInfo info;
+::extdeps::OpInfo<::extdeps::Text> get_op_info(Name&& name) {
+    ::extdeps::OpInfo<::extdeps::Text> info;
     info.name << name;
     return info;
 }

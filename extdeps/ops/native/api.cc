@@ -209,6 +209,24 @@ ExtdepsStatus trace_gradient(ExtdepsCall* call, int32_t output, int32_t input, E
     });
 }
 
+ExtdepsStatus watch_inputs(ExtdepsCall* call, ExtdepsReadGpu read) {
+    return guard([&] {
+        required(call, "the call").watches_inputs = true;
+        call->read_gpu = read;
+    });
+}
+
+ExtdepsStatus check_trace(ExtdepsCall* call, const ExtdepsValue* values, int32_t count,
+                          int32_t output, int32_t input, void* stream) {
+    return guard([&] {
+        input_at(call, input);
+        output_at(call, output);
+        Text problem;
+        if (!accepts(*call->info.op, values, count, false, problem)) refuse(problem);
+        check_gradient_trace(*call, values, count, output, input, stream);
+    });
+}
+
 }  // namespace
 }  // namespace extdeps
 
@@ -237,6 +255,8 @@ extern "C" ExtdepsStatus extdeps_get_api(uint32_t abi_version, const ExtdepsApi*
         load_kernel,
         prepare_gradient,
         trace_gradient,
+        watch_inputs,
+        check_trace,
     };
     if (!api) return EXTDEPS_INVALID_ARGUMENT;
     *api = abi_version == EXTDEPS_ABI_VERSION ? &table : nullptr;

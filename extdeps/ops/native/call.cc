@@ -52,7 +52,18 @@ ExtdepsDevice choose_device(const jittor::NodeFlags& flags, ExtdepsDevice wanted
                    : "its flags allow neither the CPU nor CUDA");
 }
 
+[[noreturn]] void refuse_shapeless(const Slot& output) {
+    refuse("the shape of ", output.info.name,
+           " was never set, and the op uses its memory; call set_shape in infer_shape(), or give "
+           "create_output a shape, which is {} for a scalar");
+}
+
 }  // namespace
+
+void refuse_memory(const jittor::Var& var) {
+    const Slot& slot = static_cast<const Slot&>(var);
+    slot.call.stage == Stage::running ? refuse_shapeless(slot) : refuse_touched_elements();
+}
 
 ExtdepsCall* current_call_or_null() { return thread_call; }
 
@@ -72,7 +83,8 @@ const char* name_of(const jittor::Var& var) { return static_cast<const Slot&>(va
 
 jittor::Var* own_output(size_t index) {
     for (Slot* output : current_call().outputs) {
-        if (output->info.forwarded_input < 0 && index-- == 0) return output;
+        if (output->info.forwarded_input >= 0 || output->info.is_shapeless) continue;
+        if (index-- == 0) return output;
     }
     return nullptr;
 }
@@ -92,6 +104,14 @@ void release_scratch(void* memory) { thread_call ? thread_call->release(memory) 
 
 using namespace extdeps;
 
+void* operator new(size_t bytes, OpRoom room) {
+    ExtdepsCall& call = current_call();
+    if (call.watched_op) return call.watched_op->allocate(bytes);
+    call.op_room = room.alignment <= alignof(max_align_t) ? malloc(bytes)
+                                                          : aligned_alloc(room.alignment, bytes);
+    return call.op_room ? call.op_room : throw std::bad_alloc();
+}
+
 ExtdepsCall::ExtdepsCall(const Definition& its_definition, ExtdepsDevice device,
                          const ExtdepsHost* its_host)
     : definition(its_definition) {
@@ -104,7 +124,8 @@ ExtdepsCall::ExtdepsCall(const Definition& its_definition, ExtdepsDevice device,
 }
 
 ExtdepsCall::~ExtdepsCall() {
-    delete op;
+    if (op) op->~Op();
+    free(op_room);
     end_step();
     for (Slot* slot : inputs) delete_slot(slot);
     for (Slot* slot : outputs) delete_slot(slot);
@@ -147,16 +168,13 @@ void ExtdepsCall::construct(const ExtdepsValue* values, int count) {
             op->infer_shape();
         }
         for (Slot* output : outputs) {
-            if (output->shape.is_unset()) {
-                fail_with(EXTDEPS_OP_FAILED, "the shape of ", output->info.name,
-                          " was never set; call set_shape in infer_shape(), or give "
-                          "create_output a shape, which is {} for a scalar");
-            }
+            output->info.is_shapeless = output->shape.is_unset();
             if (output->has_capacity && output->shape[0] < 0) output->shape[0] *= -1;
             output->planned_shape = output->shape;
             output->planned_count = output->num;
         }
         kernel = definition.run;
+        if (!only_forwards) add_effects(effects_of_op(definition));
         if (!kernel && !only_forwards) {
             op->jit_prepare(key);
             info.key = key.to_cstring();
@@ -167,7 +185,10 @@ void ExtdepsCall::construct(const ExtdepsValue* values, int count) {
 }
 
 void ExtdepsCall::load_kernel() {
-    if (!kernel && !only_forwards) kernel = kernel_for(*this);
+    if (kernel || only_forwards) return;
+    Kernel found = kernel_for(*this);
+    kernel = found.function;
+    add_effects(found.effects);
 }
 
 void ExtdepsCall::run(void* on_stream) {
@@ -178,7 +199,9 @@ void ExtdepsCall::run(void* on_stream) {
 
 void ExtdepsCall::run_kernel() {
     for (Slot* input : inputs) input->require_buffer();
+    bool has_shapeless_outputs = false;
     for (Slot* output : outputs) {
+        has_shapeless_outputs |= output->info.is_shapeless;
         if (output->was_resized) output->resize(output->planned_shape);
         output->was_resized = false;
         int forwarded = output->info.forwarded_input;
@@ -189,8 +212,12 @@ void ExtdepsCall::run_kernel() {
     load_kernel();
     FullTeam team(own_openmp::functions);
     TeamMark mark;
-    Step(*this, Stage::running).perform([&] { kernel(op); });
+    InputWatch watch(*this);
+    Step(*this, Stage::running).perform([&] {
+        has_shapeless_outputs ? run_without_shapeless_outputs() : kernel(op);
+    });
     end_step();
+    watch.finish();
     for (Slot* output : outputs) {
         if (output->has_capacity && !output->was_resized) {
             fail_with(EXTDEPS_OP_FAILED, output->info.name,
@@ -200,10 +227,37 @@ void ExtdepsCall::run_kernel() {
     }
 }
 
+// An op that only writes into its inputs often declares such an output. One that forgot to give
+// the shape would write past the scalar that stands for it, so the op gets other memory.
+void ExtdepsCall::run_without_shapeless_outputs() {
+    struct Withheld {
+        Slot& output;
+        void* memory;
+        ~Withheld() { output.mem_ptr = memory, output.is_withheld = false; }
+    };
+    auto withhold_from = [&](auto& self, size_t index) -> void {
+        if (index == outputs.size()) return kernel(op);
+        Slot& output = *outputs[index];
+        if (!output.info.is_shapeless) return self(self, index + 1);
+        Withheld withheld = {output, output.mem_ptr};
+        output.is_withheld = info.device.type == EXTDEPS_CUDA;
+        if (output.is_withheld) return self(self, index + 1);
+        __builtin_memset(output.mem_ptr, 0, output.size);
+        Tripwire tripwire;
+        output.mem_ptr = tripwire.map_most();
+        self(self, index + 1);
+        if (tripwire.was_touched()) refuse_shapeless(output);
+    };
+    withhold_from(withhold_from, 0);
+}
+
 void ExtdepsCall::prepare_gradient(void* on_stream) {
     bool must_run = info.gradient_reads_outputs;
     for (Slot* output : outputs) must_run |= output->has_capacity;
-    if (!must_run) return;
+    if (must_run) run_into_scratch(on_stream);
+}
+
+void ExtdepsCall::run_into_scratch(void* on_stream) {
     end_step();
     stream = on_stream;
     auto unbind = [&] {

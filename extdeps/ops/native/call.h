@@ -3,6 +3,7 @@
 #include <exception>
 
 #include "extdeps/glue.h"
+#include "tripwire.h"
 
 namespace extdeps {
 
@@ -83,7 +84,31 @@ int find_definition(const char* name);  // the first overload, or -1
 
 bool accepts(const ExtdepsOpInfo& op, const ExtdepsValue* values, int count, bool exactly,
              Text& problem);
-ExtdepsKernel kernel_for(const ExtdepsCall& call);
+
+struct Kernel {
+    ExtdepsKernel function;
+    int32_t effects;
+};
+Kernel kernel_for(const ExtdepsCall& call);
+
+// Those of the code in the binary that holds `address`. `is_capturable` names an int there.
+int32_t effects_of_binary(void* address, const char* is_capturable);
+int32_t effects_of_op(const Definition& definition);
+
+// Made before a run, and finished after it. It does nothing unless the host has asked for it.
+class InputWatch {
+public:
+    explicit InputWatch(ExtdepsCall& call);
+    void finish();
+
+private:
+    ExtdepsCall& call_;
+    SmallVector<uint64_t, 8> before_;
+};
+
+[[noreturn]] void refuse_touched_elements();
+void check_gradient_trace(ExtdepsCall& call, const ExtdepsValue* values, int count, int output,
+                          int input, void* stream);
 
 // While it lasts, the calls that a grad() makes are reported and not run.
 class GradientTrace {
@@ -96,12 +121,6 @@ public:
     void add_call(ExtdepsCall& nested, const ExtdepsValue* values, int count);
 
 private:
-    struct Array {
-        Slot* slot;
-        void* pages;
-        size_t bytes;
-    };
-
     void add_array(Slot& slot);
     int32_t number_of(const ExtdepsTensor* tensor) const;
     void add_numbers(const ExtdepsValue* values, int count, SmallVector<int32_t, 8>& numbers) const;
@@ -109,8 +128,8 @@ private:
     ExtdepsCall& call_;
     ExtdepsVisit visit_;
     void* context_;
-    int file_;
-    SmallVector<Array, 16> arrays_;
+    Tripwire tripwire_;
+    SmallVector<Slot*, 16> arrays_;
 };
 
 }  // namespace extdeps
@@ -128,7 +147,10 @@ struct ExtdepsCall {
 
     void construct(const ExtdepsValue* values, int count);
     void load_kernel();
+    void add_effects(int32_t effects);
+    void add_effects_of(const ExtdepsCall& nested);
     void run(void* on_stream);
+    void run_into_scratch(void* on_stream);
     void prepare_gradient(void* on_stream);
     extdeps::Slot* gradient(extdeps::Slot& output, const void* data, size_t bytes, int input,
                             void* on_stream);
@@ -152,6 +174,11 @@ struct ExtdepsCall {
     ExtdepsCallInfo info = {};
     extdeps::Stage stage = extdeps::Stage::creating;
     jittor::Op* op = nullptr;
+    void* op_room = nullptr;
+    extdeps::WatchedObject* watched_op = nullptr;  // if set, the op lies there instead
+    int32_t allowed_effects = ~0;                  // less what the op has declared not to have
+    bool watches_inputs = false;
+    ExtdepsReadGpu read_gpu = nullptr;
     ExtdepsKernel kernel = nullptr;
     void* stream = nullptr;
     bool only_forwards = false;
@@ -168,6 +195,7 @@ struct ExtdepsCall {
 
 private:
     void run_kernel();
+    void run_without_shapeless_outputs();
     void free_step(const void* spared);
     extdeps::Slot& mirror(extdeps::Slot*& slot, const char* name, const jittor::Var& var);
     void delete_slot(extdeps::Slot* slot);

@@ -13,7 +13,7 @@ struct KnownKernel {
     const char* op_name;
     int32_t device_type;
     Text key;
-    ExtdepsKernel kernel;
+    Kernel kernel;
     KnownKernel* next;
 };
 
@@ -77,7 +77,7 @@ ExtdepsKernel load_from_store(const ExtdepsCall& call, Text& problem) {
 
 }  // namespace
 
-ExtdepsKernel kernel_for(const ExtdepsCall& call) {
+Kernel kernel_for(const ExtdepsCall& call) {
     const ExtdepsCallInfo& info = call.info;
     KnownKernel** chain = chain_for(info.key, strlen(info.key));
     KnownKernel* head = __atomic_load_n(chain, __ATOMIC_ACQUIRE);
@@ -95,16 +95,13 @@ ExtdepsKernel kernel_for(const ExtdepsCall& call) {
         fail_with(EXTDEPS_KERNEL_NOT_COMPILED, "no kernel is compiled for ", info.op->name,
                   " with the key '", info.key, "'", problem);
     }
-    auto* known = new KnownKernel{info.op->name, info.device.type, Text(info.key), kernel, head};
+    Kernel found = {
+        kernel, effects_of_binary(reinterpret_cast<void*>(kernel), "extdeps_kernel_is_capturable")};
+    auto* known = new KnownKernel{info.op->name, info.device.type, Text(info.key), found, head};
     while (!__atomic_compare_exchange_n(chain, &known->next, known, true, __ATOMIC_RELEASE,
                                         __ATOMIC_RELAXED)) {
     }
-    return kernel;
+    return found;
 }
 
 }  // namespace extdeps
-
-// Makes each key be looked up anew. The entries stay allocated, for threads that are reading them.
-extern "C" void extdeps_forget_kernels() {
-    for (auto& chain : extdeps::chains) __atomic_store_n(&chain, nullptr, __ATOMIC_RELEASE);
-}

@@ -80,6 +80,7 @@ Outputs call_op(const char* name, const ExtdepsValue* values, int count) {
             output->bind(caller.allocate(output->size), output->size);
         }
         call->run(caller.stream);
+        caller.add_effects_of(*call);
     }
     Outputs outputs;
     for (Slot* output : call->outputs) outputs.push_back(output);

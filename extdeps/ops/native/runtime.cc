@@ -3,6 +3,7 @@
 #include "api.cc"
 #include "arguments.cc"
 #include "call.cc"
+#include "effects.cc"
 #include "failures.cc"
 #include "gradient_trace.cc"
 #include "kernels.cc"

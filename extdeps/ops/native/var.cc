@@ -55,7 +55,7 @@ void Slot::bind(const void* data, size_t bytes) {
 
 void Slot::unbind() {
     mem_ptr = nullptr;
-    is_bound = false;
+    is_bound = is_withheld = false;
 }
 
 void Slot::require_buffer() const {

@@ -27,6 +27,7 @@ struct Operand {
     PyObject* family;  // its extdeps.runtime.arrays.Family; None if it is no array
     ExtdepsTensor* tensor;
     bool is_described;
+    bool is_copy = false;  // whether the op gets a copy of `object`
 };
 
 inline PyObject* family_of(PyObject* object, Arena& arena) {

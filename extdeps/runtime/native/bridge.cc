@@ -33,16 +33,23 @@ int choose_overload(const Function& function, const PythonCall& call, Binding& b
 }
 
 // The outputs, if a framework takes the call over; or else None.
-__attribute__((noinline)) PyObject* offer(const Function& function, int overload, Binding& binding,
-                                          const Operands& operands) {
+__attribute__((noinline)) PyObject* offer(const char* hook, const Function& function, int overload,
+                                          Binding& binding, const Operands& operands) {
     auto objects = [](const auto& list) {
         return Ref(make_tuple(list.size(), [&](int at) { return shared(list[at].object); }));
     };
     Ref stored(store_arguments(binding.values.begin(), binding.values.size(), binding.symbols));
     Ref outs = operands.has_outs ? objects(operands.outs) : Ref(shared(None));
-    return binding.own(ask(hooks, "offer", "OiOOOO", function.owner, overload, stored.get(),
+    return binding.own(ask(hooks, hook, "OiOOOO", function.owner, overload, stored.get(),
                            objects(operands.inputs).get(), outs.get(), binding.like)
                            .release());
+}
+
+// Whether a framework is tracing or checkpointing. A call on plain arrays is then still made at
+// once, which is right unless the op keeps state.
+bool may_be_repeated_or_frozen() {
+    static PyObject* const hook = PyObject_GetAttrString(hooks, "is_any_framework_busy");
+    return Ref(PyObject_CallNoArgs(hook)) == True;
 }
 
 // What Python gets: None, one output, or a tuple. `output` gives a new reference to each.
@@ -59,14 +66,23 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
         Binding binding;
         int overload = choose_overload(function, {arguments, count, keywords}, binding);
         Operands operands(binding, function.owner);
-        PyObject* claimed =
-            operands.may_be_claimed() ? offer(function, overload, binding, operands) : None;
-        if (claimed != None) {
+        auto results_of = [&](PyObject* claimed) {
             return results(function.info(overload), PySequence_Size(claimed),
                            [&](int index) { return PySequence_GetItem(claimed, index); });
+        };
+        if (operands.may_be_claimed()) {
+            PyObject* claimed = offer("offer", function, overload, binding, operands);
+            if (claimed != None) return results_of(claimed);
         }
         Call call(function);
-        run(call, overload, binding, operands);
+        operands.gather();
+        create(call, overload, binding, operands);
+        call.load_kernel();
+        if (call.info->effects & EXTDEPS_MAY_KEEP_STATE && may_be_repeated_or_frozen()) {
+            PyObject* claimed = offer("offer_stateful", function, overload, binding, operands);
+            if (claimed != None) return results_of(claimed);
+        }
+        run(call, binding, operands, false);
         return results(*call.info->op, operands.outs.size(),
                        [&](int index) { return shared(operands.outs[index].object); });
     });
@@ -185,11 +201,13 @@ extern "C" __attribute__((visibility("default"))) PyObject* extdeps_bridge(PyObj
     return entered_from_python([] {
         traits = {name("may_be_claimed"), name("makes_arrays"), name("lends_device_memory")};
         auto dtype = [](int index) { return name(dtype_table[index].name); };
-        return Py_BuildValue(
-            "NNNNNNNNNN", make_tuple(dtype_count, dtype), method<use_numpy>("use_numpy"),
-            method<use_torch>("use_torch"), method<list_ops>("list_ops"),
-            method<make_function>("make_function"), method<run_stored>("run"),
-            method<gradient_of_stored>("gradient"), method<describe_stored>("describe"),
-            method<trace_stored>("trace_gradient"), method<describe_address>("describe_address"));
+        return Py_BuildValue("NNNNNNNNNNN", make_tuple(dtype_count, dtype),
+                             method<use_numpy>("use_numpy"), method<use_torch>("use_torch"),
+                             method<list_ops>("list_ops"), method<make_function>("make_function"),
+                             method<run_stored>("run"), method<gradient_of_stored>("gradient"),
+                             method<describe_stored>("describe"),
+                             method<trace_stored>("trace_gradient"),
+                             method<check_trace_of_stored>("check_gradient_trace"),
+                             method<describe_address>("describe_address"));
     });
 }

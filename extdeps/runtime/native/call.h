@@ -31,16 +31,17 @@ inline PyObject* describe_call(const ExtdepsApi* api, const ExtdepsCall* call) {
         return make_tuple(count, [&](int index) {
             const ExtdepsBufferInfo* buffer;
             buffer_at(call, index, &buffer);
-            return Py_BuildValue("ssNniO", buffer->name, dtype_name(buffer->tensor),
+            return Py_BuildValue("ssNniOO", buffer->name, dtype_name(buffer->tensor),
                                  shape_tuple(buffer->tensor), buffer->bytes,
-                                 buffer->forwarded_input, buffer->has_capacity ? True : False);
+                                 buffer->forwarded_input, buffer->has_capacity ? True : False,
+                                 buffer->is_shapeless ? True : False);
         });
     };
     Ref inputs(buffers(api->input, info->input_count));
     Ref outputs(buffers(api->output, info->output_count));
-    return Py_BuildValue("s(ii)yOOii", info->op->name, info->device.type, info->device.id,
+    return Py_BuildValue("s(ii)yOOiii", info->op->name, info->device.type, info->device.id,
                          info->key, inputs.get(), outputs.get(), info->op->multiple_outputs,
-                         info->gradient_reads_outputs);
+                         info->gradient_reads_outputs, info->effects);
 }
 
 // Where scratch memory comes from during a step. Host memory needs none of these.
@@ -83,6 +84,13 @@ public:
     }
 
     Ref description() const { return Ref(describe_call(api, handle)); }
+
+    // Completes `info->effects`.
+    void load_kernel() {
+        if (info->key) check(api->load_kernel(handle));
+    }
+
+    void watch_inputs() { check(api->watch_inputs(handle, read_gpu)); }
 
     // Takes back what the op still holds. It may release that later, which then does nothing.
     void end_lending() {
@@ -191,6 +199,15 @@ private:
             return PyLong_AsVoidPtr(
                 ask(call.function.owner, "find_kernel", "(N)", describe_call(call.api, handle)));
         }));
+    }
+
+    static int32_t read_gpu(void* context, void* target, const void* source, size_t bytes,
+                            void* stream) {
+        Call& call = *static_cast<Call*>(context);
+        return nullptr != call.ask_python([&] {
+            Ref done = ask(call.function.owner, "read_gpu", "KKKK", target, source, bytes, stream);
+            return done == True ? target : nullptr;
+        });
     }
 
     static void drop(PyObject* result) {

@@ -70,6 +70,7 @@ public:
         if (!describe_plain(made) && !expose(made, false).is_dense) {
             raise_by(hooks, "refuse_strides", "(s)", input.name);
         }
+        input.is_copy = true;
     }
 
     // A new reference to an array of the results' library. `layout` gets its device and its data.
@@ -80,12 +81,12 @@ public:
 
     PyObject* result_family() const { return model_ ? model_->family : numpy_family; }
 
-    // Whether every buffer lies on the GPU already, with a library that orders its work there.
+    // Whether every buffer lies on the GPU already, with one library that orders its work there.
     bool stays_on_gpu() {
         bool stays =
             home.type == EXTDEPS_CUDA && has_trait(lead_->family, traits.lends_device_memory);
-        for (Operand& input : inputs) stays &= input.family != numpy_family;
-        for (Operand& out : outs) stays &= out.family != numpy_family;
+        for (Operand& input : inputs) stays &= input.family == lead_->family;
+        for (Operand& out : outs) stays &= out.family == lead_->family;
         return stays && (has_outs || model_);
     }
 
@@ -101,6 +102,7 @@ public:
     const bool has_outs;
     ExtdepsDevice home = host_device;
     void* stream = nullptr;
+    const char* written_input = nullptr;  // the name of one that the op was seen to change
 
 private:
     template <class Visit>

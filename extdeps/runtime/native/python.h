@@ -31,6 +31,7 @@ PyObject* PyObject_Call(PyObject*, PyObject*, PyObject*);
 PyObject* PyObject_CallFunctionObjArgs(PyObject*, ...);
 PyObject* PyObject_CallNoArgs(PyObject*);
 PyObject* PyObject_GetAttr(PyObject*, PyObject*);
+PyObject* PyObject_GetAttrString(PyObject*, const char*);
 PyObject* PyCFunction_NewEx(PyMethodDef*, PyObject*, PyObject*);
 int PyType_IsSubtype(PyObject*, PyObject*);
 

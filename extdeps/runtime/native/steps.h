@@ -63,10 +63,37 @@ inline bool make_outs(const Call& call, Binding& binding, Operands& operands) {
     return forwarded > 0 && forwarded == call.info->output_count;
 }
 
-// Leaves the outputs in `operands.outs`.
-inline void run(Call& call, int overload, Binding& binding, Operands& operands) {
-    operands.gather();
-    create(call, overload, binding, operands);
+// Whether a write into an input would be lost with a copy, or would escape torch's autograd.
+inline bool must_watch_inputs(const Call& call, const Operands& operands,
+                              const Placement& placement) {
+    constexpr size_t quicker_to_read_than_to_ask = 8192;
+    for (const Operand& input : operands.inputs) {
+        if (input.is_copy || !placement.is_in_place(*input.tensor)) return true;
+        if (input.family == numpy_family) continue;
+        bool is_cheap = input.tensor->device.type == EXTDEPS_CUDA ||  // watched only once
+                        byte_count(*input.tensor) <= quicker_to_read_than_to_ask;
+        if (input.family == torch.family && is_cheap) return true;
+        if (ask(input.family, "may_be_saved", "(O)", input.object) == True) return true;
+    }
+    return false;
+}
+
+inline void report_written_inputs(const Call& call, Operands& operands,
+                                  const Placement& placement) {
+    for (int index = 0; index < call.info->input_count; index++) {
+        const ExtdepsBufferInfo* buffer;
+        call.api->input(call.handle, index, &buffer);
+        if (!buffer->was_written) continue;
+        const Operand& input = operands.inputs[index];
+        if (input.is_copy || !placement.is_in_place(*input.tensor))
+            raise_by(call.function.owner, "refuse_lost_write", "(s)", input.name);
+        ask(input.family, "written", "(O)", input.object);
+        operands.written_input = input.name;
+    }
+}
+
+// Comes after `create`, and leaves the outputs in `operands.outs`.
+inline void run(Call& call, Binding& binding, Operands& operands, bool watches_inputs) {
     if (operands.has_outs) {
         take_outs(call, operands);
     } else if (make_outs(call, binding, operands)) {
@@ -92,7 +119,12 @@ inline void run(Call& call, int overload, Binding& binding, Operands& operands) 
                     call.info->device.type == EXTDEPS_CUDA, operands.stream);
             }
         }
+        call.load_kernel();
+        watches_inputs = call.info->effects & EXTDEPS_MAY_WRITE_INPUTS &&
+                         (watches_inputs || must_watch_inputs(call, operands, placement));
+        if (watches_inputs) call.watch_inputs();
         call.check(without_the_gil([&] { return call.api->run(call.handle, operands.stream); }));
+        if (watches_inputs) report_written_inputs(call, operands, placement);
     });
     call.read_outputs();
     for (size_t index = 0; index < count; index++) {
@@ -109,6 +141,20 @@ inline void run(Call& call, int overload, Binding& binding, Operands& operands) 
             ask(out.family, "trim", "ONi", out.object, shape_tuple(final), operands.has_outs)
                 .release());
     }
+}
+
+// The operands' inputs start with those of the call.
+inline void check_gradient_trace(Call& call, Binding& binding, Operands& operands, int output,
+                                 int input) {
+    Placement placement(call, operands);
+    placement.during([&] {
+        bind_inputs(call, operands, placement, binding.allocate<void*>(call.info->input_count));
+        call.check(without_the_gil([&] {
+            return call.api->check_gradient_trace(call.handle, binding.values.begin(),
+                                                  binding.values.size(), output, input,
+                                                  operands.stream);
+        }));
+    });
 }
 
 // The operands' inputs are those of the call, the output's gradient, and any saved outputs.

@@ -52,10 +52,11 @@ struct StoredCall {
     Binding binding;
 };
 
-// run(call, arrays, out, like) -> (the outputs, the op as it ran, whether its gradient reads them)
+// run(call, arrays, out, like, whether to watch the inputs) -> the fields of a calls.Run
 inline PyObject* run_stored(PyObject* arguments) {
     PyObject *fields, *arrays, *out, *like;
-    parse(arguments, "OOOO", &fields, &arrays, &out, &like);
+    int watches_inputs;
+    parse(arguments, "OOOOp", &fields, &arrays, &out, &like, &watches_inputs);
     StoredCall stored(fields, arrays);
     stored.find_families();
     stored.binding.out = out;
@@ -67,11 +68,14 @@ inline PyObject* run_stored(PyObject* arguments) {
     });
     if (!capsule) delete call;
     stored.binding.own(capsule);
-    run(*call, stored.overload, stored.binding, operands);
+    operands.gather();
+    create(*call, stored.overload, stored.binding, operands);
+    run(*call, stored.binding, operands, watches_inputs);
     PyObject* outputs = make_tuple(operands.outs.size(),
                                    [&](int index) { return shared(operands.outs[index].object); });
-    return Py_BuildValue("NOO", outputs, capsule,
-                         call->info->gradient_reads_outputs ? True : False);
+    return Py_BuildValue("NOOis", outputs, capsule,
+                         call->info->gradient_reads_outputs ? True : False, call->info->effects,
+                         operands.written_input);
 }
 
 // gradient(call, the op as it ran or None, arrays, output, input) -> an array or None
@@ -103,6 +107,21 @@ inline PyObject* gradient_of_stored(PyObject* arguments) {
     return gradient(call, false, binding, operands, output, input);
 }
 
+// check_gradient_trace(call, inputs, output, input) -> None
+inline PyObject* check_trace_of_stored(PyObject* arguments) {
+    PyObject *fields, *arrays;
+    int output, input;
+    parse(arguments, "OOii", &fields, &arrays, &output, &input);
+    StoredCall stored(fields, arrays);
+    stored.find_families();
+    Operands operands(stored.binding, stored.function->owner);
+    operands.gather();
+    Call call(*stored.function);
+    create(call, stored.overload, stored.binding, operands);
+    check_gradient_trace(call, stored.binding, operands, output, input);
+    return shared(None);
+}
+
 // describe(call, layouts, device, whether to load its kernel) -> the fields of a CallDescription
 inline PyObject* describe_stored(PyObject* arguments) {
     PyObject *fields, *layouts;
@@ -112,8 +131,7 @@ inline PyObject* describe_stored(PyObject* arguments) {
     StoredCall stored(fields, layouts);
     Call call(*stored.function);
     stored.create_without_arrays(call, device);
-    if (loads_kernel)
-        call.check(without_the_gil([&] { return call.api->load_kernel(call.handle); }));
+    if (loads_kernel) call.load_kernel();
     return call.description().release();
 }
 

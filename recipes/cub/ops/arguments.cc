@@ -17,6 +17,7 @@ void accept_input(Op& op, const Var* x, const char* name) {
                                          << " elements; " << describe(name, x);
     op.flags.set(NodeFlags::_cpu, 0);
     op.flags.set(NodeFlags::_cuda, 1);
+    extdeps::declare_pure();
 }
 
 void require_offsets(const Var* offsets, const Var* x) {

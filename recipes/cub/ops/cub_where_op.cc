@@ -13,6 +13,7 @@ using namespace extdeps::cub_ops;
 CubWhereOp::CubWhereOp(Var* cond, NanoString dtype)
     : cond(cond), extents(cond->shape.size() > 0 ? cond->shape : NanoVector(1)) {
     accept_input(*this, cond, "cond");
+    extdeps::declare_uncapturable();
     for (int axis = 0; axis < extents.size(); axis++) {
         require_index_dtype(dtype, extents[axis], cond, "cond");
         indexes[axis] = create_output(-cond->num, dtype);

@@ -20,6 +20,8 @@ CurandRandomOp::CurandRandomOp(NanoVector shape, NanoString dtype, NanoString ty
     flags.set(NodeFlags::_cpu, device == "cpu");
     flags.set(NodeFlags::_cuda, device == "cuda");
     y = create_output(shape, dtype);
+    seed ? extdeps::declare_pure() : extdeps::declare_stateful();
+    if (device == "cuda") extdeps::declare_uncapturable();
 }
 
 void CurandRandomOp::run() {

@@ -72,6 +72,8 @@ CuttTransposeOp::CuttTransposeOp(Var* x, NanoVector axes)
     flags.set(NodeFlags::_cuda, 1);
     y = create_output(shape, x->ns);
     extdeps::gradient_ignores_outputs();
+    extdeps::declare_pure();
+    extdeps::declare_uncapturable();
 }
 
 void CuttTransposeOp::run() {

@@ -36,4 +36,15 @@ VarPtr StopOp::grad(Var*, Var* dout, Var*, int) {
     return result;
 }
 
+WipeOp::WipeOp(Var* x, bool wipes_output)
+    : x(x), y(create_output(nullptr, x->ns)), wipes_output(wipes_output) {
+    flags.set(NodeFlags::_cpu, 0);
+    flags.set(NodeFlags::_cuda, 1);
+}
+
+void WipeOp::run() {
+    char* target = (wipes_output ? y : x)->ptr<char>();
+    checkCudaErrors(cudaMemsetAsync(target, 0, x->size, extdeps::current_stream()));
+}
+
 }  // namespace jittor

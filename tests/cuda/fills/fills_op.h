@@ -32,4 +32,14 @@ struct StopOp : Op {
     VarPtr grad(Var* out, Var* dout, Var* v, int v_index) override;
 };
 
+// Clears its input, or else its output, which has no shape.
+struct WipeOp : Op {
+    Var *x, *y;
+    bool wipes_output;
+
+    WipeOp(Var* x, bool wipes_output = false);
+    const char* name() const override { return "wipe"; }
+    void run() override;
+};
+
 }  // namespace jittor

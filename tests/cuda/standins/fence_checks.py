@@ -1,13 +1,13 @@
 """The fence around the default stream, for the ops of one library."""
 
-import ctypes
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import extdeps
-from extdeps.platform.proc import mapped_files
 from extdeps.runtime.calls import ARRAY, GradientOf, OpCall
+from extdeps.runtime.descriptions import CUDA, REFUSES_CAPTURE, Layout
 
 LEGACY_STREAM = 1
 POOL = "cudaMallocAsync", "cudaFreeAsync"
@@ -59,7 +59,24 @@ def test_a_gradient_that_queues_work_itself_is_fenced(fills, runtime, cupy):
     assert ("cudaStreamWaitEvent", stream) in log[cleared:]
 
 
-def test_a_library_says_which_ops_a_graph_can_hold(fills):
-    (path,) = {path for path in mapped_files() if "/libfills-" in path}
-    facts = (f"extdeps_is_capturable_{name}" for name in ("aware_fill", "naive_fill", "stop"))
-    assert [ctypes.c_int.in_dll(ctypes.CDLL(path), name).value for name in facts] == [1, 0, 1]
+def test_an_op_says_whether_a_graph_can_hold_it(fills):
+    for op, refuses in ((fills.aware_fill, False), (fills.naive_fill, True)):
+        effects = OpCall(op.dispatcher, 0, (3, 1)).describe([], (CUDA, 0)).effects
+        assert bool(effects & REFUSES_CAPTURE) == refuses
+
+
+def test_a_gradient_that_queues_work_itself_is_not_differentiated_again(fills):
+    gradient = OpCall(fills.stop.dispatcher, 0, (ARRAY,), GradientOf(0, 0, 1))
+    with pytest.raises(extdeps.OpError, match="may queue work on the GPU itself"):
+        gradient.trace_gradient([Layout("float32", (3,))], (CUDA, 0))
+
+
+def test_writing_into_an_input(fills, runtime, cupy):
+    x = cupy.asarray(np.ones(3))
+    fills.wipe(x)
+    assert x.get().tolist() == [0] * 3
+    with pytest.raises(extdeps.ArgumentValueError, match="the shape of out0 was never set"):
+        fills.wipe(x, True)
+    for _ in range(2):  # the second goes by what the first has shown
+        with pytest.raises(extdeps.ArgumentValueError, match="only got a copy"):
+            fills.wipe(np.ones(3))

@@ -11,8 +11,8 @@ import pytest
 
 import extdeps
 from extdeps.frameworks import xla_handler
-from extdeps.runtime.calls import ARRAY, GradientOf, OpCall
-from extdeps.runtime.descriptions import CUDA
+from extdeps.runtime.calls import ARRAY, WITH_TICKET, GradientOf, OpCall
+from extdeps.runtime.descriptions import CUDA, MAY_KEEP_STATE
 
 pytestmark = pytest.mark.torch
 jax.config.update("jax_platforms", "cpu")
@@ -36,21 +36,24 @@ def caller(tmp_path_factory):
 
 
 @pytest.fixture
-def multiply(caller, runtime, cupy):
-    """On a stream of GPU 1, while GPU 0 is current. Returns the error, the result and the log."""
+def execute(caller, runtime, cupy):
+    """On a stream of GPU 1, while GPU 0 is current. Returns the error, the results and the log."""
 
-    def multiply(inputs, shape, gradient=None, has_memory=True):
-        call = OpCall(extdeps.load("cublas").matmul.dispatcher, 0, (ARRAY, ARRAY), gradient)
-        key, words = map(xla_handler.attributes(call, (CUDA, 0)).get, ("library", "call"))
-        lent = {}
+    def execute(call, inputs, outputs, has_memory=True):
+        encoded = xla_handler.attributes_of(xla_handler.encode(call, (CUDA, 0)))
+        key, words, lent = encoded["library"], encoded["call"], {}
 
         def allocate(size):
             block = cupy.empty([size], "uint8")
             return lent.setdefault((block.address, size), block).address
 
+        def buffers(arrays):
+            rows = [(x.address, *x.shape, 0) if x.shape else (x.address, 0, 0, 1) for x in arrays]
+            return [*rows, (0, 0, 0, 2)] if call.effects & MAY_KEEP_STATE else rows
+
         with cupy.device(1), cupy.new_stream() as stream:
-            arrays = [*map(cupy.asarray, inputs), cupy.empty(shape, "f8")]
-            matrices = np.array([(one.address, *one.shape) for one in arrays], "i8")
+            operands, results = (list(map(cupy.asarray, arrays)) for arrays in (inputs, outputs))
+            table = np.array([*buffers(operands), *buffers(results)], "i8")
             new = Allocate(allocate if has_memory else lambda size: None)
             context = Context(stream, 1, new, Release(lambda *block: lent.pop(block) and None))
             runtime.take_log()
@@ -60,11 +63,21 @@ def multiply(caller, runtime, cupy):
                     ctypes.byref(context),
                     key.encode(),
                     *(c_void_p(words.ctypes.data), c_size_t(len(words))),
-                    *(c_void_p(matrices.ctypes.data), len(arrays)),
+                    *(c_void_p(table.ctypes.data), len(table), len(buffers(results))),
                 )
             log = [work for work in runtime.take_log() if work.call != "cublasCreate"]
             assert not lent and {work[:2] for work in log} <= {(1, stream)}
-            return error, arrays[-1].get(), [work.call for work in log]
+            return error, [result.get() for result in results], [work.call for work in log]
+
+    return execute
+
+
+@pytest.fixture
+def multiply(execute):
+    def multiply(inputs, shape, gradient=None, has_memory=True):
+        call = OpCall(extdeps.load("cublas").matmul.dispatcher, 0, (ARRAY, ARRAY), gradient)
+        error, results, calls = execute(call, inputs, [np.empty(shape)], has_memory)
+        return error, results[0], calls
 
     return multiply
 
@@ -80,6 +93,19 @@ def test_a_gradient(multiply, wanted, expected):
     error, gradient, calls = multiply([A, B, GIVEN], expected.shape, GradientOf(0, wanted, 2))
     assert error is None and "cudaStreamSynchronize" not in calls
     np.testing.assert_array_equal(gradient, expected)
+
+
+def test_a_ticket_leads_to_the_op_that_ran(execute):
+    call = OpCall(extdeps.load("cublas").matmul.dispatcher, 0, (ARRAY, ARRAY), mode=WITH_TICKET)
+    call.effects = MAY_KEEP_STATE
+    error, (product, ticket), _ = execute(call, [A, B], [np.empty((2, 4)), np.zeros((), "u4")])
+    assert error is None and (product == A @ B).all()
+    call.gradient = GradientOf(0, 0, 2)
+    for _ in range(2):
+        error, (gradient,), _ = execute(call, [A, B, GIVEN, ticket], [np.empty((2, 3))])
+        assert error is None and (gradient == GIVEN @ B.T).all()
+    lost = np.array(ticket + 1, "u4")
+    assert b"no longer kept" in execute(call, [A, B, GIVEN, lost], [np.empty((2, 3))])[0]
 
 
 def test_failures_go_to_xla(multiply):
