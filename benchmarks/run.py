@@ -11,7 +11,7 @@ from measuring import print_rows
 
 import extdeps
 
-GROUPS = ("installs", "packages", "startup", "calls", "bindings", "mkl_ops", "gpu_ops")
+GROUPS = ("installs", "packages", "startup", "calls", "graphs", "bindings", "mkl_ops", "gpu_ops")
 
 
 def run_group(group: str) -> None:
