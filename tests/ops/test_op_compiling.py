@@ -170,7 +170,7 @@ def test_a_key_is_kept_for_the_next_process_and_a_miss_is_named(row_sum_folder, 
     "value, message",
     [
         ("undeclared", r"answer_op\.cc:7:\d+: error: .*undeclared"),
-        ("@expand_op(tan, T, 1)", r"answer_op\.cc:7: @expand_op does not support 'tan'"),
+        ("@expand_op(tangent, T, 1)", r"answer_op\.cc:7: @expand_op does not support 'tangent'"),
     ],
 )
 def test_a_kernels_error_is_raised_at_the_call_with_its_line(tmp_path, value, message):
