@@ -90,7 +90,10 @@ def operator(name: str) -> Any:
                 kernel = partial(_autograd_kernel, overload)
                 library.impl(overload, kernel, "Autograd", with_keyset=True)
                 torch.library.register_vmap(overload, _vmap_kernel, lib=library)
-            library.impl(defined.into, _into_kernel, "CompositeImplicitAutograd")
+            functionalizing = torch._subclasses.functional_tensor.FunctionalTensorMode
+            torch.library.register_torch_dispatch(
+                defined.into, functionalizing, _into_by_copies, lib=library
+            )
             _operators[name] = defined
     return _operators[name]
 
@@ -346,16 +349,13 @@ def _autograd_kernel(
         )
 
 
-@untraced
-def _into_kernel(inputs: list[Any], sizes: list[Any], text: str, outs: list[Any]) -> None:
-    """A compiler sees a call that changes nothing, and then copies.
+def _into_by_copies(mode: Any, overload: Any, types: Any, arguments: Any, keywords: Any) -> None:
+    """What a compiler gets for `into`: a call that changes nothing, and then copies.
 
     Inductor may read a tensor after an operator has written into it, where it should before.
     """
-    call = torch_library.decode(sizes, text)
-    if not is_traced(outs) and all(out.is_contiguous() for out in outs):
-        torch_library.run_as_assumed(call, inputs, None, outs)
-        return
-    results = _call_operator(call.with_mode(ON_COPIES), [*inputs, *outs])
-    for out, result in zip(outs, results, strict=True):
-        out.copy_(result)
+    inputs, sizes, text, outs = arguments
+    call = torch_library.decode(sizes, text).with_mode(ON_COPIES)
+    with mode:
+        for out, result in zip(outs, _call_operator(call, [*inputs, *outs]), strict=True):
+            out.copy_(result)

@@ -53,7 +53,7 @@ _ticket_numbers = count(1)
 
 
 def define(name: str) -> Any:
-    """With an overload `into` besides, that writes into given tensors and has no kernel yet."""
+    """With an overload `into` besides, that writes into given tensors."""
     common = "Tensor[] inputs, SymInt[] sizes, str call"
     for overload in OVERLOADS:
         full_name = name if overload == "default" else f"{name}.{overload}"
@@ -66,7 +66,10 @@ def define(name: str) -> Any:
         LIBRARY.define(f"{full_name}({common}, Tensor? {like}=None) -> Tensor[]", tags=tags)
         LIBRARY.impl(full_name, _kernel, "CompositeExplicitAutograd")
         torch.library.register_fake(f"extdeps::{full_name}", _fake, lib=LIBRARY)
-    LIBRARY.define(f"{name}.into({common}, Tensor(a!)[] outs) -> ()")
+    into = f"{name}.into"
+    LIBRARY.define(f"{into}({common}, Tensor(a!)[] outs) -> ()", tags=[torch.Tag.pt2_compliant_tag])
+    LIBRARY.impl(into, _kernel_into, "CompositeExplicitAutograd")
+    torch.library.register_fake(f"extdeps::{into}", lambda *arguments: None, lib=LIBRARY)
     defined = getattr(torch.ops.extdeps, name)
     torch.fx.node.has_side_effect(defined.watched)
     effects = torch._higher_order_ops.effects
@@ -163,7 +166,7 @@ def _kernel(inputs: list[Any], sizes: list[int], text: str, like: Any = None) ->
     if call.mode == ON_COPIES:
         inputs, given = inputs[: call.input_count], inputs[call.input_count :]
         outs = [out.clone(memory_format=torch.contiguous_format) for out in given]
-    done = run_as_assumed(call, inputs, like, outs)
+    done = _run_as_assumed(call, inputs, like, outs)
     # An operator may not return its input, as an op that forwards one does.
     outputs = [
         y.clone(memory_format=torch.contiguous_format) if any(y is x for x in inputs) else y
@@ -174,7 +177,17 @@ def _kernel(inputs: list[Any], sizes: list[int], text: str, like: Any = None) ->
     return outputs
 
 
-def run_as_assumed(call: OpCall, inputs: Sequence[Any], like: Any, outs: Any) -> Run:
+@untraced
+def _kernel_into(inputs: list[Any], sizes: list[int], text: str, outs: list[Any]) -> None:
+    # A graph may be run with other strides than those that were traced.
+    dense = [out.contiguous() for out in outs]
+    _run_as_assumed(decode(sizes, text), inputs, None, dense)
+    for out, written in zip(outs, dense, strict=True):
+        if written is not out:
+            out.copy_(written)
+
+
+def _run_as_assumed(call: OpCall, inputs: Sequence[Any], like: Any, outs: Any) -> Run:
     """Runs a graph's call, and raises if it does what the graph has not allowed for."""
     done = run(call, inputs, like, outs, watches_inputs=True)
     if done.written_input:

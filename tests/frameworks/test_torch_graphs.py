@@ -244,7 +244,7 @@ def test_the_text_that_graphs_store(torch, matmul):
     with pytest.raises(extdeps.ArgumentValueError, match="do not fit"):
         operator([a], [], text % version)
     with pytest.raises(extdeps.ArgumentValueError, match="a later release"):
-        operator([a, a], [], text.replace("1", "2", 1) % version)
+        operator([a, a], [], text.replace("1", "3", 1) % version)
 
 
 def test_meta_and_fake_tensors(torch, conv):
