@@ -138,6 +138,12 @@ class Declarations:
         kind = self._checked_type(node.type, f"(*({node.name}*)0)")
         if kind[0] == "record" and not self._records[kind[1]]["name"]:
             self._records[kind[1]]["name"] = node.name
+        if kind[0] == "record" and self._declaration.extras and "spelled" in self._records[kind[1]]:
+            alignment, usual = (
+                f"__alignof__({text})" for text in (node.name, self._records[kind[1]]["spelled"])
+            )
+            line = f'_Static_assert({alignment} <= 16 || {alignment} == {usual}, "");'
+            kind = self._doubt(line, kind, f"an attribute aligns {node.name} beyond 16 bytes")
         repeated = self._typedef_of(node.type)
         names, extras = [node.name, *repeated.names], repeated.extras + self._declaration.extras
         is_const = self._is_const(node.type)
@@ -206,8 +212,12 @@ class Declarations:
         if not self._declaration.extras or "{" in (text := type_text(node)):
             return kind
         why = f"an attribute makes its `{text}` a vector, or gives it another size or convention"
-        question = self.questions.ask(f"EXTDEPS_HAS_TYPE({value}, {text})")
-        self._doubts.append((question, checked := list(kind), kind, _without_base(kind, why)))
+        return self._doubt(f"EXTDEPS_HAS_TYPE({value}, {text})", kind, why)
+
+    def _doubt(self, line: str, kind: CType, why: str) -> CType:
+        """A copy of a type, which `as_data` turns into a refusal if the line was rejected."""
+        checked = list(kind)
+        self._doubts.append((self.questions.ask(line), checked, kind, _without_base(kind, why)))
         return checked
 
     def _levels(self, kind: CType) -> int:
@@ -292,7 +302,7 @@ class Declarations:
         if node.decls is not None and spelled and "members" not in record:
             members = [self._member(member, spelled) for member in self._flattened(node)]
             record["levels"] = 1 + max((self._levels(member[1]) for member in members), default=0)
-            record["members"] = members
+            record["members"], record["spelled"] = members, spelled
             record["size"] = self.questions.number(f"sizeof({spelled})")
             record["alignment"] = self.questions.number(f"__alignof__({spelled})")
         return ["record", key]

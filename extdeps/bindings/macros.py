@@ -12,7 +12,7 @@ from extdeps.bindings.questions import Questions, reaching
 _CALL = re.compile(r"\(*\w+\)?\([\w(),]*\)")
 _EXPANSION = re.compile(r"extdeps_begin_(\w+)(.*?)extdeps_end", re.DOTALL)
 _DIRECTIVE = re.compile(r"^\s*#.*", re.MULTILINE)
-_OF_INTEGERS = re.compile(r"(\d{1,18}|0[xX][\da-fA-F]{1,16})[uUlL]*|[-+*|&^~<>]+")
+_OF_INTEGERS = re.compile(r"(\d{1,18}|0[xX][\da-fA-F]{1,16})[uUlL]*|[-+*/%|&^~<>]+")
 _TYPE_WORD = re.compile(
     r"bool|void|char|short|int|long|float|double|signed|unsigned|const|volatile|struct|union|enum"
     r"|_(Bool|Complex|Float\d+)|__u?int128(_t)?"

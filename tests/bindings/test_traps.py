@@ -271,6 +271,10 @@ def test_a_member_of_an_odd_type_costs_no_other(lib):
             getattr(assorted, name)
 
 
+def test_a_typedefs_own_alignment_counts(lib):
+    assert refused(lib, "spaced_item", "beyond 16 bytes")
+
+
 def test_flexible_arrays(lib):
     numbers, text = lib.new_flexible().contents, lib.new_flexible_text().contents
     assert (numbers.values[: numbers.count], text.text[: text.count]) == ([1.5, 2.5], b"a\0b")
@@ -286,7 +290,7 @@ def test_constants_have_all_their_bytes(lib):
     assert (lib.PLACE, lib.MEMBER_SIZE) == (4, 2)
     for name in ("LIST", "SAME_LIST", "OPEN_CALL", "ALSO_OPEN", "TOO_MANY"):
         assert refused(lib, name, "not a value")
-    for name in ("OPERATOR", "TWO_NUMBERS", "BRACKETS"):
+    for name in ("OPERATOR", "TWO_NUMBERS", "BRACKETS", "NO_QUOTIENT"):
         assert refused(lib, name, "not a constant")
 
 

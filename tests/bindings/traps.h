@@ -127,6 +127,7 @@ typedef struct {
     int count : 8, : 24;
     char text[];
 } flexible_text;
+typedef item spaced_item __attribute__((aligned(64)));
 flexible* new_flexible(void);
 flexible_text* new_flexible_text(void);
 
@@ -153,6 +154,7 @@ static const int TABLE[] = {1, 2, 3};
 #define OPERATOR +
 #define TWO_NUMBERS 1 2
 #define BRACKETS ()
+#define NO_QUOTIENT (1 / 0)
 #define AFTER_THOSE 7
 #define PLACE offsetof(item, weight)
 #define MEMBER_SIZE sizeof(((assorted*)0)->usual)
