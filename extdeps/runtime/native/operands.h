@@ -83,8 +83,8 @@ public:
 
     // Whether every buffer lies on the GPU already, with one library that orders its work there.
     bool stays_on_gpu() {
-        bool stays =
-            home.type == EXTDEPS_CUDA && has_trait(lead_->family, traits.lends_device_memory);
+        if (home.type != EXTDEPS_CUDA) return false;
+        bool stays = has_trait(lead_->family, traits.lends_device_memory);
         for (Operand& input : inputs) stays &= input.family == lead_->family;
         for (Operand& out : outs) stays &= out.family == lead_->family;
         return stays && (has_outs || model_);
