@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from types import SimpleNamespace
 from typing import Any
 
-from extdeps.errors import ArgumentTypeError
+from extdeps.errors import ArgumentTypeError, ToolchainError
 from extdeps.runtime.adapters import Adapter
 from extdeps.runtime.arrays import Family, refuse_output
 from extdeps.runtime.calls import OpCall
@@ -90,6 +90,10 @@ def _is_tracing() -> bool:
 def _trace(
     call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None, like: Any
 ) -> Sequence[Any]:
+    if not hasattr(jax, "typeof"):
+        raise ToolchainError(
+            f"ops cannot be traced by JAX {jax.__version__}", "Upgrade it to 0.6 or later."
+        )
     from extdeps.frameworks.jax_calls import apply
 
     if outs is not None:

@@ -117,9 +117,9 @@ def _describe(call: OpCall, layouts: Sequence[Layout]) -> CallDescription:
 def _as_jax(call: OpCall, array: Any) -> Any:
     if isinstance(array, jax.Array):
         return array
-    # JAX also has Python numbers with a dtype of their own.
-    dtype = getattr(array, "dtype", None) if isinstance(array, int | float | complex) else None
-    values = numpy.asarray(array, dtype)
+    if isinstance(array, int | float | complex) and not isinstance(array, numpy.generic):
+        return jax.numpy.asarray(array)  # JAX hands a gradient rule such numbers
+    values = numpy.asarray(array)
     return jax.numpy.asarray(values, _checked_dtype(call, values.dtype.name))
 
 

@@ -6,6 +6,7 @@ that may write into an input is not dropped, so that the handler can catch it do
 
 import dataclasses
 import sys
+import traceback
 from collections.abc import Sequence
 from functools import cache, partial
 from importlib import import_module
@@ -21,6 +22,8 @@ ad, batching, mlir, partial_eval, xla = (
     import_module(f"jax.interpreters.{name}")
     for name in ("ad", "batching", "mlir", "partial_eval", "xla")
 )
+
+_HOISTING = "_scan_known_hoisting"
 
 call_p = core.Primitive(xla_handler.TARGET)
 """Its operands are the arrays, and then `spare` others that only steer the transforms."""
@@ -152,10 +155,14 @@ def _batch_occasion(batch: Any, operands: Any, axes: Any) -> tuple[Any, int]:
 
 def _evaluate_occasion_early(trace: Any, zero: Any) -> Any:
     """To differentiate a scan, JAX moves out of it whatever is the same in each turn."""
-    frame: Any = sys._getframe()
-    while frame and frame.f_code.co_name != "_scan_known_hoisting":
-        frame = frame.f_back
-    operand = trace.instantiate_const(zero) if frame else zero
+    callers = {frame.f_code.co_name for frame, _ in traceback.walk_stack(None)}
+    can_tell = hasattr(import_module("jax._src.lax.control_flow.loops"), _HOISTING)
+    if not can_tell and any(name.startswith("_scan") for name in callers):
+        raise ArgumentValueError(
+            f"JAX {jax.__version__} may move an op that keeps state out of a loop",
+            "Use JAX 0.10; or if the op keeps no state, call extdeps::declare_pure() in it.",
+        )
+    operand = trace.instantiate_const(zero) if _HOISTING in callers else zero
     return trace.default_process_primitive(occasion_p, [operand], {})
 
 

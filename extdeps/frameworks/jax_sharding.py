@@ -46,7 +46,7 @@ def _partitions(array: Any) -> tuple[Any, ...]:
 
 def _reshard(array: Any, mesh: Any, partitions: tuple[Any, ...]) -> Any:
     sharding = jax.sharding.NamedSharding(mesh, jax.sharding.PartitionSpec(*partitions))
-    return jax.sharding.reshard(array, sharding)
+    return sys.modules["jax._src.pjit"].reshard(array, sharding)  # its public name has moved
 
 
 def _varying_axes(array: Any) -> frozenset[Any]:

@@ -12,7 +12,6 @@ import numpy
 from extdeps.build.cache import Target
 from extdeps.build.loading import open_build
 from extdeps.build.toolchain import INCLUDE, Toolchain
-from extdeps.errors import ToolchainError
 from extdeps.forks import one_thread
 from extdeps.runtime import descriptions as abi
 from extdeps.runtime.calls import ARRAY, DEFAULT, OpCall, OpLibrary, Provider
@@ -83,10 +82,6 @@ def _encode(value: Any, list_depth: int) -> Iterator[int]:
 def _load(provider: Provider) -> ctypes.CDLL:
     global _handler
     if _handler is None:
-        if not hasattr(jax, "ffi"):
-            raise ToolchainError(
-                f"ops cannot be traced by JAX {jax.__version__}", "Upgrade it to 0.5 or later."
-            )
         handler = open_build(provider.build(_target, _job))
         for platform, entry in (("cpu", handler.extdeps_on_cpu), ("CUDA", handler.extdeps_on_cuda)):
             jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(entry), platform=platform)

@@ -30,7 +30,7 @@ def times(x, w):
 
 
 def mesh_of(kind):
-    return jax.make_mesh((2,), ("rows",), (kind,))
+    return jax.make_mesh((2,), ("rows",), axis_types=(kind,))
 
 
 def test_each_call_is_made_once_and_in_its_turn(stateful):
