@@ -9,6 +9,7 @@ import json
 import weakref
 from collections.abc import Sequence
 from functools import lru_cache
+from importlib import import_module
 from itertools import count
 from typing import Any
 
@@ -72,7 +73,7 @@ def define(name: str) -> Any:
     torch.library.register_fake(f"extdeps::{into}", lambda *arguments: None, lib=LIBRARY)
     defined = getattr(torch.ops.extdeps, name)
     torch.fx.node.has_side_effect(defined.watched)
-    effects = torch._higher_order_ops.effects
+    effects = import_module("torch._higher_order_ops.effects")
     effects._register_effectful_op(defined.ordered, effects._EffectType.ORDERED)
     return defined
 

@@ -65,11 +65,18 @@ def offer(
     arrays: Sequence[Any],
     outs: Sequence[Any] | None,
     like: Any,
+    is_stateful: bool,
 ) -> Sequence[Any] | None:
-    """The outputs, if a framework claims the call. If none does, the bridge goes on with it."""
+    """The outputs, if a framework claims the call. If none does, the bridge goes on with it.
+
+    A call that turns out to keep state is offered again, to the frameworks that are busy.
+    """
     call = OpCall(op, overload, arguments)
     for adapter in adapters():
-        if (outputs := adapter.claim(call, arrays, outs, like)) is not None:
+        if is_stateful and not adapter.is_busy():
+            continue
+        claim = adapter.claim_stateful if is_stateful else adapter.claim
+        if (outputs := claim(call, arrays, outs, like)) is not None:
             return outputs
     return None
 
@@ -80,23 +87,6 @@ def is_any_framework_busy() -> bool:
         if adapter.is_busy():
             return True
     return False
-
-
-@untraced
-def offer_stateful(
-    op: Dispatcher,
-    overload: int,
-    arguments: tuple[Any, ...],
-    arrays: Sequence[Any],
-    outs: Sequence[Any] | None,
-    like: Any,
-) -> Sequence[Any] | None:
-    call = OpCall(op, overload, arguments)
-    for adapter in adapters():
-        outputs = adapter.claim_stateful(call, arrays, outs, like) if adapter.is_busy() else None
-        if outputs is not None:
-            return outputs
-    return None
 
 
 @untraced

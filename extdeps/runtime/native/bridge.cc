@@ -33,15 +33,15 @@ int choose_overload(const Function& function, const PythonCall& call, Binding& b
 }
 
 // The outputs, if a framework takes the call over; or else None.
-__attribute__((noinline)) PyObject* offer(const char* hook, const Function& function, int overload,
-                                          Binding& binding, const Operands& operands) {
+__attribute__((noinline)) PyObject* offer(const Function& function, int overload, Binding& binding,
+                                          const Operands& operands, bool is_stateful) {
     auto objects = [](const auto& list) {
         return Ref(make_tuple(list.size(), [&](int at) { return shared(list[at].object); }));
     };
     Ref stored(store_arguments(binding.values.begin(), binding.values.size(), binding.symbols));
     Ref outs = operands.has_outs ? objects(operands.outs) : Ref(shared(None));
-    return binding.own(ask(hooks, hook, "OiOOOO", function.owner, overload, stored.get(),
-                           objects(operands.inputs).get(), outs.get(), binding.like)
+    return binding.own(ask(hooks, "offer", "OiOOOOi", function.owner, overload, stored.get(),
+                           objects(operands.inputs).get(), outs.get(), binding.like, is_stateful)
                            .release());
 }
 
@@ -71,7 +71,7 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
                            [&](int index) { return PySequence_GetItem(claimed, index); });
         };
         if (operands.may_be_claimed()) {
-            PyObject* claimed = offer("offer", function, overload, binding, operands);
+            PyObject* claimed = offer(function, overload, binding, operands, false);
             if (claimed != None) return results_of(claimed);
         }
         Call call(function);
@@ -79,7 +79,7 @@ PyObject* call_op(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
         create(call, overload, binding, operands);
         call.load_kernel();
         if (call.info->effects & EXTDEPS_MAY_KEEP_STATE && may_be_repeated_or_frozen()) {
-            PyObject* claimed = offer("offer_stateful", function, overload, binding, operands);
+            PyObject* claimed = offer(function, overload, binding, operands, true);
             if (claimed != None) return results_of(claimed);
         }
         run(call, binding, operands, false);
