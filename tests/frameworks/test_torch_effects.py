@@ -239,6 +239,12 @@ def test_an_op_that_overwrites_its_input_is_not_differentiated(torch, writing):
         writing.clip(x * 1, 1).sum().backward()
 
 
+def test_a_grad_that_works_in_place_leaves_the_callers_array_alone(torch, writing):
+    x, given = torch.ones(2, requires_grad=True), torch.ones(2)
+    for _ in range(20):
+        assert torch.autograd.grad(x * 1 + writing.twice(x), x, given)[0].tolist() == [3, 3]
+
+
 def test_a_numpy_input_may_be_refilled(torch, matmul):
     x, w = torch.ones(1, 1, requires_grad=True), np.full((1, 1), 3, "f4")
     y = matmul(x, w)

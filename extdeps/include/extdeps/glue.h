@@ -79,7 +79,7 @@ struct Definition {
     ExtdepsKernel run;  // null if the op is specialised for each key
     // Stands around Op::grad. Null if nothing need.
     jittor::VarPtr (*grad)(jittor::Op&, jittor::Var*, jittor::Var*, jittor::Var*, int) = nullptr;
-    mutable int32_t effects = 0;  // the runtime's memo
+    mutable int32_t effects = 0, gradients_without_writes = 0;  // the runtime's memos
 };
 
 struct Registration {

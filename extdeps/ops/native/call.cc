@@ -318,7 +318,19 @@ Slot* ExtdepsCall::gradient(Slot& output, const void* data, size_t bytes, int in
     }
     Slot& given = gradient_of(output);
     given.bind(data, bytes);
+    // A grad() may work in place, and the caller may need that array again. So it gets a copy,
+    // until it has left several unchanged.
+    int32_t& unchanged = definition.gradients_without_writes;
+    bool gets_copy = info.device.type == EXTDEPS_CPU &&
+                     allowed_effects & EXTDEPS_MAY_WRITE_INPUTS && given.size > 0 &&
+                     __atomic_load_n(&unchanged, __ATOMIC_RELAXED) < 16;
+    if (gets_copy) given.bind(__builtin_memcpy(allocate(given.size), data, given.size), given.size);
     jittor::Var* result = call_grad(output, given, input);
+    if (gets_copy && __builtin_memcmp(given.mem_ptr, data, given.size) != 0) {
+        __atomic_store_n(&unchanged, INT32_MIN, __ATOMIC_RELAXED);
+    } else if (gets_copy) {
+        __atomic_add_fetch(&unchanged, 1, __ATOMIC_RELAXED);
+    }
     Slot* kept_result = result ? &mirror(gradient_slots[1], "gradient", *result) : nullptr;
     if (kept_result) kept_result->mem_ptr = result->mem_ptr;
     end_step(kept_result ? kept_result->mem_ptr : nullptr);

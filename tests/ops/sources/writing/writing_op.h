@@ -32,6 +32,16 @@ struct ScaleOp : Op {
     VarPtr grad(Var* out, Var* dout, Var* v, int v_index) override;
 };
 
+/** Twice x. Its grad() works in place. */
+struct TwiceOp : ScaleOp {
+    TwiceOp(Var* x) : ScaleOp(x, 2) {}
+    const char* name() const override { return "twice"; }
+    VarPtr grad(Var*, Var* dout, Var*, int) override {
+        for (index_t i = 0; i < dout->num; i++) dout->ptr<float>()[i] *= 2;
+        return dout;
+    }
+};
+
 /** The square of a scalar. Its run stores the scalar for grad(), in a member or on the heap. */
 struct SquareOp : Op {
     Var *x, *y;
