@@ -23,6 +23,7 @@ _dispatched: Any = sys.modules["jax._src.dispatch"].runtime_tokens
 class JaxFamily(ArrayApiFamily):
     """Arrays that have values. A call on them is made at once, unless it may keep state."""
 
+    may_be_claimed = True
     wider_dtypes_hint = "For JAX, set JAX_ENABLE_X64=1; or ask for another dtype."
 
     def expose(self, array: Any, name: str, stream: int | None, writes: bool) -> object:
@@ -61,7 +62,7 @@ class JaxAdapter(Adapter):
     def claim(
         self, call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None, like: Any
     ) -> Sequence[Any] | None:
-        if not any(isinstance(one, jax.core.Tracer) for one in (*arrays, *(outs or ()), like)):
+        if not any(map(_needs_xla, (*arrays, *(outs or ()), like))):
             return None
         return _trace(call, arrays, outs, like)
 
@@ -73,10 +74,16 @@ class JaxAdapter(Adapter):
     ) -> Sequence[Any] | None:
         if _is_tracing():
             return _trace(call, arrays, outs, like)
-        from extdeps.frameworks.jax_primitive import wait_for_stateful_calls
+        from extdeps.frameworks.jax_state import wait_for_stateful_calls
 
         wait_for_stateful_calls()
         return None
+
+
+def _needs_xla(array: Any) -> bool:
+    if isinstance(array, jax.core.Tracer):
+        return True
+    return isinstance(array, jax.Array) and array.sharding.num_devices > 1
 
 
 def _is_tracing() -> bool:

@@ -42,7 +42,10 @@ def apply(call: OpCall, arrays: Sequence[Any]) -> Sequence[Any]:
     if call.effects & MAY_KEEP_STATE and call.mode == PLAIN and not call.gradient:
         spare = [jax_sharding.on_each_device(occasion_p.bind(jax.numpy.int8(0)))]
     operands = jax_sharding.gather([*inputs, *spare])
-    made = _differentiable(call, description, results, len(spare))(*operands)
+    function = _differentiable(call, description, results, len(spare))
+    if jax.sharding.get_abstract_mesh().manual_axes:
+        function = jax.jit(function, inline=True)  # shard_map cannot run such a rule eagerly
+    made = function(*operands)
     if call.effects & (MAY_WRITE_INPUTS | MAY_KEEP_STATE):
         made = keep_p.bind(*made, op_effects=call.effects, is_unused=False)
     if call.gradient or call.mode == ON_ZEROS:  # a gradient is split as the gathered input is

@@ -8,22 +8,24 @@ import dataclasses
 import sys
 import traceback
 from collections.abc import Sequence
-from functools import cache, partial
+from functools import lru_cache, partial
 from importlib import import_module
 from typing import Any
 
 from extdeps.errors import ArgumentValueError
-from extdeps.frameworks import xla_handler
+from extdeps.frameworks import jax_sharding, xla_handler
+from extdeps.frameworks.jax_state import state_effect
 from extdeps.runtime.descriptions import MAY_KEEP_STATE
 
 jax: Any = sys.modules["jax"]
 core: Any = import_module("jax.extend.core")
-ad, batching, mlir, partial_eval, xla = (
-    import_module(f"jax.interpreters.{name}")
-    for name in ("ad", "batching", "mlir", "partial_eval", "xla")
+ad, batching, mlir, partial_eval = (
+    import_module(f"jax.interpreters.{name}") for name in ("ad", "batching", "mlir", "partial_eval")
 )
 
 _HOISTING = "_scan_known_hoisting"
+_KEPT_PROGRAMS = 64
+"""For calls outside jit. Each takes megabytes, and a number that changes makes a new one."""
 
 call_p = core.Primitive(xla_handler.TARGET)
 """Its operands are the arrays, and then `spare` others that only steer the transforms."""
@@ -36,24 +38,8 @@ occasion_p = core.Primitive("extdeps_occasion")
 """A zero that JAX takes to differ for each item of a batch, device and turn of a loop."""
 
 
-@cache
-def _state_effect() -> Any:
-    effects = import_module("jax._src.effects")
-
-    class State(effects.Effect):  # type: ignore[misc,name-defined]
-        def __str__(self) -> str:
-            return "the state of an op of extdeps; if it keeps none, call extdeps::declare_pure()"
-
-    for kind in ("ordered", "shardable_ordered", "lowerable", "partial_eval_kept"):
-        getattr(effects, f"{kind}_effects").add_type(State)
-    # jax.checkpoint saves the results of an effect that it allows, and does not repeat it.
-    for place in ("control_flow", "custom_derivatives", "remat"):
-        getattr(effects, f"{place}_allowed_effects").add_type(State)
-    return State()
-
-
 def _effects(op_effects: int) -> set[Any]:
-    return {_state_effect()} if op_effects & MAY_KEEP_STATE else set()
+    return {state_effect()} if op_effects & MAY_KEEP_STATE else set()
 
 
 def _results(*operands: Any, results: Any, op_effects: int, **_: Any) -> tuple[list[Any], set[Any]]:
@@ -78,7 +64,7 @@ def _lower(context: Any, *operands: Any, call: Any, op_effects: int, spare: int,
             "Call it inside a shard_map over all the mesh's axes; or if it keeps none, call "
             "extdeps::declare_pure() in it.",
         )
-    state, token = _state_effect(), import_module("jax._src.core").abstract_token
+    state, token = state_effect(), import_module("jax._src.core").abstract_token
     with_token = dataclasses.replace(
         context, avals_in=[*context.avals_in[:count], token], avals_out=[*context.avals_out, token]
     )
@@ -98,20 +84,46 @@ def _is_split_by_xla(context: Any) -> bool:
     return bool(getattr(axes, "num_devices", 1) > 1)
 
 
+@lru_cache(_KEPT_PROGRAMS)
+def _program(params: tuple[Any, ...], places: tuple[tuple[int, bool], ...] | None = None) -> Any:
+    """One call; or with `places`, one for each item of a batch.
+
+    A place says which array an operand is, and whether that one is a batch.
+    """
+    call = partial(call_p.bind, **dict(params))
+    if places is None:
+        return jax.jit(call)
+
+    def call_each(*arrays: Any) -> Any:
+        def call_one(items: dict[int, Any]) -> Any:
+            return call(*(items.get(at, arrays[at]) for at, _ in places))
+
+        return jax.lax.map(call_one, {at: arrays[at] for at, is_batch in places if is_batch})
+
+    return jax.jit(call_each)
+
+
+def _run(*operands: Any, **params: Any) -> Any:
+    with jax.disable_jit(False):
+        return _program(tuple(params.items()))(*operands)
+
+
 def _batch(operands: Sequence[Any], axes: Sequence[Any], **params: Any) -> tuple[Any, list[int]]:
-    """One call for each item."""
-    pairs = enumerate(zip(operands, axes, strict=True))
-    batches = {at: jax.numpy.moveaxis(x, axis, 0) for at, (x, axis) in pairs if axis is not None}
-
-    def call_one(items: dict[int, Any]) -> Any:
-        return call_p.bind(*(items.get(at, x) for at, x in enumerate(operands)), **params)
-
-    results = jax.lax.map(call_one, batches)
-    return results, [0] * len(results)
+    # An array that is given twice stays one, since an op may compare addresses.
+    keys = [(id(operand), axis) for operand, axis in zip(operands, axes, strict=True)]
+    distinct = dict(zip(keys, operands, strict=True))
+    places = tuple((list(distinct).index(key), key[1] is not None) for key in keys)
+    arrays = [
+        array if axis is None else jax.numpy.moveaxis(array, axis, 0)
+        for (_, axis), array in distinct.items()
+    ]
+    results = _program(tuple(params.items()), places)(*jax_sharding.gather(arrays))
+    batches = [arrays[at] for at, is_batch in places if is_batch]
+    return [jax_sharding.shard_like(result, batches) for result in results], [0] * len(results)
 
 
 call_p.multiple_results = True
-call_p.def_impl(partial(xla.apply_primitive, call_p))
+call_p.def_impl(_run)
 call_p.def_effectful_abstract_eval(_results)
 mlir.register_lowering(call_p, _lower)
 batching.primitive_batchers[call_p] = _batch
@@ -171,10 +183,3 @@ occasion_p.def_abstract_eval(lambda zero: zero)
 mlir.register_lowering(occasion_p, lambda context, zero: [zero])
 batching.fancy_primitive_batchers[occasion_p] = _batch_occasion
 partial_eval.custom_partial_eval_rules[occasion_p] = _evaluate_occasion_early
-
-
-def wait_for_stateful_calls() -> None:
-    """Those that this thread has dispatched, so that a call made at once comes after them."""
-    tokens = sys.modules["jax._src.dispatch"].runtime_tokens.current_tokens
-    if _state_effect() in tokens:
-        tokens.pop(_state_effect()).block_until_ready()

@@ -108,6 +108,34 @@ def test_a_call_is_not_moved_out_of_a_loop(stateful):
         close(outcome(stateful, function, jnp.ones(16)), eager)
 
 
+def test_a_failure_does_not_spoil_later_calls():
+    def step(x):
+        source = "extdeps::declare_stateful(); ASSERT(*in0_p >= 0); @out() = *in0_p;"
+        return extdeps.code((), x.dtype, [x @ x @ x], source)
+
+    step, good = jax.jit(step), jnp.eye(500)
+    for _ in range(2):
+        with pytest.raises(jax.errors.JaxRuntimeError, match="check failed"):
+            step(-good).block_until_ready()
+        assert step(good) == 1
+
+
+def test_a_transform_outside_jit_compiles_once(matmul, caplog):
+    x = jnp.ones((3, 2, 2))
+    slopes = jax.vmap(jax.grad(lambda x: matmul(x, x).sum()))
+    close(slopes(x), 4 * x)
+    with jax.log_compiles():
+        slopes(x)
+    assert "Compiling" not in caplog.text
+
+
+def test_an_array_that_is_given_twice_stays_one_under_vmap():
+    def is_same(x):
+        return extdeps.code((), "bool", [x, x], "@out() = in0_p == in1_p;")
+
+    assert jax.vmap(is_same)(jnp.ones((3, 2))).all()
+
+
 def test_a_checkpoint_of_a_pure_op_without_inputs():
     def scaled(x):
         source = "extdeps::declare_pure(); @out() = 3;"
@@ -152,6 +180,18 @@ def test_a_shared_arrays_gradient_under_shard_map(matmul, kind, check_vma):
 
     close(gradients(times), gradients(jnp.multiply))
     close(gradients(lambda x, w: matmul(x, matmul(w, w))), gradients(lambda x, w: x @ (w @ w)))
+
+
+@pytest.mark.parametrize("kind", [AxisType.Auto, AxisType.Explicit])
+def test_several_devices_without_jit_and_under_vmap(kind):
+    mesh = mesh_of(kind)
+    x = jax.device_put(jnp.arange(8.0).reshape(4, 2), NamedSharding(mesh, P("rows")))
+    with jax.set_mesh(mesh):
+        square = lambda x: times(x, x)  # noqa: E731
+        mapped = jax.shard_map(square, in_specs=P("rows"), out_specs=P("rows"))
+        for function in (square, mapped, jax.jit(jax.vmap(square))):
+            close(function(x), x * x)
+            close(jax.grad(lambda x, f=function: f(x).sum())(x), 2 * x)
 
 
 def test_a_result_varies_as_its_inputs_do():
