@@ -25,11 +25,15 @@ _STATELESS_FUNCTION = re.compile(
     r"|((m|c|re|aligned_)alloc|posix_memalign|free|abort|qsort|bsearch|l*abs)$"
 )
 _STATEFUL_CXX = re.compile(r"random_device|chrono|_ZSt[34]c(in|out|err|log)$|fstream|file")
+_STATEFUL_INSTRUCTION = re.compile(r"rd(rand|seed|tsc)|readcyclecounter|rndr|cntvct")
+"""These leave no symbol, so the sources are searched for them."""
 _DECLARE_PURE = "_ZN7extdeps12declare_pureEv"
 _DECLARE_STATEFUL = "_ZN7extdeps16declare_statefulEv"
 
 
-def effect_marks(objects: Iterable[str], entry: str, provided: Iterable[str]) -> list[str]:
+def effect_marks(
+    objects: Iterable[str], texts: Iterable[str], entry: str, provided: Iterable[str]
+) -> list[str]:
     """Linker flags that mark a binary with what its objects may do.
 
     `entry` is a function that it exports. `provided` are the functions of the op library that it
@@ -40,7 +44,7 @@ def effect_marks(objects: Iterable[str], entry: str, provided: Iterable[str]) ->
     is_inline_code = any("extdeps_is_inline_code" in table.defined for table in symbols)
     if is_inline_code and any(_DECLARE_PURE in table.undefined for table in symbols):
         return [f"-Wl,--defsym=extdeps_is_pure={entry}"]
-    if may_keep_state(symbols, provided):
+    if may_keep_state(symbols, provided) or any(map(_STATEFUL_INSTRUCTION.search, texts)):
         return [f"-Wl,--defsym=extdeps_may_keep_state={entry}"]
     return []
 

@@ -199,6 +199,7 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
     def link(builder: Builder, objects: list[str]) -> str:
         marks = effect_marks(
             [os.path.join(builder.folder, name) for name in objects],
+            [*(unit.text for unit in units), *(file.text for file in project.sources.op_headers)],
             "extdeps_kernel" if op_library else "extdeps_get_api",
             [name for built in linked for name in SharedObject(built.path).functions()],
         )

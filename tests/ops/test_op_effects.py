@@ -1,5 +1,7 @@
 """What an op may do besides writing its outputs, as its compiled code and its runs show."""
 
+import os
+
 import numpy as np
 import pytest
 from support.traced_ops import EACH, SOURCES, effects_of, stateful_ops, writing_ops
@@ -50,6 +52,10 @@ def test_inline_code(source, effects):
         (
             "#include <chrono>",
             "@out(0) = std::chrono::steady_clock::now().time_since_epoch().count();",
+        ),
+        (
+            "#include <x86intrin.h>" if os.uname().machine == "x86_64" else "#define __rdtsc() 0",
+            "@out(0) = __rdtsc();",
         ),
         ("#include <time.h>", "@out(0) = time(nullptr);"),
         ("#include <fstream>", 'std::ifstream("/dev/urandom") >> @out(0);'),
