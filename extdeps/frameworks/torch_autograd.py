@@ -1,5 +1,6 @@
 """Making a call in whichever way torch needs: eagerly, as a graph's node, or transformed."""
 
+import traceback
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from functools import partial
@@ -21,7 +22,7 @@ from extdeps.frameworks.torch_tensors import (
     torch,
 )
 from extdeps.runtime.calls import ON_COPIES, PLAIN, WITH_TICKET, OpCall
-from extdeps.runtime.descriptions import MAY_KEEP_STATE
+from extdeps.runtime.descriptions import MAY_KEEP_STATE, CallDescription
 from extdeps.runtime.gradients import Apply, Backward, layout_of
 from extdeps.runtime.hooks import family_of
 from extdeps.runtime.untraced import untraced
@@ -30,6 +31,10 @@ HAS_OPERATORS = hasattr(torch.library, "register_vmap")
 """Before torch 2.5, ops run only eagerly."""
 
 _UNPROFILED = nullcontext()
+_CONTROL_FLOW: dict[str | None, str] = {
+    f"torch._higher_order_ops.{name}": name
+    for name in ("cond", "while_loop", "map", "scan", "associative_scan")
+}
 
 _operators: dict[str, Any] = {}
 
@@ -63,7 +68,7 @@ def apply_into(
     if is_transforming() or not all(isinstance(out, torch.Tensor) for out in outs):
         call.refuse_tracing("it writes into existing arrays", "Let it make its outputs.")
     inputs = _as_tensors(call, arrays, outs[0] if outs else tensors[0])
-    call = _in_graph(call, inputs, tensors[0])
+    call = call.in_graph(_describe_for_graph(call, inputs, tensors[0]))
     wanted = torch_shapes.layouts_of_outputs(call, inputs, tensors[0])
     if any(extent is None for layout in wanted for extent in layout.shape):
         call.refuse_tracing("out's length depends on the data", "Let it make its outputs.")
@@ -121,13 +126,18 @@ def _apply_traced(call: OpCall, arrays: Sequence[Any], like: Any, model: Any) ->
             call = call.with_mode(WITH_TICKET)
             call.ran = None
         return _apply_prepared(call, inputs)
-    call = _in_graph(call, inputs, model)
+    description = _describe_for_graph(call, inputs, model)
+    call = call.in_graph(description)
     if torch._guards.detect_fake_mode(inputs):  # with real tensors, nothing is guessed
         call.expected = torch_shapes.layouts_of_outputs(call, inputs, model)
     like = None if inputs else torch.empty(0, device=model.device)
     if call.needs_ticket and inputs and not model.is_meta:
-        return _apply_prepared(call.with_mode(WITH_TICKET), inputs, like)[:-1]
-    return _apply_prepared(call, inputs, like)
+        call = call.with_mode(WITH_TICKET)
+    # As in an eager call, a forwarded input is that very tensor. A ticket is left out.
+    pairs = zip(description.outputs, _apply_prepared(call, inputs, like), strict=False)
+    return [
+        y if output.forwarded_input < 0 else inputs[output.forwarded_input] for output, y in pairs
+    ]
 
 
 def _apply_prepared(call: OpCall, inputs: Sequence[Any], like: Any = None) -> tuple[Any, ...]:
@@ -161,6 +171,11 @@ def _call_operator(call: OpCall, inputs: Sequence[Any], like: Any = None) -> tup
     overload = torch_library.overload_for(call)
     defined = getattr(operator(call.name), overload)
     tracing = torch.fx.experimental.proxy_tensor.get_proxy_mode() if overload == "ordered" else None
+    if tracing and not tracing.pre_dispatch and (step := _enclosing_control_flow()):
+        call.refuse_tracing(
+            f"it may keep state, and torch's {step} would repeat it or cannot order it",
+            f"Call it outside the {step}; or if it keeps none, call extdeps::declare_pure() in it.",
+        )
     nodes = tracing.tracer.graph.nodes if tracing else ()
     earlier = len(nodes)
     outputs = tuple(defined(list(inputs), *torch_library.encode(call), like))
@@ -170,6 +185,11 @@ def _call_operator(call: OpCall, inputs: Sequence[Any], like: Any = None) -> tup
     if call.mode == WITH_TICKET and not call.gradient:
         call.tickets += (outputs[-1],)  # vmap saves only a copy of each
     return outputs
+
+
+def _enclosing_control_flow() -> str | None:
+    modules = (frame.f_globals.get("__name__") for frame, _ in traceback.walk_stack(None))
+    return next(filter(None, map(_CONTROL_FLOW.get, modules)), None)
 
 
 def _is_functionalizing() -> bool:
@@ -192,10 +212,9 @@ def _as_tensors(call: OpCall, arrays: Sequence[Any], model: Any) -> list[Any]:
     return tensors
 
 
-def _in_graph(call: OpCall, inputs: Sequence[Any], model: Any) -> OpCall:
-    """A refusal then comes from here, and not from inside torch."""
-    description = torch_shapes.describe(call, inputs, model, loads_kernel=not model.is_meta)
-    return call.in_graph(description)
+def _describe_for_graph(call: OpCall, inputs: Sequence[Any], model: Any) -> CallDescription:
+    """Meta tensors run nothing, so no kernel is compiled for them."""
+    return torch_shapes.describe(call, inputs, model, loads_kernel=not model.is_meta)
 
 
 def _save(
@@ -339,7 +358,7 @@ def _autograd_kernel(
     call = torch_library.decode(sizes, text)
     if _wants_gradient(call, inputs):
         if call.effects == torch_library.UNKNOWN_EFFECTS and not call.gradient:
-            call = _in_graph(call, inputs, inputs[0])
+            call = call.in_graph(_describe_for_graph(call, inputs, inputs[0]))
             if call.needs_ticket:
                 return list(TracedOp.apply(call.with_mode(WITH_TICKET), like, *inputs))[:-1]
         return list(TracedOp.apply(call, like, *inputs))

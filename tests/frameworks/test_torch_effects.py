@@ -153,6 +153,27 @@ def test_a_call_without_tensors_is_not_frozen(torch, stateful):
     assert not torch.equal(compiled(torch.ones(4)), compiled(torch.ones(4)))
 
 
+def test_torchs_control_flow_does_not_draw_again(torch, stateful):
+    def step(x):
+        return torch.cond(x.sum() > 0, lambda x: stateful.dropout(x), lambda x: x * 1, [x])
+
+    with torch.no_grad():
+        assert set(step(torch.ones(32)).tolist()) == {0, 2}
+    for function in (step, torch.compile(step, backend="aot_eager")):
+        with pytest.raises(Exception, match="Call it outside the cond"):
+            function(torch.ones(32, requires_grad=True)).sum().backward()
+
+
+def test_a_forwarded_input_is_that_tensor(torch, ops):
+    def step(x):
+        y = x + 0
+        ops.powers(y)[2].mul_(2)
+        return y + 0
+
+    x = torch.ones(1, dtype=torch.float64)
+    assert torch.compile(step, backend="aot_eager", fullgraph=True)(x) == step(x) == 2
+
+
 def test_state_in_a_kernel_that_another_op_calls(torch):
     header = """
         struct InnerOp : Op {
