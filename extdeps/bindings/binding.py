@@ -7,11 +7,12 @@ from functools import partial
 from types import ModuleType
 from typing import Any
 
+from extdeps.bindings import memory
 from extdeps.bindings.conversions import Slot
 from extdeps.bindings.functions import Status
-from extdeps.bindings.numbers import exact_real
+from extdeps.bindings.numbers import exact_real, plain_number
 from extdeps.bindings.probe import Probe, UnbindableError, is_aggregate
-from extdeps.bindings.structs import AssignmentError, variable_setter
+from extdeps.bindings.structs import AssignmentError, StructMember
 from extdeps.bindings.types import Types
 from extdeps.errors import OpError, suggest
 from extdeps.forks import one_thread
@@ -44,6 +45,8 @@ class Binding(ModuleType):
                 return binder.probe.value(facts)
             # A struct that is being laid out cannot be used yet.
             with one_thread("binding"):
+                if facts["kind"] == "variable":
+                    return binder.variable(name).get()
                 return vars(self).setdefault(name, binder.make(name))
         except UnbindableError as error:
             raise AttributeError(
@@ -56,7 +59,7 @@ class Binding(ModuleType):
         kind = names.get(name, {}).get("kind")
         if kind == "variable":
             getattr(self, name)
-            self.__binder.setters[name](value)
+            self.__binder.variable(name).set(value)
         elif (kind == "function" and callable(value)) or (not kind and name.startswith("_")):
             super().__setattr__(name, value)  # such as a test's mock
         else:
@@ -80,12 +83,65 @@ class Binding(ModuleType):
         return f"<binding of {self.__name__}>"
 
 
+class _Variable:
+    """A pointer is read anew each time. Any other variable is one view of C's memory."""
+
+    def __init__(self, name: str, facts: dict[str, Any], address: int, types: Types) -> None:
+        kind, is_const = facts["type"], facts["is_const"]
+        self._name, self._address = name, address
+        self._refusal = "is const" if is_const else ""
+        self._is_pointer = kind[0] == "pointer"
+        if kind == ["void"] or (kind[0] == "array" and kind[2] is None):
+            item = kind[1] if kind[0] == "array" else kind
+            self._view = ctypes.cast(address, types.ctype(["pointer", item, is_const]))
+            self._refusal = self._refusal or "has no known size"
+        else:
+            ctype = types.ctype(kind)
+            self._member = StructMember(name, Slot(name, kind, ctype))
+            if issubclass(ctype, ctypes._SimpleCData):
+                ctype = self._scalar_type(ctype, self._is_pointer and kind[2])
+            self._ctype = ctype
+            self._view = (ctypes.c_void_p if self._is_pointer else ctype).from_address(address)
+        if is_const:
+            vars(self._view)["_is_const_"] = True
+
+    def get(self) -> Any:
+        if self._is_pointer:
+            return memory.read_pointer(self._ctype, self._view, self._address)
+        return self._view
+
+    def set(self, value: Any) -> None:
+        if self._refusal:
+            raise AssignmentError(f"{self._name} {self._refusal}", "It cannot be assigned to.")
+        if value is self._view:
+            raise AssignmentError(
+                f"{self._name} is given itself, which has followed every change",
+                "To restore it later, save its .value or a copy.",
+            )
+        self._member.store(self._view, self._address, value)
+
+    def _scalar_type(self, ctype: Any, points_to_const: bool) -> type:
+        """ctypes' own `value` checks nothing, and its `==` compares no values."""
+
+        def assign(scalar: Any, value: Any) -> None:
+            self.set(value)
+            if self._is_pointer:
+                memory.read_again(scalar)
+
+        get = exact_real if ctype is ctypes.c_longdouble else ctype.value.__get__
+        attributes = {
+            "value": property(get, assign),
+            "__eq__": lambda scalar, other: scalar.value == plain_number(other),
+            "_is_const_": points_to_const,
+        }
+        return type(ctype.__name__, (ctype,), attributes)
+
+
 class _Binder:
     def __init__(self, probe: Probe, statuses: Sequence[StatusType]) -> None:
         self.probe, self._types = probe, Types(probe)
         self._statuses = {status.type: status for status in statuses}
-        self.setters: dict[str, Callable[[Any], None]] = {}
-        """Of each variable that has been made."""
+        self._variables: dict[str, _Variable] = {}
 
     def make(self, name: str, is_checked: bool = True) -> Any:
         facts = self.probe.names[name]
@@ -96,32 +152,15 @@ class _Binder:
                 return self.probe.value(facts)
             case "type" if facts["type"] != ["void"]:
                 return self._types.ctype(facts["type"])
-            case "variable":
-                return self._variable(name, facts)
             case "function":
                 return self._function(name, facts, is_checked)
         raise UnbindableError(facts.get("why", "it is void"))
 
-    def _variable(self, name: str, facts: dict[str, Any]) -> Any:
-        kind, address = facts["type"], self._address(facts)
-        has_size = not (kind == ["void"] or (kind[0] == "array" and kind[2] is None))
-
-        def assign(value: Any) -> None:
-            why = "is const" if facts["is_const"] else "has no known size"
-            raise AssignmentError(f"{name} {why}", "It cannot be assigned to.")
-
-        self.setters[name] = assign
-        if not has_size:  # it is known only by its start
-            item = kind[1] if kind[0] == "array" else kind
-            return ctypes.cast(address, self._types.ctype(["pointer", item, False]))
-        ctype = self._types.ctype(kind)
-        if not facts["is_const"]:
-            self.setters[name] = variable_setter(Slot(name, kind, ctype), address)
-        if issubclass(ctype, ctypes._SimpleCData):  # whose own `value` checks nothing
-            get = exact_real if ctype is ctypes.c_longdouble else ctype.value.__get__
-            value = property(get, lambda _, value: self.setters[name](value))
-            ctype = type(ctype.__name__, (ctype,), {"value": value})
-        return ctype.from_address(address)
+    def variable(self, name: str) -> _Variable:
+        if name not in self._variables:
+            facts = self.probe.names[name]
+            self._variables[name] = _Variable(name, facts, self._address(facts), self._types)
+        return self._variables[name]
 
     def _function(self, name: str, facts: dict[str, Any], is_checked: bool) -> Any:
         signature = self._types.signature(facts["type"])

@@ -5,19 +5,14 @@ import re
 from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
 
-from extdeps.bindings import numbers, pointers, strings
+from extdeps.bindings import memory, numbers, pointers, strings
 from extdeps.bindings.callbacks import function_pointer
 from extdeps.bindings.numbers import Converter, wrong_type
 from extdeps.bindings.probe import CType
 from extdeps.errors import ArgumentValueError
 
 _LENGTH = re.compile(r"len|size|sz|count|cnt|num|bytes|chars|avail|^_*(n[a-z]?|n_.*|l|c[bch]+)$")
-_stored: dict[int, Any] = {}
-"""What pointers in C's own memory have been given, by the address of the pointer."""
-targets: WeakValueDictionary[int, Any] = WeakValueDictionary()
-"""By the address in a stored pointer: what keeps the memory there alive."""
 
 
 class Slot(NamedTuple):
@@ -96,7 +91,7 @@ def reader(slot: Slot, is_result: bool = False) -> tuple[Any, Converter | None]:
 
 
 def stored_converter(slot: Slot, name: str) -> Converter:
-    """For a value that outlasts a call. A pointer that it gives keeps its target alive."""
+    """For a value that outlasts a call. For a pointer it gives an `Address`."""
     kind, ctype = slot.kind, slot.ctype
     if kind[0] == "array":
         return partial(_to_array, ctype, name)
@@ -106,11 +101,12 @@ def stored_converter(slot: Slot, name: str) -> Converter:
     if kind[0] != "pointer":
         return convert
 
-    def to_pointer(value: Any) -> Any:
-        if value is None:
-            return ctype()
-        if type(value) is int:
-            return ctypes.cast(numbers.to_integer(value, (0, 2**64 - 1), name, "a pointer"), ctype)
+    def to_address(value: Any) -> memory.Address:
+        if value is None or (isinstance(value, ctypes.c_void_p) and not value):
+            return memory.Address(0)
+        if type(value) in (int, memory.Address):
+            address = numbers.to_integer(value, (0, 2**64 - 1), name, "a pointer")
+            return memory.Address(address, getattr(value, "_owner_", None))
         if not kind[2] and ctype in (ctypes.c_char_p, ctypes.c_void_p):
             if isinstance(value, str) and ctype is ctypes.c_char_p:
                 value = pointers.encoded(value, name)
@@ -118,30 +114,29 @@ def stored_converter(slot: Slot, name: str) -> Converter:
             if type(value) is bytes or is_const_string:  # C may write to it
                 value = ctypes.create_string_buffer(bytes(value))
         converted = convert(value)
+        if isinstance(converted, memory.Place):
+            converted = converted.value
         address = pointers.address_in(converted)
-        # Another struct's member may be given something else, and let go of this target.
-        is_member = isinstance(value, pointers.POINTERS) and value._b_base_ is not None
-        target = targets.get(address) if is_member else None
-        if target is None:
-            target = targets[address] = (ctypes.c_char * 0).from_address(address)
-            # A view also keeps a bytearray from moving.
-            view = memoryview(value) if isinstance(value, bytearray) else None
-            target.held = value, converted, view  # type: ignore[attr-defined]
-        return ctypes.cast(target, ctype)
+        return memory.Address(address, _owner(address, value, converted))
 
-    return to_pointer
+    return to_address
 
 
-def keep_if_in_c_memory(holder: Any, offset: int, value: Any) -> None:
-    """ctypes keeps a stored pointer's target with `holder`, which may be a passing view."""
-    if value._objects is None and value._b_base_ is None:
-        return
-    root = holder
-    while root._b_base_ is not None and not isinstance(root, ctypes._Pointer):
-        root = root._b_base_
-    if isinstance(root, ctypes._Pointer) or not root._b_needsfree_:
-        start = holder.contents if isinstance(holder, ctypes._Pointer) else holder
-        _stored[ctypes.addressof(start) + offset] = value
+def _owner(address: int, value: Any, converted: Any) -> memory.Owner | None:
+    """None if the value is a bare address."""
+    owner, held = getattr(value, "_owner_", None), getattr(value, "_objects", None)
+    if isinstance(owner, memory.Owner) and owner.address == address:
+        return owner
+    if isinstance(value, strings.Addressed) and owner is None and value.address == address:
+        return None
+    is_pointer = isinstance(value, pointers.POINTERS) and converted is value
+    if is_pointer and held is None and value._b_base_ is None:
+        return None
+    if is_pointer and isinstance(held, dict):  # it may be pointed elsewhere later
+        held = held.copy()
+    elif isinstance(value, bytearray):  # a view keeps it from moving
+        held = memoryview(value)
+    return memory.Owner(address, (value, converted, held))
 
 
 def _to_array(ctype: Any, name: str, value: Any) -> Any:

@@ -44,7 +44,7 @@ def has_layout(dtype: Any, ctype: Any, start: int = 0) -> bool:
     if dtype.names:
         holders = _holders(ctype, start)
         members = {
-            name: at for kind, base in holders if base == start for name, _, at in _parts(kind)
+            name: at for kind, base in holders if base == start for name, _, at in parts_of(kind)
         }
         fields = [(name, *dtype.fields[name][:2]) for name in dtype.names]
         return all(
@@ -73,7 +73,7 @@ def has_layout(dtype: Any, ctype: Any, start: int = 0) -> bool:
     return dtype.isnative and dtype.name.lstrip("u") in names
 
 
-def _parts(ctype: Any) -> list[tuple[str, Any, int]]:
+def parts_of(ctype: Any) -> list[tuple[str, Any, int]]:
     """The name, type and offset of each member but the bit fields."""
     if hasattr(ctype, "_members_"):
         members = ctype._members_.items()
@@ -91,5 +91,5 @@ def _holders(ctype: Any, byte: int, base: int = 0) -> Iterator[tuple[Any, int]]:
     yield ctype, base
     if issubclass(ctype, ctypes.Array):
         yield from _holders(ctype._type_, byte, byte - (byte - base) % ctypes.sizeof(ctype._type_))
-    for _, kind, offset in _parts(ctype):
+    for _, kind, offset in parts_of(ctype):
         yield from _holders(kind, byte, base + offset)

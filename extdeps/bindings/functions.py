@@ -141,15 +141,10 @@ def _result_converter(result: Slot) -> Callable[[Any, dict[Any, Any]], Any]:
 
     def to_address(value: Any, kept: dict[Any, Any]) -> int:
         is_shared = result.kind[2] and type(value) in (bytes, str)
-        pointer = kept.get(value) if is_shared else None
-        if pointer is None:
-            pointer = convert(value)
-        address = pointers.address_in(pointer)
-        is_pointer = isinstance(value, pointers.POINTERS)
-        is_bare = is_pointer and value._objects is None and value._b_base_ is None
-        if not (is_bare or isinstance(value, int)):
-            kept[value if is_shared else address] = pointer
-        return address
+        address: Any = kept.get(value) if is_shared else None
+        if address is None and (address := convert(value))._owner_:
+            kept[value if is_shared else address] = address
+        return int(address)
 
     def to_real(value: Any, _: dict[Any, Any]) -> float:
         if type(value) is float and is_double:

@@ -5,11 +5,11 @@ import os
 import sys
 from typing import Any
 
-from extdeps.bindings import numbers
+from extdeps.bindings import memory, numbers
 from extdeps.bindings.callbacks import CFunction, c_function_of, keep
 from extdeps.bindings.dtypes import BYTES, dtypes_of, has_layout
 from extdeps.bindings.numbers import BY_REFERENCE, Converter, wrong_type
-from extdeps.bindings.strings import Addressed
+from extdeps.bindings.strings import Addressed, ArrayString
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
 
 _CTYPES_OBJECTS = (ctypes.c_int.__mro__[-2], BY_REFERENCE)
@@ -42,16 +42,16 @@ def pointer(kind: Any, is_const: bool, name: str, is_enum: bool, has_length: boo
         if value is None or (takes_bytes and type(value) is bytes):
             return value
         if isinstance(value, _CTYPES_OBJECTS):
-            return _from_ctypes(value, targets, name)
+            return _from_ctypes(value, targets, is_const, name)
         if isinstance(value, Addressed) and (dtypes is None or "uint8" in dtypes):
             if is_const and (target or has_length):
                 return value.argument(name, has_length)
-            if not (value.is_const and target):
+            if not (value.is_const and (target or isinstance(value, ArrayString))):
                 return value.address
             value = b""  # which is refused as read-only
         if isinstance(value, str) and is_const and target is ctypes.c_char:
             return encoded(value, name)
-        if type(value) is int and target is None and 0 <= value < 1 << 64:
+        if type(value) in (int, memory.Address) and target is None and 0 <= value < 1 << 64:
             return value
         address, dtype = _array_address(value, dtypes, is_const, name)
         if target and getattr(dtype, "kind", "") == "V":
@@ -71,7 +71,7 @@ def variadic(value: Any, name: str) -> Any:
     if isinstance(value := c_function_of(value), CFunction):
         return keep(value)
     if value is None or isinstance(value, _PASSED_AS_IT_IS):
-        return value
+        return memory.place_of(_referent(value)) or value
     if isinstance(value, ctypes.Structure) and getattr(value, "_is_natural_", True):
         return value
     if isinstance(value, str):
@@ -116,7 +116,39 @@ def encoded(text: str, name: str) -> bytes:
     raise ArgumentValueError(f"{name} holds a NUL or a lone surrogate", "Pass bytes instead.")
 
 
-def _from_ctypes(value: Any, targets: tuple[Any, ...], name: str) -> Any:
+def _from_ctypes(value: Any, targets: tuple[Any, ...], is_const: bool, name: str) -> Any:
+    passed = _as_pointer(value, targets, name)
+    referent = _referent(passed)
+    view = passed if referent is None else referent
+    if isinstance(referent, POINTERS):
+        passed = memory.place_of(referent) or passed
+        is_read_only = hasattr(referent, "_origin_") and vars(referent)["_origin_"].is_const
+    else:
+        is_read_only = memory.is_const(view) and (targets[0] or _is_in_a_const_variable(view))
+    if is_read_only and not is_const:
+        raise ArgumentValueError(
+            f"{name} is const, and the pointer is not",
+            "Pass a copy, or use ctypes.cast if nothing is written.",
+        )
+    return passed
+
+
+def _is_in_a_const_variable(view: Any) -> bool:
+    """What is only pointed at as const may be a `void*`: to be freed, or as a callback's data."""
+    return "_is_const_" in vars(memory.root_of(view))
+
+
+def _referent(value: Any) -> Any:
+    """The x of byref(x) or pointer(x)."""
+    if type(value) is BY_REFERENCE:
+        return value._obj
+    held: Any = value._objects if isinstance(value, ctypes._Pointer) else None
+    target = held and held.get("1")  # ctypes' key for it
+    is_target = hasattr(target, "_b_base_") and ctypes.addressof(target) == address_in(value)
+    return target if is_target else None
+
+
+def _as_pointer(value: Any, targets: tuple[Any, ...], name: str) -> Any:
     """As ctypes has it, except that a c_void_p may stand for any pointer."""
     if targets[0] is None:
         if isinstance(value, CFunction):

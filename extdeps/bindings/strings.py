@@ -25,14 +25,14 @@ class Addressed:
 
     address: int
     is_const = False
-    owner: object = None
+    _owner_: object = None
     """What keeps the memory alive, if that is Python's."""
 
     @property
     def pointer(self) -> "CharPointer":
         """C's own memory, with any NULs."""
         pointer = CharPointer(self.address, self.is_const, is_buffer=True)
-        pointer.owner = self
+        pointer._owner_ = self
         return pointer
 
     def argument(self, name: str, has_length: bool) -> Any:
@@ -78,15 +78,15 @@ class ArrayString(ConstString):
     """The text in an array of char. It keeps the struct that holds the array alive."""
 
     is_const = False
-    owner: Any
+    _owner_: Any
 
     @property
     def raw(self) -> bytes:
         """All of the array."""
-        return bytes(self.owner)
+        return bytes(self._owner_)
 
     def _is_current(self) -> bool:
-        return bool(self.owner.value == self)
+        return bool(self._owner_.value == self)
 
 
 @total_ordering

@@ -1,13 +1,14 @@
 """Structs, unions and arrays whose members lie where the compiler says, and check what they get."""
 
 import ctypes
-from collections.abc import Callable
-from functools import partial
+import sys
+from functools import cache
 from typing import Any, ClassVar
+from weakref import WeakValueDictionary
 
-from extdeps.bindings import conversions, numbers, strings
+from extdeps.bindings import conversions, memory, numbers, strings
 from extdeps.bindings.conversions import Slot
-from extdeps.bindings.probe import UnbindableError
+from extdeps.bindings.probe import CType, UnbindableError
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError, suggest
 from extdeps.forks import cached_property
 
@@ -17,6 +18,7 @@ _ALIGNED_TO: dict[int, Any] = {
     8: ctypes.c_int64,
     16: ctypes.c_longdouble,
 }
+_containers: WeakValueDictionary[Any, Any] = WeakValueDictionary()
 
 
 class AssignmentError(ArgumentError, AttributeError):
@@ -24,19 +26,23 @@ class AssignmentError(ArgumentError, AttributeError):
 
 
 class StructMember:
-    """Any member but a bit field. It stands in the class only if ctypes would read it wrongly."""
+    """A member that is no bit field, an item or a variable.
 
-    field: Any
-    """ctypes' own descriptor."""
+    It stands in a struct's class only if ctypes would read it wrongly.
+    """
 
-    def __init__(self, label: str, slot: Slot, offset: int) -> None:
+    def __init__(self, label: str, slot: Slot, offset: int = 0, is_item: bool = False) -> None:
         self.label, self.slot, self.offset = label, slot, offset
-        self.size = ctypes.sizeof(slot.ctype)
-        self._raw, self._read = conversions.reader(slot)
-        is_array = slot.kind[0] == "array"
+        self._read = conversions.reader(slot, is_result=is_item)[1]
+        self.is_pointer, is_array = slot.kind[0] == "pointer", slot.kind[0] == "array"
         self._is_text = is_array and slot.ctype._type_ is ctypes.c_char
         self._is_flexible = is_array and not slot.ctype._length_
-        self.is_ordinary = not (self._read or self._is_text or self._is_flexible)
+        self.is_loaded = self.is_pointer or bool(self._read)
+        self.is_ordinary = not (self.is_loaded or self._is_text or self._is_flexible)
+
+    @cached_property
+    def size(self) -> int:
+        return ctypes.sizeof(self.slot.ctype)
 
     @cached_property
     def _convert(self) -> numbers.Converter:
@@ -47,38 +53,46 @@ class StructMember:
         if record is None:
             return self
         address = ctypes.addressof(record) + self.offset
-        if self._read:
-            return self.read_at(address, self._read)
-        array = self._raw.from_buffer(record, self.offset)
+        if self.is_loaded:
+            return self.load(record, address)
+        array, is_const = self.slot.ctype.from_buffer(record, self.offset), memory.is_const(record)
         value: strings.Addressed
         if not self._is_text:
-            return ctypes.cast(array, ctypes.POINTER(array._type_))
+            return ctypes.cast(array, pointer_to(array._type_, self.slot.kind[1], is_const))
         if self._is_flexible:
-            value = strings.CharPointer(address, is_const=False, is_buffer=True)
+            value = strings.CharPointer(address, is_const, is_buffer=True)
         else:
             value = strings.ArrayString(array.value)
-        value.address, value.owner = address, array
-        return value
-
-    def read_at(self, address: int, read: numbers.Converter) -> Any:
-        raw = self._raw.from_address(address)
-        if self._raw is numbers.LongDouble:
-            return read(raw)
-        if (value := read(raw.value)) is not None:
-            # The text is taken now, since a program may use it after it has freed the struct.
-            getattr(value, "value", None)
-            value.owner = conversions.targets.get(value.address)
+        value.address, value.is_const, value._owner_ = address, is_const, array
         return value
 
     def __set__(self, record: Any, value: Any) -> None:
+        self.store(record, ctypes.addressof(record) + self.offset, value)
+
+    def load(self, holder: Any, place: int) -> Any:
+        if not self.is_pointer:
+            return numbers.exact_real(numbers.LongDouble.from_address(place))
+        if not (self._read or self.slot.ctype is ctypes.c_void_p):
+            return memory.read_pointer(self.slot.ctype, holder, place)
+        if not (address := memory.load(memory.kept_by(holder), place)):
+            return None
+        if not self._read:
+            return address if address._owner_ else int(address)
+        value = self._read(int(address))
+        # The text is taken now, since a program may use it after it has freed the struct.
+        getattr(value, "value", None)
+        value._owner_ = address._owner_
+        return value
+
+    def store(self, holder: Any, place: int, value: Any) -> None:
+        memory.require_writable(holder, self.label)
         value = self._convert(value)
-        if type(value) in (int, float):
-            self.field.__set__(record, value)
-        elif self._is_text:  # ctypes would stop at a NUL
-            ctypes.memmove(ctypes.addressof(record) + self.offset, value, self.size)
+        if self.is_pointer:
+            memory.store(memory.kept_by(holder), place, value)
+        elif type(value) in (int, float):
+            self.slot.ctype.from_address(place).value = value
         else:
-            self.field.__set__(record, value)
-            conversions.keep_if_in_c_memory(record, self.offset, value)
+            memory.copy(holder, place, value, self.slot.ctype)
 
 
 class BitField:
@@ -96,6 +110,7 @@ class BitField:
         return self._type(((bits - self._lowest) & self._mask) + self._lowest)
 
     def __set__(self, record: Any, value: Any) -> None:
+        memory.require_writable(record, self._label)
         limits = self._lowest, self._lowest + self._mask
         number = numbers.to_integer(value, limits, self._label, f"{self._width} bits")
         bits = self._load(record) & ~(self._mask << self._shift)
@@ -161,9 +176,31 @@ class Record:
             raise AssignmentError(f"{kind} has no member {name}", suggest(name, self._members_))
 
 
-def new_record(name: str, is_union: bool = False) -> Any:
+def derive(name: str, bases: tuple[type, ...], kind: CType, **attributes: Any) -> Any:
+    """A type of a binding. `T * n` gives an array that checks its items."""
+    metaclass: Any = type(bases[-1])
+    if not hasattr(bases[-1], "_kind_"):
+        metaclass = _multiplying(metaclass)
+    return metaclass(name, bases, {"_kind_": kind, **attributes})
+
+
+@cache
+def _multiplying(metaclass: Any) -> type:
+    def multiply(item: Any, length: int) -> Any:
+        return array_of(metaclass.__mul__(item, length), item._kind_)
+
+    return type(metaclass.__name__, (metaclass,), {"__mul__": multiply, "__rmul__": multiply})
+
+
+def new_record(name: str, kind: CType, is_union: bool) -> Any:
     base = ctypes.Union if is_union else ctypes.Structure
-    return type(name, (Record, base), {"_members_": {}, "_positional_": []})
+    made = derive(name, (Record, base), kind, _members_={}, _positional_=[])
+    # ctypes.POINTER and ctypes.pointer are to give our type too.
+    if sys.version_info >= (3, 14):
+        made.__pointer_type__ = pointer_to(made, kind, False)
+    else:
+        vars(ctypes)["_pointer_type_cache"][made] = pointer_to(made, kind, False)
+    return made
 
 
 def lay_out(made: Any, members: dict[str, AnyMember], size: int, alignment: int) -> None:
@@ -198,10 +235,11 @@ def lay_out(made: Any, members: dict[str, AnyMember], size: int, alignment: int)
         and len(fields) == len(placed) == len(members)
         and all(map(_is_passed_naturally, (ctype for _, ctype in fields)))
     )
-    for index, (name, member) in enumerate(members.items(), len(fields)):
-        if isinstance(member, StructMember):
-            member.field = vars(made)[name] if name in placed else _field_at(member, index)
-        setattr(made, name, member.field if getattr(member, "is_ordinary", False) else member)  # type: ignore[union-attr]
+    for name, member in members.items():
+        if not (isinstance(member, StructMember) and member.is_ordinary):
+            setattr(made, name, member)
+        elif name not in placed:
+            setattr(made, name, _field_at(member))
         if name in placed or not isinstance(member, StructMember):
             made._positional_.append(name)
     made._members_.update(members)
@@ -213,31 +251,37 @@ def _is_passed_naturally(ctype: Any) -> bool:
     return True
 
 
-def _field_at(member: StructMember, index: int) -> Any:
-    """A descriptor of ctypes for any offset. It keeps what a pointer is given under its index."""
-    before = [(f"_{at}", ctypes.c_ubyte * (0 if at else member.offset)) for at in range(index + 1)]
-    layout = {"_pack_": 1, "_layout_": "ms", "_fields_": [*before, ("field", member.slot.ctype)]}
+def _field_at(member: StructMember) -> Any:
+    """A descriptor of ctypes for any offset."""
+    fields = [("before", ctypes.c_ubyte * member.offset), ("field", member.slot.ctype)]
+    layout = {"_pack_": 1, "_layout_": "ms", "_fields_": fields}
     return vars(type("holder", (ctypes.Structure,), layout))["field"]
 
 
+class Guarded:
+    """For ctypes' own attributes that write, such as `value`."""
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        memory.require_writable(self, f"the {name} of a {type(self).__name__}")
+        super().__setattr__(name, value)
+
+
 class CheckedItems:
-    """The base of arrays of numbers or pointers, and of pointers to those."""
+    """The base of a binding's arrays and pointers."""
 
     _item_: ClassVar[StructMember]
 
     def __setitem__(self, index: Any, value: Any) -> None:
-        if isinstance(index, slice):
-            indexes = self._indexes(index)
-            if len(indexes) != len(value):
-                raise ArgumentValueError(
-                    f"a slice of {len(indexes)} items is given {len(value)}", "Give as many."
-                )
-            for at, item in zip(indexes, value, strict=True):
-                self[at] = item
+        if not isinstance(index, slice):
+            self._item_.store(self, self._place(index), value)
             return
-        super().__setitem__(index, value := self._item_._convert(value))  # type: ignore[misc]
-        if type(value) not in (int, float):
-            conversions.keep_if_in_c_memory(self, self._indexes(index) * self._item_.size, value)
+        indexes = self._indexes(index)
+        if len(indexes) != len(value):
+            raise ArgumentValueError(
+                f"a slice of {len(indexes)} items is given {len(value)}", "Give as many."
+            )
+        for at, item in zip(indexes, value, strict=True):
+            self[at] = item
 
     def _indexes(self, index: Any) -> Any:
         if isinstance(self, ctypes.Array):
@@ -246,6 +290,10 @@ class CheckedItems:
             return range(index.start or 0, index.stop, index.step or 1)
         return index
 
+    def _place(self, index: Any) -> int:
+        start: Any = self.contents if isinstance(self, ctypes._Pointer) else self
+        return int(ctypes.addressof(start) + self._indexes(index) * self._item_.size)
+
 
 class ReadItems(CheckedItems):
     """For items that ctypes would read wrongly."""
@@ -253,24 +301,64 @@ class ReadItems(CheckedItems):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, slice):
             return [self[at] for at in self._indexes(index)]
-        _, read = conversions.reader(self._item_.slot, is_result=True)
-        assert read
-        start: Any = self.contents if isinstance(self, ctypes._Pointer) else self
-        address = ctypes.addressof(start) + self._indexes(index) * self._item_.size
-        return self._item_.read_at(address, read)
+        return self._item_.load(self, self._place(index))
 
 
-def with_checked_items(container: Any, item: Slot) -> Any:
-    """A subclass of an array or pointer type."""
-    member = StructMember(f"an item of a {container.__name__}", item, 0)
-    base = CheckedItems if member.is_ordinary else ReadItems
+class Pointer:
+    _type_: ClassVar[Any]
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        if name == "contents" and "_origin_" in vars(self):
+            raise AssignmentError(
+                "this pointer is a copy of a member, an item or a variable",
+                "Assign to that itself.",
+            )
+        is_member = name in getattr(self._type_, "_members_", ())
+        if name != "contents" and (is_member or not name.startswith("_")):
+            raise AssignmentError(
+                f"a pointer to {self._type_.__name__} has no attribute {name}",
+                f"Assign to p.contents.{name}." if is_member else "Assign to p[0].",
+            )
+        super().__setattr__(name, value)
+
+
+def array_of(plain: Any, item: CType) -> Any:
+    """`plain` is ctypes' own array type."""
+    if (made := _containers.get(key := (plain, str(item)))) is None:
+        bases, kind = (Guarded, plain), ["array", item, None]
+        made = _containers[key] = _container(plain.__name__, bases, kind, plain._type_)
+    return made
+
+
+def pointer_to(ctype: Any, target: CType, is_const: bool) -> Any:
+    if (made := _containers.get(key := (ctype, str(target), is_const))) is not None:
+        return made
+    attributes: dict[str, Any] = {"_is_const_": is_const}
+    if is_const:
+        base = pointer_to(ctype, target, False)
+        if issubclass(ctype, ctypes._SimpleCData):
+            attributes["contents"] = _const_contents(ctype, base.contents)
+    else:
+        base = ctypes._Pointer if target[0] == "record" else ctypes.POINTER(ctype)
+    bases, kind = (base,) if is_const else (Pointer, base), ["pointer", target, is_const]
+    made = _containers[key] = _container(f"LP_{ctype.__name__}", bases, kind, ctype, **attributes)
+    return made
+
+
+def _const_contents(ctype: Any, contents: Any) -> property:
+    guarded: Any = type(ctype.__name__, (Guarded, ctype), {"_is_const_": True})
+
+    def get(pointer: Any) -> Any:
+        view = guarded.from_address(ctypes.addressof(contents.__get__(pointer)))
+        vars(view)["_owner_"] = pointer
+        return view
+
+    return property(get, contents.__set__)
+
+
+def _container(name: str, bases: tuple[type, ...], kind: CType, item: Any, **more: Any) -> Any:
+    member = StructMember(f"an item of a {name}", Slot("", kind[1], item), is_item=True)
+    if not issubclass(bases[-1], CheckedItems):
+        bases = (ReadItems if member.is_loaded else CheckedItems, *bases)
     # Unwrapped, a StructMember would act as a descriptor.
-    attributes = {"_item_": staticmethod(member), "_type_": item.ctype}  # type: ignore[arg-type]
-    return type(container.__name__, (base, container), attributes)
-
-
-def variable_setter(slot: Slot, address: int) -> Callable[[Any], None]:
-    """It assigns as to a struct's only member, which checks and keeps what it is given."""
-    holder, member = new_record(slot.name), StructMember(slot.name, slot, 0)
-    lay_out(holder, {"value": member}, member.size, 1)
-    return partial(member.__set__, holder.from_address(address))
+    return derive(name, bases, kind, _item_=staticmethod(member), _type_=item, **more)  # type: ignore[arg-type]

@@ -57,38 +57,31 @@ class Types:
                     return _INTEGERS[key]
                 raise UnbindableError(f"ctypes has no integer of {key[0]} bytes")
             case ["array", item, length]:
-                ctype = self._ctype(item)
-                array = ctype * (0 if length is None else self._probe.number(length))
-                return self._with_checked_items(array, item)
+                count = 0 if length is None else self._probe.number(length)
+                array = self._ctype(item) * count
+                return array if hasattr(array, "_kind_") else structs.array_of(array, item)
             case ["record", key]:
                 return self._complete(key)
             case ["complex", name]:
                 parts = [(part, getattr(ctypes, name)) for part in ("real", "imag")]
-                return self._once(f"complex {name}", ctypes.Structure, _fields_=parts)
+                return self._once(
+                    f"complex {name}", kind, structs.Guarded, ctypes.Structure, _fields_=parts
+                )
             case ["function", *_]:
                 return self._callback(kind)
-            case ["pointer", target, _]:
-                return self._pointer(target)
+            case ["pointer", target, is_const]:
+                return self._pointer(target, is_const)
         raise UnbindableError(kind[1])
 
-    def _once(self, key: str, *bases: type, name: str = "", **attributes: Any) -> Any:
+    def _once(self, key: str, kind: CType, *bases: type, name: str = "", **attributes: Any) -> Any:
         if key not in self._made:
-            self._made[key] = type(name or key, bases, attributes)
+            self._made[key] = structs.derive(name or key, bases, kind, **attributes)
         return self._made[key]
 
-    def _with_checked_items(self, container: Any, item: CType) -> Any:
-        if item[0] not in ("plain", "enum", "pointer") or container._type_ is ctypes.c_char:
-            return container
-        if (key := f"{container.__name__} {item}") not in self._made:
-            self._made[key] = structs.with_checked_items(
-                container, Slot("", item, container._type_)
-            )
-        return self._made[key]
-
-    def _pointer(self, target: CType) -> Any:
+    def _pointer(self, target: CType, is_const: bool) -> Any:
         if target[0] == "record":
             self._pointed_at.append(target[1])
-            return ctypes.POINTER(self._record(target[1]))
+            return structs.pointer_to(self._record(target[1]), target, is_const)
         try:
             inner = self._ctype(target)
         except UnbindableError:
@@ -97,7 +90,7 @@ class Types:
             return ctypes.c_char_p if inner else ctypes.c_void_p
         if target[0] == "function":
             return inner
-        return self._with_checked_items(ctypes.POINTER(inner), target)
+        return structs.pointer_to(inner, target, is_const)
 
     def _signature(self, kind: CType) -> Signature:
         _, result, parameters, is_variadic = kind
@@ -122,12 +115,13 @@ class Types:
             "signature": signature,
         }
         key = str([result.kind, [(slot.kind, slot.has_length) for slot in parameters]])
-        return self._once(key, Callback, name="callback", **attributes)
+        return self._once(key, ["pointer", kind, False], Callback, name="callback", **attributes)
 
     def _record(self, key: str) -> Any:
         record = self._probe.records[key]
         if key not in self._made:
-            self._made[key] = structs.new_record(record["name"] or key, record["is_union"])
+            name = record["name"] or key
+            self._made[key] = structs.new_record(name, ["record", key], record["is_union"])
         return self._made[key]
 
     def _complete(self, key: str) -> Any:
