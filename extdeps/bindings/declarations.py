@@ -62,6 +62,8 @@ class Declarations:
         self._addresses: dict[str, int] = {}
         """The question for each function and variable."""
         self._records: dict[str, dict[str, Any]] = {}
+        self._untagged: dict[Any, str] = {}
+        """By its node, which all the declarators of `typedef struct {...} T, *P;` share."""
         self._enums: list[list[str]] = []
         self._typedefs: dict[str, _Typedef] = {}
         self._doubts: list[tuple[int, CType, CType, CType]] = []
@@ -296,6 +298,8 @@ class Declarations:
     def _record(self, node: Any, value: str) -> CType:
         word = "struct" if isinstance(node, c_ast.Struct) else "union"
         key = f"{word} {node.name or len(self._records)}"
+        if not node.name:
+            key = self._untagged.setdefault(node, key)
         record = self._records.setdefault(key, {"name": node.name, "is_union": word == "union"})
         self._tag(node, ["record", key])
         spelled = key if node.name else value and f"__typeof__({value})"

@@ -46,3 +46,17 @@ void write_settings(settings* given);
 void write_ints(int* given);
 void write_chars(char* given);
 long address_of(void* given);
+
+typedef struct {
+    int x;
+} image, *image_pointer;
+typedef union {
+    int x;
+} *either_pointer, either;
+typedef enum { OFF, ON } mode, *mode_pointer;
+typedef struct {
+    struct {
+        int x;
+    } from, to;
+} span;
+int sum_of_three(image_pointer a, either_pointer b, mode_pointer c);

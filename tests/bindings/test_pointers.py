@@ -211,3 +211,10 @@ def test_what_is_const_is_not_written(lib, statement):
 def test_what_would_be_lost_or_misread_is_refused(lib, statement, words):
     with pytest.raises(extdeps.ArgumentError, match=words):
         exec(statement)
+
+
+def test_the_declarators_of_a_type_without_a_tag_share_it(lib):
+    assert lib.sum_of_three(lib.image(100), lib.either(10), lib.mode(lib.ON)) == 111
+    span = lib.span((5,))
+    span.to = getattr(span, "from")
+    assert (span.to.x, lib.either_pointer._type_.__name__) == (5, "either")
