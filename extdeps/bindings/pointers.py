@@ -1,6 +1,7 @@
 """Checking what is given for a pointer: a ctypes object, a string, a buffer or an array."""
 
 import ctypes
+import math
 import os
 import sys
 from typing import Any
@@ -31,6 +32,7 @@ def pointer(kind: Any, is_const: bool, name: str, is_enum: bool, has_length: boo
     targets = (ctypes.c_int, ctypes.c_uint) if is_enum and ctypes.sizeof(target) == 4 else (target,)
     dtypes = None if target is None else sum(map(dtypes_of, targets), ())
     takes_bytes = is_const and (dtypes is None or "uint8" in dtypes)
+    lengths = _lengths_of(target)
     passed: set[tuple[type, Any]] = set()
 
     def convert(value: Any) -> Any:
@@ -56,6 +58,8 @@ def pointer(kind: Any, is_const: bool, name: str, is_enum: bool, has_length: boo
         address, dtype = _array_address(value, dtypes, is_const, name)
         if target and getattr(dtype, "kind", "") == "V":
             _require_layout(address, dtype, target, name)
+        elif lengths and not str(dtype).startswith("complex"):
+            _require_shape(tuple(getattr(value, "shape", ())), lengths, name)
         elif type(value) is sys.modules["numpy"].ndarray:
             passed.add((type(value), value.dtype))
         return address
@@ -89,6 +93,12 @@ def variadic(value: Any, name: str) -> Any:
     if isinstance(value, ctypes.c_char | ctypes.c_wchar):
         is_signed = isinstance(value, ctypes.c_char) and os.uname().machine == "x86_64"
         value = int.from_bytes(bytes(value), sys.byteorder, signed=is_signed)
+    is_array = hasattr(value, "__dlpack__") and hasattr(type(value), "__len__")
+    if is_array and getattr(value, "ndim", None) == 0:
+        raise ArgumentTypeError(
+            f"{name} is an array without axes, and `...` does not say whether C wants a pointer",
+            "Pass x.item() for its number, or x.reshape(1) for its address.",
+        )
     is_long = isinstance(value, ctypes.c_longdouble) or type(value).__name__ == "longdouble"
     number = numbers.plain_number(value)
     if getattr(number, "ndim", 0) or not (hasattr(number, "__float__") or hasattr(number, "imag")):
@@ -125,12 +135,19 @@ def _from_ctypes(value: Any, targets: tuple[Any, ...], is_const: bool, name: str
         is_read_only = hasattr(referent, "_origin_") and vars(referent)["_origin_"].is_const
     else:
         is_read_only = memory.is_const(view) and (targets[0] or _is_in_a_const_variable(view))
+        is_read_only = is_read_only or _points_at_bytes(passed)
     if is_read_only and not is_const:
         raise ArgumentValueError(
-            f"{name} is const, and the pointer is not",
-            "Pass a copy, or use ctypes.cast if nothing is written.",
+            f"{name} is read-only, and the pointer is not const",
+            "Pass a copy that can be written, or use ctypes.cast if nothing is written.",
         )
     return passed
+
+
+def _points_at_bytes(value: Any) -> bool:
+    """True of c_char_p(b"..."), until C points it elsewhere."""
+    held = value._objects if isinstance(value, ctypes.c_char_p) else None
+    return isinstance(held, bytes) and address_in(held) == address_in(value)
 
 
 def _is_in_a_const_variable(view: Any) -> bool:
@@ -158,6 +175,11 @@ def _as_pointer(value: Any, targets: tuple[Any, ...], name: str) -> Any:
     if isinstance(value, targets) or _is_same(type(value), targets[0]):
         return ctypes.byref(value)
     if isinstance(value, ctypes.c_void_p):
+        if not value and issubclass(targets[0], POINTERS):
+            raise ArgumentValueError(
+                f"{name} is a null c_void_p, which may be the pointer or the place for one",
+                "Pass None for a null pointer, or byref(x) for C to fill it.",
+            )
         return value
     item = ctypes.c_char if isinstance(value, ctypes.c_char_p) else getattr(value, "_type_", None)
     item = type(value._obj) if isinstance(value, BY_REFERENCE) else item
@@ -181,6 +203,21 @@ def _is_same(given: Any, wanted: Any) -> bool:
             lengths = {getattr(kind, "_length_", 0) for kind in (given, wanted)}
             return len(lengths) == 1 and _is_same(given._type_, wanted._type_)
     return given is wanted
+
+
+def _lengths_of(ctype: Any) -> tuple[int, ...]:
+    return (ctype._length_, *_lengths_of(ctype._type_)) if hasattr(ctype, "_length_") else ()
+
+
+def _require_shape(shape: tuple[int, ...], lengths: tuple[int, ...], name: str) -> None:
+    """For a pointer to arrays. A length of 0 is one that the header does not fix."""
+    if len(shape) < 2 or 0 in lengths or shape[-1] == math.prod(lengths):
+        return
+    if shape[-len(lengths) :] != lengths:
+        raise ArgumentValueError(
+            f"{name} has the shape {shape}, and C reads it in items of the shape {lengths}",
+            "Transpose and copy it, or pass it flat.",
+        )
 
 
 def _require_layout(address: int, dtype: Any, target: Any, name: str) -> None:

@@ -40,3 +40,4 @@ void write_ints(int* given) { *given = 9; }
 void write_chars(char* given) { *given = 'Z'; }
 long address_of(void* given) { return (long)given; }
 int sum_of_three(image_pointer a, either_pointer b, mode_pointer c) { return a->x + b->x + *c; }
+int last_of(int matrix[2][3]) { return matrix[1][2]; }

@@ -60,3 +60,4 @@ typedef struct {
     } from, to;
 } span;
 int sum_of_three(image_pointer a, either_pointer b, mode_pointer c);
+int last_of(int matrix[2][3]);

@@ -205,6 +205,14 @@ def test_what_is_const_is_not_written(lib, statement):
         ("ctypes.pointer(lib.link()).value = 5", r"Assign to p\.contents\.value"),
         ("lib.holder().numbers.value = 5", r"Assign to p\[0\]"),
         ("lib.link().next.contents = lib.link()", "is a copy of a member"),
+        ("lib.make_text(ctypes.c_void_p())", "made is a null c_void_p"),
+        ("lib.make_link(ctypes.c_void_p())", "made is a null c_void_p"),
+        ("lib.make_link_variadic(1, np.array(5))", "an array without axes"),
+        ("lib.write_chars(ctypes.c_char_p(b'abc'))", "given is read-only"),
+        (
+            "lib.last_of(np.zeros((2, 3), 'i4')); lib.last_of(np.zeros((3, 2), 'i4'))",
+            "shape \\(3, 2\\)",
+        ),
         ("saved = lib.level; lib.level = 1; lib.level = saved", "level is given itself"),
     ],
 )
@@ -218,3 +226,10 @@ def test_the_declarators_of_a_type_without_a_tag_share_it(lib):
     span = lib.span((5,))
     span.to = getattr(span, "from")
     assert (span.to.x, lib.either_pointer._type_.__name__) == (5, "either")
+
+
+def test_what_can_be_read_in_only_one_way_is_taken(lib):
+    text, numbers = ctypes.c_char_p(b"mine"), np.arange(6, dtype="i4")
+    lib.make_text(ctypes.c_void_p(ctypes.addressof(text)))
+    lib.write_chars(text)
+    assert (text.value, lib.last_of(numbers), lib.last_of(numbers.reshape(2, 3))) == (b"Zade", 5, 5)

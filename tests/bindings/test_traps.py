@@ -310,7 +310,7 @@ def test_assigning_to_a_variable_reaches_c(lib):
 
 def test_variadic_arguments_are_promoted(lib):
     given = np.True_, ctypes.c_short(-3), ctypes.c_ubyte(200), ctypes.c_bool(1), ctypes.c_char(b"a")
-    assert lib.sum_of_ints(6, *given, np.array(np.int8(-4))) == 1 - 3 + 200 + 1 + 97 - 4
+    assert lib.sum_of_ints(6, *given, np.int8(-4)) == 1 - 3 + 200 + 1 + 97 - 4
 
 
 def test_numbers_cross_exactly(lib):
