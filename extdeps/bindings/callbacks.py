@@ -78,6 +78,8 @@ def function_pointer(kind: Any, name: str) -> Converter:
 
     def convert(value: Any) -> Any:
         value = c_function_of(value)
+        if type(value) is int and value == 0:
+            return None
         if value is None or isinstance(value, ctypes.c_void_p):
             return value
         if isinstance(value, CFunction):

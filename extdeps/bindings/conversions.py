@@ -4,6 +4,7 @@ import ctypes
 import re
 from collections.abc import Sequence
 from functools import partial
+from pathlib import PurePath
 from typing import Any, NamedTuple
 
 from extdeps.bindings import memory, numbers, pointers, strings
@@ -60,7 +61,7 @@ def argument_converter(slot: Slot, name: str) -> Converter:
     if slot.is_function_pointer:
         return function_pointer(ctype, name)
     if kind[0] == "pointer":
-        return pointers.pointer(ctype, kind[2], name, kind[1][0] == "enum", slot.has_length)
+        return pointers.pointer(ctype, kind, name, slot.has_length)
     if kind[0] in ("plain", "enum"):
         return numbers.number_converter(ctype, name)
 
@@ -101,18 +102,19 @@ def stored_converter(slot: Slot, name: str) -> Converter:
     if kind[0] != "pointer":
         return convert
 
+    is_text = kind[1] in pointers.CHARS
+
     def to_address(value: Any) -> memory.Address:
         if value is None or (isinstance(value, ctypes.c_void_p) and not value):
             return memory.Address(0)
         if type(value) in (int, memory.Address):
             address = numbers.to_integer(value, (0, 2**64 - 1), name, "a pointer")
             return memory.Address(address, getattr(value, "_owner_", None))
-        if not kind[2] and ctype in (ctypes.c_char_p, ctypes.c_void_p):
-            if isinstance(value, str) and ctype is ctypes.c_char_p:
+        if not kind[2] and (is_text or ctype is ctypes.c_void_p):
+            if is_text and isinstance(value, str | PurePath):
                 value = pointers.encoded(value, name)
-            is_const_string = type(value) is strings.ConstString and ctype is ctypes.c_char_p
-            if type(value) is bytes or is_const_string:  # C may write to it
-                value = ctypes.create_string_buffer(bytes(value))
+            if type(value) is bytes or (is_text and type(value) is strings.ConstString):
+                value = ctypes.create_string_buffer(bytes(value))  # C may write to it
         converted = convert(value)
         if isinstance(converted, memory.Place):
             converted = converted.value

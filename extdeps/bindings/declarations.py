@@ -255,6 +255,8 @@ class Declarations:
         return self._named(list(getattr(node, "names", ["this type"])))
 
     def _named(self, words: list[str]) -> CType:
+        if words[0] == "wchar_t" and words[0] in self._typedefs:
+            return [*self._typedefs["wchar_t"].kind[:2], "wide"]
         if words[0] in self._typedefs:
             return self._typedefs[words[0]].kind
         idle = ("int", "_Complex", "" if "char" in words else "signed")

@@ -4,16 +4,19 @@ import ctypes
 import math
 import os
 import sys
+from pathlib import PurePath
 from typing import Any
 
 from extdeps.bindings import memory, numbers
 from extdeps.bindings.callbacks import CFunction, c_function_of, keep
 from extdeps.bindings.dtypes import BYTES, dtypes_of, has_layout
 from extdeps.bindings.numbers import BY_REFERENCE, Converter, wrong_type
+from extdeps.bindings.probe import CType
 from extdeps.bindings.strings import Addressed, ArrayString
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
 
 _CTYPES_OBJECTS = (ctypes.c_int.__mro__[-2], BY_REFERENCE)
+CHARS = [["plain", name] for name in ("c_char", "c_byte", "c_ubyte")]
 POINTERS = (ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, CFunction)
 _PASSED_AS_IT_IS = (
     *POINTERS,
@@ -25,12 +28,16 @@ _PASSED_AS_IT_IS = (
 )
 
 
-def pointer(kind: Any, is_const: bool, name: str, is_enum: bool, has_length: bool) -> Converter:
-    """`kind` is the pointer's ctypes type."""
-    target: Any = {ctypes.c_void_p: None, ctypes.c_char_p: ctypes.c_char}.get(kind, kind._type_)
-    # Whether an enum is signed is the compiler's choice, so either will do.
-    targets = (ctypes.c_int, ctypes.c_uint) if is_enum and ctypes.sizeof(target) == 4 else (target,)
-    dtypes = None if target is None else sum(map(dtypes_of, targets), ())
+def pointer(ctype: Any, kind: CType, name: str, has_length: bool) -> Converter:
+    _, pointee, is_const = kind
+    is_wide = pointee[::2] == ["plain", "wide"]
+    target: Any = {ctypes.c_void_p: None, ctypes.c_char_p: ctypes.c_char}.get(ctype, ctype._type_)
+    targets: tuple[Any, ...] = (target,)
+    if pointee[0] == "enum" and ctypes.sizeof(target) == 4:  # its sign is the compiler's choice
+        targets = ctypes.c_int, ctypes.c_uint
+    elif is_wide:
+        targets = target, ctypes.c_wchar
+    dtypes = None if target is None else sum(map(dtypes_of, targets[: 1 if is_wide else 2]), ())
     takes_bytes = is_const and (dtypes is None or "uint8" in dtypes)
     lengths = _lengths_of(target)
     passed: set[tuple[type, Any]] = set()
@@ -51,9 +58,13 @@ def pointer(kind: Any, is_const: bool, name: str, is_enum: bool, has_length: boo
             if not (value.is_const and (target or isinstance(value, ArrayString))):
                 return value.address
             value = b""  # which is refused as read-only
-        if isinstance(value, str) and is_const and target is ctypes.c_char:
-            return encoded(value, name)
-        if type(value) in (int, memory.Address) and target is None and 0 <= value < 1 << 64:
+        if isinstance(value, str | PurePath) and is_const:
+            if pointee in CHARS:
+                return encoded(value, name)
+            if is_wide:
+                return ctypes.create_unicode_buffer(_without_nul(value, name))
+        is_integer = type(value) in (int, memory.Address)
+        if is_integer and (value == 0 or (target is None and 0 < value < 1 << 64)):
             return value
         address, dtype = _array_address(value, dtypes, is_const, name)
         if target and getattr(dtype, "kind", "") == "V":
@@ -78,7 +89,7 @@ def variadic(value: Any, name: str) -> Any:
         return memory.place_of(_referent(value)) or value
     if isinstance(value, ctypes.Structure) and getattr(value, "_is_natural_", True):
         return value
-    if isinstance(value, str):
+    if isinstance(value, str | PurePath):
         return encoded(value, name)
     if callable(value):
         raise ArgumentTypeError(
@@ -117,13 +128,19 @@ def address_in(converted: Any) -> int:
     return ctypes.cast(converted, ctypes.c_void_p).value or 0
 
 
-def encoded(text: str, name: str) -> bytes:
+def encoded(text: str | PurePath, name: str) -> bytes:
     try:
-        if "\0" not in text:
-            return text.encode(errors="surrogateescape")
+        if isinstance(text, PurePath):
+            return os.fsencode(_without_nul(text, name))
+        return _without_nul(text, name).encode(errors="surrogateescape")
     except UnicodeError:
-        pass
-    raise ArgumentValueError(f"{name} holds a NUL or a lone surrogate", "Pass bytes instead.")
+        raise ArgumentValueError(f"{name} holds a lone surrogate", "Pass bytes instead.") from None
+
+
+def _without_nul(text: str | PurePath, name: str) -> str:
+    if "\0" in (string := os.fspath(text)):
+        raise ArgumentValueError(f"{name} holds a NUL", "Pass bytes or an array instead.")
+    return string
 
 
 def _from_ctypes(value: Any, targets: tuple[Any, ...], is_const: bool, name: str) -> Any:

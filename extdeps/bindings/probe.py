@@ -11,7 +11,8 @@ from extdeps.bindings.numbers import exact_real
 CType = list[Any]
 """A type of C. Its first item is its kind:
 
-["plain", "c_int"]   ["void"]   ["complex", "c_float"]   ["refused", reason]   ["record", key]
+["plain", "c_int"]   ["plain", "c_int", "wide"], which is a wchar_t
+["void"]   ["complex", "c_float"]   ["refused", reason]   ["record", key]
 ["pointer", type, is_const]   ["array", type, question]   ["enum", question, is_signed's]
 ["function", result, [[name, type], ...], is_variadic]
 """

@@ -50,7 +50,7 @@ class Types:
         match kind:
             case ["void"]:
                 return None
-            case ["plain", name]:
+            case ["plain", name, *_]:
                 return getattr(ctypes, name)
             case ["enum", size, is_signed]:
                 if (key := (self._probe.number(size), self._probe.number(is_signed))) in _INTEGERS:

@@ -41,3 +41,6 @@ void write_chars(char* given) { *given = 'Z'; }
 long address_of(void* given) { return (long)given; }
 int sum_of_three(image_pointer a, either_pointer b, mode_pointer c) { return a->x + b->x + *c; }
 int last_of(int matrix[2][3]) { return matrix[1][2]; }
+int is_null(const link* node, int (*function)(int)) { return !node && !function; }
+int second_byte(const unsigned char* text) { return text[1]; }
+int second_letter(const wchar_t* text) { return text[1]; }

@@ -61,3 +61,6 @@ typedef struct {
 } span;
 int sum_of_three(image_pointer a, either_pointer b, mode_pointer c);
 int last_of(int matrix[2][3]);
+int is_null(const link* node, int (*function)(int));
+int second_byte(const unsigned char* text);
+int second_letter(const wchar_t* text);

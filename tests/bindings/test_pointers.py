@@ -213,6 +213,8 @@ def test_what_is_const_is_not_written(lib, statement):
             "lib.last_of(np.zeros((2, 3), 'i4')); lib.last_of(np.zeros((3, 2), 'i4'))",
             "shape \\(3, 2\\)",
         ),
+        ("lib.is_null(1, None)", "node must be an array"),
+        ("lib.second_letter('a\\0')", "text holds a NUL"),
         ("saved = lib.level; lib.level = 1; lib.level = saved", "level is given itself"),
     ],
 )
@@ -233,3 +235,13 @@ def test_what_can_be_read_in_only_one_way_is_taken(lib):
     lib.make_text(ctypes.c_void_p(ctypes.addressof(text)))
     lib.write_chars(text)
     assert (text.value, lib.last_of(numbers), lib.last_of(numbers.reshape(2, 3))) == (b"Zade", 5, 5)
+
+
+def test_zero_strings_and_paths_are_taken_as_c_takes_them(lib):
+    assert (lib.is_null(0, 0), lib.second_byte("é"), lib.second_byte(Path("a/b"))) == (1, 0xA9, 47)
+    for text in ("a€", Path("a€"), ctypes.create_unicode_buffer("a€")):
+        assert lib.second_letter(text) == ord("€")
+    data = bytes([1, 2])
+    held = lib.holder(bytes=data, name=Path("a/b"))
+    held.bytes[0] = 7
+    assert (held.bytes[:2], list(data), held.name) == ([7, 2], [1, 2], b"a/b")
