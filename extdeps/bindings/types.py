@@ -21,6 +21,12 @@ _INTEGERS = {
     )
     for is_signed in (0, 1)
 }
+# What ctypes and we look up on a struct.
+_RESERVED = {
+    *("_fields_", "_pack_", "_layout_", "_align_", "_anonymous_", "_swappedbytes_", "_objects"),
+    *("_type_", "_length_", "_b_base_", "_b_needsfree_", "_as_parameter_", "_obj", "_members_"),
+    *("_positional_", "_is_natural_", "_is_const_", "_kind_", "_owner_"),
+}
 
 
 class Types:
@@ -143,7 +149,8 @@ class Types:
     def _members(self, record: str, declared: list[Any], size: int) -> dict[str, Any]:
         members: dict[str, Any] = {}
         slots, offsets = [], []
-        for name, kind, is_bit_field, question in declared:
+        for given, kind, is_bit_field, question in declared:
+            name = f"{given}_" if given in _RESERVED else given
             label = f"{record}.{name}"
             if is_bit_field:
                 place = self._probe.bit_field(question, size)

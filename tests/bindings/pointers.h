@@ -64,3 +64,7 @@ int last_of(int matrix[2][3]);
 int is_null(const link* node, int (*function)(int));
 int second_byte(const unsigned char* text);
 int second_letter(const wchar_t* text);
+typedef struct {
+    int _fields_, _objects;
+    int* numbers;
+} clashing;

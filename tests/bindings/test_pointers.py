@@ -245,3 +245,9 @@ def test_zero_strings_and_paths_are_taken_as_c_takes_them(lib):
     held = lib.holder(bytes=data, name=Path("a/b"))
     held.bytes[0] = 7
     assert (held.bytes[:2], list(data), held.name) == ([7, 2], [1, 2], b"a/b")
+
+
+def test_a_member_with_a_name_that_ctypes_needs_gains_an_underscore(lib, arrays):
+    clashing = lib.clashing(1, 2, arrays(10))
+    assert (clashing._fields__, clashing._objects_, arrays.alive()) == (1, 2, [10])
+    assert "clashing" in dir(lib)
