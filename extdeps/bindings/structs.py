@@ -62,9 +62,19 @@ class StructMember:
         if self._is_flexible:
             value = strings.CharPointer(address, is_const, is_buffer=True)
         else:
+            if self.size == 1 and self._may_run_on(record):
+                array = (ctypes.c_char * (len(strings.read(address) or b"") + 1)).from_address(
+                    address
+                )
+                vars(array)["_owner_"] = record
             value = strings.ArrayString(array.value)
         value.address, value.is_const, value._owner_ = address, is_const, array
         return value
+
+    def _may_run_on(self, record: Any) -> bool:
+        """Before C99, a last member `char s[1]` stood for a string allocated with the struct."""
+        is_last = next(reversed(record._members_.values())) is self
+        return is_last and isinstance(record._b_base_, ctypes._Pointer)
 
     def __set__(self, record: Any, value: Any) -> None:
         self.store(record, ctypes.addressof(record) + self.offset, value)

@@ -1,6 +1,8 @@
 #include "pointers.h"
 
 #include <stdarg.h>
+#include <stdlib.h>
+#include <string.h>
 
 int level;
 link* first;
@@ -44,3 +46,8 @@ int last_of(int matrix[2][3]) { return matrix[1][2]; }
 int is_null(const link* node, int (*function)(int)) { return !node && !function; }
 int second_byte(const unsigned char* text) { return text[1]; }
 int second_letter(const wchar_t* text) { return text[1]; }
+counted* new_counted(void) {
+    counted* made = calloc(1, sizeof(counted) + 5);
+    memcpy((char*)made + offsetof(counted, text), "hello", made->length = 5);
+    return made;
+}

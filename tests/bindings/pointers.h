@@ -68,3 +68,8 @@ typedef struct {
     int _fields_, _objects;
     int* numbers;
 } clashing;
+typedef struct {
+    int length;
+    char text[1];
+} counted;
+counted* new_counted(void);

@@ -251,3 +251,7 @@ def test_a_member_with_a_name_that_ctypes_needs_gains_an_underscore(lib, arrays)
     clashing = lib.clashing(1, 2, arrays(10))
     assert (clashing._fields__, clashing._objects_, arrays.alive()) == (1, 2, [10])
     assert "clashing" in dir(lib)
+
+
+def test_a_last_member_of_one_char_is_the_string_that_starts_there(lib):
+    assert (lib.new_counted().contents.text, lib.counted(1, b"h").text) == (b"hello", b"h")
