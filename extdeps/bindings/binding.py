@@ -8,6 +8,7 @@ from types import ModuleType
 from typing import Any
 
 from extdeps.bindings import memory
+from extdeps.bindings.callbacks import outside_callbacks
 from extdeps.bindings.conversions import Slot
 from extdeps.bindings.functions import Status
 from extdeps.bindings.numbers import exact_real, plain_number
@@ -172,6 +173,8 @@ class _Binder:
             raise UnbindableError("ctypes cannot pass its structs by value as the compiler does")
         status = self._status(facts["result_names"]) if is_checked else None
         function = signature.function(name, facts["prototype"], stub or address, bool(stub), status)
+        if "never_returns" in facts:
+            function = outside_callbacks(function)
         if address:
             function.c_function = ctypes.CFUNCTYPE(None)(address)
         return function

@@ -96,6 +96,24 @@ def raise_pending() -> None:
         raise error
 
 
+def outside_callbacks(function: Any) -> Any:
+    """For a function that never returns. A longjmp past Python's frames corrupts them."""
+
+    def guarded(*arguments: Any) -> Any:
+        frame: FrameType | None = sys._getframe()
+        while frame := frame and frame.f_back:
+            if frame.f_code is _Guard.call.__code__:
+                raise ArgumentValueError(
+                    f"{function.__name__} never returns, so a callback cannot call it",
+                    "Raise an exception instead, or write the callback with extdeps.code.",
+                )
+        return function(*arguments)
+
+    guarded.__name__ = guarded.__qualname__ = function.__name__
+    guarded.__doc__ = function.__doc__
+    return guarded
+
+
 def _released(*_: Any) -> None:
     raise ArgumentValueError("C called a callback that was released", "Release it later.")
 

@@ -1,5 +1,6 @@
 """What a header declares, as JSON data. Each size, offset, value and address is a question."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -37,6 +38,7 @@ _BUILT_IN = (
     *("__fp16", "__float80", "__float128", "__int128_t", "__uint128_t", "__builtin_va_list"),
     "bool",
 )
+_NO_RETURN = re.compile(r"[(,:[]_*[nN]oreturn_*[]),]")
 _MOST_LEVELS = 128
 _TOO_DEEP = f"its type is nested more than {_MOST_LEVELS} levels deep"
 
@@ -179,6 +181,8 @@ class Declarations:
         prototype = _text(node).removeprefix("extern ")
         results = self._typedef_of(declared.type).names
         self._name(name, "function", type=kind, prototype=prototype, result_names=results)
+        if "_Noreturn" in node.funcspec or _NO_RETURN.search(extras):
+            self.names[name]["never_returns"] = True
 
     def _declare_variable(self, node: Any) -> None:
         name, kind = node.name, self._checked_type(node.type, node.name)

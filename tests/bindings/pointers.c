@@ -1,5 +1,6 @@
 #include "pointers.h"
 
+#include <setjmp.h>
 #include <stdarg.h>
 #include <stdlib.h>
 #include <string.h>
@@ -51,3 +52,12 @@ counted* new_counted(void) {
     memcpy((char*)made + offsetof(counted, text), "hello", made->length = 5);
     return made;
 }
+
+static jmp_buf landing;
+int protect(void (*body)(void)) {
+    if (setjmp(landing)) return 1;
+    body();
+    return 0;
+}
+void jump(void) { longjmp(landing, 1); }
+void jump_too(void) { jump(); }

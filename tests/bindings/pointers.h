@@ -73,3 +73,8 @@ typedef struct {
     char text[1];
 } counted;
 counted* new_counted(void);
+
+// What leaves a callback by longjmp.
+int protect(void (*body)(void));
+__attribute__((__noreturn__)) void jump(void);
+_Noreturn void jump_too(void);

@@ -255,3 +255,10 @@ def test_a_member_with_a_name_that_ctypes_needs_gains_an_underscore(lib, arrays)
 
 def test_a_last_member_of_one_char_is_the_string_that_starts_there(lib):
     assert (lib.new_counted().contents.text, lib.counted(1, b"h").text) == (b"hello", b"h")
+
+
+@pytest.mark.parametrize("name", ["jump", "jump_too"])
+def test_only_c_may_leave_a_callback_by_longjmp(lib, name):
+    with pytest.raises(extdeps.ArgumentError, match=f"{name} never returns"):
+        lib.protect(lambda: getattr(lib, name)())
+    assert lib.protect(getattr(lib, name)) == 1
