@@ -46,8 +46,8 @@ class Binding(ModuleType):
                 return binder.probe.value(facts)
             # A struct that is being laid out cannot be used yet.
             with one_thread("binding"):
-                if facts["kind"] == "variable":
-                    return binder.variable(name).get()
+                if facts["kind"] == "variable" and facts["type"][0] == "pointer":
+                    return binder.make(name)
                 return vars(self).setdefault(name, binder.make(name))
         except UnbindableError as error:
             raise AttributeError(
@@ -153,6 +153,8 @@ class _Binder:
                 return self.probe.value(facts)
             case "type" if facts["type"] != ["void"]:
                 return self._types.ctype(facts["type"])
+            case "variable":
+                return self.variable(name).get()
             case "function":
                 return self._function(name, facts, is_checked)
         raise UnbindableError(facts.get("why", "it is void"))

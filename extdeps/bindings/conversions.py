@@ -127,6 +127,8 @@ def stored_converter(slot: Slot, name: str) -> Converter:
 def _owner(address: int, value: Any, converted: Any) -> memory.Owner | None:
     """None if the value is a bare address."""
     owner, held = getattr(value, "_owner_", None), getattr(value, "_objects", None)
+    if not address:
+        return None
     if isinstance(owner, memory.Owner) and owner.address == address:
         return owner
     if isinstance(value, strings.Addressed) and owner is None and value.address == address:

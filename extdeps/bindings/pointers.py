@@ -16,6 +16,7 @@ from extdeps.bindings.strings import Addressed, ArrayString
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
 
 _CTYPES_OBJECTS = (ctypes.c_int.__mro__[-2], BY_REFERENCE)
+_MOST_REMEMBERED = 16  # each length of array is a type
 CHARS = [["plain", name] for name in ("c_char", "c_byte", "c_ubyte")]
 POINTERS = (ctypes._Pointer, ctypes.c_void_p, ctypes.c_char_p, CFunction)
 _PASSED_AS_IT_IS = (
@@ -40,6 +41,7 @@ def pointer(ctype: Any, kind: CType, name: str, has_length: bool) -> Converter:
     dtypes = None if target is None else sum(map(dtypes_of, targets[: 1 if is_wide else 2]), ())
     takes_bytes = is_const and (dtypes is None or "uint8" in dtypes)
     lengths = _lengths_of(target)
+    from_ctypes = _ctypes_converter(targets, is_const, name)
     passed: set[tuple[type, Any]] = set()
 
     def convert(value: Any) -> Any:
@@ -51,7 +53,7 @@ def pointer(ctype: Any, kind: CType, name: str, has_length: bool) -> Converter:
         if value is None or (takes_bytes and type(value) is bytes):
             return value
         if isinstance(value, _CTYPES_OBJECTS):
-            return _from_ctypes(value, targets, is_const, name)
+            return from_ctypes(value)
         if isinstance(value, Addressed) and (dtypes is None or "uint8" in dtypes):
             if is_const and (target or has_length):
                 return value.argument(name, has_length)
@@ -143,6 +145,29 @@ def _without_nul(text: str | PurePath, name: str) -> str:
     return string
 
 
+def _ctypes_converter(targets: tuple[Any, ...], is_const: bool, name: str) -> Converter:
+    """It remembers the types that have passed, where nothing but the types decided it."""
+    takes_address: dict[tuple[type, type], bool] = {}
+
+    def convert(value: Any) -> Any:
+        subject = value._obj if type(value) is BY_REFERENCE else value
+        if isinstance(value, ctypes._Pointer) and (target := _held_target(value)) is not None:
+            subject = target
+        key = type(value), type(subject)
+        # What has its own memory is not const.
+        if (known := takes_address.get(key)) is not None and subject._b_needsfree_:
+            return ctypes.byref(value) if known else value
+        passed = _from_ctypes(value, targets, is_const, name)
+        is_handle = isinstance(value, ctypes._Pointer) and passed is subject
+        is_plain = is_handle or not isinstance(subject, POINTERS)
+        is_writable = is_const or not getattr(value, "_is_const_", False)
+        if is_plain and is_writable and len(takes_address) < _MOST_REMEMBERED:
+            takes_address[key] = passed is not value
+        return passed
+
+    return convert
+
+
 def _from_ctypes(value: Any, targets: tuple[Any, ...], is_const: bool, name: str) -> Any:
     passed = _as_pointer(value, targets, name)
     referent = _referent(passed)
@@ -156,7 +181,7 @@ def _from_ctypes(value: Any, targets: tuple[Any, ...], is_const: bool, name: str
     if is_read_only and not is_const:
         raise ArgumentValueError(
             f"{name} is read-only, and the pointer is not const",
-            "Pass a copy that can be written, or use ctypes.cast if nothing is written.",
+            "Pass a copy that can be written, or if nothing is, ctypes.cast its address.",
         )
     return passed
 
@@ -176,10 +201,15 @@ def _referent(value: Any) -> Any:
     """The x of byref(x) or pointer(x)."""
     if type(value) is BY_REFERENCE:
         return value._obj
-    held: Any = value._objects if isinstance(value, ctypes._Pointer) else None
-    target = held and held.get("1")  # ctypes' key for it
-    is_target = hasattr(target, "_b_base_") and ctypes.addressof(target) == address_in(value)
+    target = _held_target(value) if isinstance(value, ctypes._Pointer) else None
+    is_target = target is not None and ctypes.addressof(target) == address_in(value)
     return target if is_target else None
+
+
+def _held_target(pointer: Any) -> Any:
+    """ctypes keeps it under this key. A pointer from a cast holds whatever its source held."""
+    target = pointer._objects.get("1") if type(pointer._objects) is dict else None
+    return target if isinstance(target, _CTYPES_OBJECTS[0]) else None
 
 
 def _as_pointer(value: Any, targets: tuple[Any, ...], name: str) -> Any:

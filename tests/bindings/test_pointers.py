@@ -194,6 +194,10 @@ def test_what_is_const_can_be_read_copied_and_cast(lib):
     ],
 )
 def test_what_is_const_is_not_written(lib, statement):
+    for writable in (lib.settings(), byref(lib.settings()), ctypes.pointer(lib.settings())):
+        lib.write_settings(writable)
+    lib.address_of(type(lib.table)())
+    lib.address_of(lib.the_table())
     with pytest.raises(extdeps.ArgumentError, match="const"):
         exec(statement)
 
@@ -262,3 +266,12 @@ def test_only_c_may_leave_a_callback_by_longjmp(lib, name):
     with pytest.raises(extdeps.ArgumentError, match=f"{name} never returns"):
         lib.protect(lambda: getattr(lib, name)())
     assert lib.protect(getattr(lib, name)) == 1
+
+
+def test_a_pointer_from_a_cast_can_be_passed_again_and_again(lib):
+    texts, text = (ctypes.c_char_p * 2)(b"a", b"b"), ctypes.c_char_p(b"ab")
+    for _ in range(2):
+        lib.make_text(ctypes.cast(texts, ctypes.POINTER(ctypes.c_char_p)))
+        assert lib.second_byte(ctypes.cast(text, ctypes.POINTER(ctypes.c_ubyte))) == ord("b")
+        assert lib.address_of(ctypes.cast(byref(lib.defaults), ctypes.POINTER(lib.settings)))
+    assert texts[0].endswith(b"ade")
