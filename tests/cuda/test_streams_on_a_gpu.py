@@ -98,10 +98,10 @@ def test_draws_keep_their_order_after_a_stream_is_destroyed(torch_cuda):
 def test_scratch_memory_stays_mapped_up_to_a_bound():
     cudart, reserved_now = extdeps.install("cuda").cdll, 5  # cudaMemPoolAttrReservedMemCurrent
     runtime, mapped = cuda.CudaRuntime(cudart), ctypes.c_uint64()
-    with runtime.on_device(0):
-        for size, least in ((1 << 30, 0), (32 << 20, 32 << 20)):
-            runtime.free(runtime.allocate(size, 0, 0), 0)
-            runtime.wait_for(0)
-            pool = runtime._pool(0)
-            assert cudart.cudaMemPoolGetAttribute(pool, reserved_now, ctypes.byref(mapped)) == 0
-            assert least <= mapped.value <= 128 << 20
+    assert cudart.cudaSetDevice(0) == 0
+    for size, least in ((1 << 30, 0), (32 << 20, 32 << 20)):
+        runtime.free(runtime.allocate(size, 0, 0), 0)
+        runtime.wait_for(0)
+        pool = runtime._pool(0)
+        assert cudart.cudaMemPoolGetAttribute(pool, reserved_now, ctypes.byref(mapped)) == 0
+        assert least <= mapped.value <= 128 << 20
