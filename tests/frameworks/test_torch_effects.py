@@ -153,6 +153,17 @@ def test_a_call_without_tensors_is_not_frozen(torch, stateful):
     assert not torch.equal(compiled(torch.ones(4)), compiled(torch.ones(4)))
 
 
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_length_that_depends_on_the_state(torch, backend):
+    source = f"static int n; out->set_shape({{++n}}); std::fill_n(out_p, n, 1); // {backend}"
+    compiled = torch.compile(
+        lambda x: (extdeps.code([-9], x.dtype, [x], source) * 2).sum(),
+        backend=backend,
+        fullgraph=True,
+    )
+    assert [compiled(torch.ones(1)) for _ in range(3)] == [2, 4, 6]
+
+
 def test_torchs_control_flow_does_not_draw_again(torch, stateful):
     def step(x):
         return torch.cond(x.sum() > 0, lambda x: stateful.dropout(x), lambda x: x * 1, [x])
