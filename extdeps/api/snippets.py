@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from itertools import count, starmap
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from extdeps.recipe.spec import Spec
 from extdeps.runtime.calls import ARRAY, ON_ZEROS, Dispatcher, GradientOf, OpCall
 from extdeps.runtime.descriptions import CUDA, CallDescription, Device
 from extdeps.runtime.functions import publish
-from extdeps.store.digests import Fingerprint, digest_key, is_unchanged
+from extdeps.store.digests import Fingerprint, digest_key, fingerprint, is_unchanged
 
 _OWN_INCLUDE = re.compile(r'include\s*("|</)')
 
@@ -69,8 +70,10 @@ class _SnippetProvider(OpProvider):
         load_libraries(project.libraries)
         project, kernel = session.kernel(project, self.op_library, key, snippet, self._earlier())
         if program.files is not None:
-            for name in users_files(kernel):
-                program.files.setdefault(name, kernel.manifest.inputs[name])
+            # Not the manifest's, which never holds for a file whose clock is ahead of ours.
+            for path in users_files(kernel):
+                with suppress(OSError):
+                    program.files.setdefault(path, fingerprint(path))
         if self.recorder:
             self.recorder.call(project, [], call, key, snippet)
         is_global = any(flag.partition("=")[0] == "-DGLOBAL_VAR" for flag in snippet.flags)
