@@ -64,8 +64,7 @@ inline bool make_outs(const Call& call, Binding& binding, Operands& operands) {
 }
 
 // Whether a write into an input would be lost with a copy, or would escape torch's autograd.
-inline bool must_watch_inputs(const Call& call, const Operands& operands,
-                              const Placement& placement) {
+inline bool must_watch_inputs(const Operands& operands, const Placement& placement) {
     constexpr size_t quicker_to_read_than_to_ask = 8192;
     for (const Operand& input : operands.inputs) {
         if (input.is_copy || !placement.is_in_place(*input.tensor)) return true;
@@ -121,7 +120,7 @@ inline void run(Call& call, Binding& binding, Operands& operands, bool watches_i
         }
         call.load_kernel();
         watches_inputs = call.info->effects & EXTDEPS_MAY_WRITE_INPUTS &&
-                         (watches_inputs || must_watch_inputs(call, operands, placement));
+                         (watches_inputs || must_watch_inputs(operands, placement));
         if (watches_inputs) call.watch_inputs();
         call.check(without_the_gil([&] { return call.api->run(call.handle, operands.stream); }));
         if (watches_inputs) report_written_inputs(call, operands, placement);
