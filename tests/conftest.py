@@ -34,6 +34,7 @@ def shared_store(tmp_path_factory):
     folder = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "store"
     folder = Path(os.environ.get("TEST_STORE", folder))  # a parent test's, for checks in a child
     os.environ["EXTDEPS_HOME"] = str(folder)
+    os.environ["TORCHINDUCTOR_CACHE_DIR"] = f"{folder}-inductor"  # and not what other runs left
     yield folder
     # A download outranks the machine's copy, so it would change libraries under a running test.
     receipts = [one for one in installed_entries(Store(str(folder))).values() if one]
