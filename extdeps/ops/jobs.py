@@ -185,6 +185,7 @@ def _unit(name: str, text: str, features: Features, project: OpProject) -> Unit:
     # Last, so that a header of the user's called `string` or `limits` hides no standard one.
     fallback = [word for folder in sources.folders for word in ("-idirafter", folder)]
     given = ["-fopenmp", *own, f"-I{INCLUDE}", *libraries, *fallback, *features.type_flags]
+    given += ["-falign-loops=32"]  # a short loop that straddles two cache lines takes twice as long
     given += _CHECKED if project.is_checked else ()
     given += ["-DEXTDEPS_USES_CUDA"] if cuda_runtime_among(project.libraries) else []
     given += flags.for_our_headers(sources.flags)
