@@ -116,7 +116,7 @@ def stored_converter(slot: Slot, name: str) -> Converter:
             if type(value) is bytes or (is_text and type(value) is strings.ConstString):
                 value = ctypes.create_string_buffer(bytes(value))  # C may write to it
         converted = convert(value)
-        if isinstance(converted, memory.Place):
+        if isinstance(converted, memory.PointerAddress):
             converted = converted.value
         address = pointers.address_in(converted)
         return memory.Address(address, _owner(address, value, converted))

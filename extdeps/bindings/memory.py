@@ -131,7 +131,7 @@ def read_again(pointer: Any) -> Any:
     return pointer
 
 
-class Place(ctypes.c_void_p):
+class PointerAddress(ctypes.c_void_p):
     """The argument for `&s.pointer`. After the call, the value that was read follows its place."""
 
     pointer: Any
@@ -140,13 +140,13 @@ class Place(ctypes.c_void_p):
         read_again(self.pointer)
 
 
-def place_of(pointer: Any) -> Place | None:
+def place_of(pointer: Any) -> PointerAddress | None:
     """Where it was read from, unless that cannot be written or has had another value since."""
     origin = getattr(pointer, "_origin_", None)
     if not origin or origin.is_const:
         return None
     if ctypes.string_at(origin.place, ctypes.sizeof(pointer)) != bytes(pointer):
         return None
-    place = Place(origin.place)
+    place = PointerAddress(origin.place)
     place.pointer = pointer
     return place
