@@ -20,7 +20,9 @@ _STATELESS_FUNCTION = re.compile(
     r"_ZNK?(6jittor|7extdeps)|_Znwm?N7extdeps"
     r"|_Z(NK?)?(S[tasbiod]|9__gnu_cxx)|_Z(n[wa]|d[la]|T[IVST]|GV[bcden])"  # C++, and vector maths
     r"|__(cxa|gxx|stack_chk|kmpc|atomic|aarch64|ctype)_|_Unwind_|GOMP_|omp_(?!get_wtime)"
-    r"|(__)?(mem|str(?!tok)|v?snprintf|bcmp)|pthread_mutex_|__[a-z]+[sdtxhb][ifc]+[0-9]?$"
+    r"|(__(isoc23_)?)?(mem(p?cpy|move|set|cmp|r?chr)|v?snprintf|bcmp"
+    r"|str(n?(len|cmp|casecmp|cpy|cat)|r?chr|str|c?spn|to(u?ll?|l?d|f)))(_chk)?$"
+    r"|pthread_mutex_|__[a-z]+[sdtxhb][ifc]+[0-9]?$"
     r"|(_GLOBAL_OFFSET_TABLE_|__(dso_handle|errno_location|assert_fail|libc_single_threaded))$"
     r"|((m|c|re|aligned_)alloc|posix_memalign|free|abort|qsort|bsearch|l*abs)$"
 )

@@ -1,6 +1,7 @@
 """What an op may do besides writing its outputs, as its compiled code and its runs show."""
 
 import os
+import subprocess
 
 import numpy as np
 import pytest
@@ -70,6 +71,15 @@ def test_other_sources_of_state(header, source):
 @pytest.mark.parametrize("flags", ["-flto", "-w"])
 def test_flags_that_hide_what_code_does(flags):
     assert effects_of_code("static int n; *(float*)in0_p = ++n;", flags=flags) == ANY
+
+
+@pytest.mark.parametrize("name", ["stream_next", "memo_next"])
+def test_a_librarys_function_whose_name_starts_as_one_of_libcs(name, tmp_path):
+    source, library = f"int {name}(void) {{ static int n; return ++n; }}", tmp_path / "libnext.so"
+    command = ["gcc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+    subprocess.run(command, input=source, text=True, check=True)
+    effects = effects_of_code(f"@out(0) = {name}();", f'extern "C" int {name}();', [library])
+    assert effects & MAY_KEEP_STATE
 
 
 def test_a_variable_of_an_earlier_snippet():
