@@ -9,8 +9,6 @@ import time
 TYPE_CHECKING = False  # importing typing would double the time that `import extdeps` takes
 _MOST_SECONDS = 10
 
-_named_locks: dict[str, _thread.LockType] = {}
-
 
 def wait_for_imports() -> None:
     """A module that another thread is importing would stay half made in the child, and locked."""
@@ -43,15 +41,6 @@ def _is_importing() -> bool:
 os.register_at_fork(
     before=_hold_imports, after_in_parent=_imp.release_lock, after_in_child=_imp.release_lock
 )
-
-
-def one_thread(name: str) -> _thread.LockType:
-    """Lets one thread at a time do the work called `name`, whether or not file locks work."""
-    return _named_locks.setdefault(name, _thread.allocate_lock())
-
-
-# A forked child has none of the threads that held these.
-os.register_at_fork(after_in_child=_named_locks.clear)
 
 
 if TYPE_CHECKING:

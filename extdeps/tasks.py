@@ -18,6 +18,7 @@ _SECONDS_TO_TIDY_UP = 2
 
 _KEPT_BYTES = 1 << 20
 _LONGEST_LINE = 1 << 16
+# No wait is longer: Python misses a Ctrl-C that comes just before one, until that has ended.
 _SECONDS_BETWEEN_LOOKS = 0.1
 _KILLED_BY = 128  # a shell adds the signal's number to this
 
@@ -30,6 +31,8 @@ _RUNNER = 'marker=$1; cd -P "$2" && shift 2 && (exec "$@" 2>&1); echo "$marker$?
 
 _lifelines: dict[int, int] = {}
 """By process group, our end of its watchdog's pipe."""
+
+_semaphores: dict[tuple[str, int], threading.Semaphore] = {}
 
 
 class Worker(threading.Thread):
@@ -55,6 +58,18 @@ def checkpoint() -> None:
     """Ends a Worker that has been stopped. Long work calls it now and then."""
     if getattr(threading.current_thread(), "is_stopped", False):
         raise KeyboardInterrupt
+
+
+@contextmanager
+def thread_limit(name: str, count: int = 1) -> Iterator[None]:
+    """Lets `count` threads at a time do the work called `name`, whether or not file locks work."""
+    semaphore = _semaphores.setdefault((name, count), threading.Semaphore(count))
+    while not semaphore.acquire(timeout=_SECONDS_BETWEEN_LOOKS):
+        checkpoint()
+    try:
+        yield
+    finally:
+        semaphore.release()
 
 
 class ProcessResult(NamedTuple):
@@ -224,6 +239,7 @@ def _disown() -> None:
     """A forked child must neither keep its parent's children alive, nor kill them."""
     while _lifelines:
         os.close(_lifelines.popitem()[1])
+    _semaphores.clear()  # it has none of the threads that held these
 
 
 os.register_at_fork(after_in_child=_disown)
@@ -283,12 +299,12 @@ def joining(workers: Sequence[Worker]) -> Iterator[None]:
     except BaseException as error:
         if not isinstance(error, Exception):
             stop_all()
-            # One that waits for a lock or a server ends at its next checkpoint, or with us.
+            # One that waits for a server ends at its next checkpoint, or with us.
             _join(workers, time.monotonic() + _SECONDS_TO_TIDY_UP)
         raise
 
 
-def _join(workers: Sequence[Worker], deadline: float | None = None) -> None:
-    for worker in workers:
-        if worker.ident is not None:
-            worker.has_ended.wait(deadline and max(0, deadline - time.monotonic()))
+def _join(workers: Sequence[Worker], deadline: float = float("inf")) -> None:
+    for worker in (worker for worker in workers if worker.ident is not None):
+        while not worker.has_ended.wait(_SECONDS_BETWEEN_LOOKS) and time.monotonic() < deadline:
+            pass

@@ -7,7 +7,6 @@ from typing import Any
 
 from extdeps.build.cache import Build, Roots
 from extdeps.errors import SettingsError
-from extdeps.forks import one_thread
 from extdeps.library.model import Library, with_needs
 from extdeps.library.options import Options
 from extdeps.library.resolver import Resolver
@@ -26,6 +25,7 @@ from extdeps.runtime import descriptions
 from extdeps.runtime.descriptions import CallDescription
 from extdeps.store.digests import digest_text
 from extdeps.store.layout import Store
+from extdeps.tasks import thread_limit
 
 _ATTEMPTS = 20
 
@@ -109,7 +109,7 @@ class Recorder:
         folder, name = os.path.split(os.path.realpath(self._path))
         lock = locks.exclusive(os.path.join(folder, f".{name}.lock"), f"recording to {name}")
         try:
-            with one_thread(os.path.join(folder, name)), lock:
+            with thread_limit(os.path.join(folder, name)), lock:
                 # Reading it back catches most of what is lost where locks do nothing.
                 for _ in range(_ATTEMPTS):
                     if not _file(os.path.join(folder, name)).add(descriptor.named()):

@@ -16,9 +16,9 @@ from extdeps.bindings.probe import Probe, UnbindableError, is_aggregate
 from extdeps.bindings.structs import AssignmentError, StructMember
 from extdeps.bindings.types import Types
 from extdeps.errors import OpError, suggest
-from extdeps.forks import one_thread
 from extdeps.library.model import Library
 from extdeps.recipe.schema import StatusType
+from extdeps.tasks import thread_limit
 
 
 class Binding(ModuleType):
@@ -45,7 +45,7 @@ class Binding(ModuleType):
             if facts["kind"] == "value" and not binder.probe.is_constant(facts):
                 return binder.probe.value(facts)
             # A struct that is being laid out cannot be used yet.
-            with one_thread("binding"):
+            with thread_limit("binding"):
                 if facts["kind"] == "variable" and facts["type"][0] == "pointer":
                     return binder.make(name)
                 return vars(self).setdefault(name, binder.make(name))

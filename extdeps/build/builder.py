@@ -30,7 +30,7 @@ from extdeps.build.compiler import (
 )
 from extdeps.build.toolchain import PACKAGE, Nvcc, Toolchain
 from extdeps.errors import ToolchainError
-from extdeps.forks import cached_property, one_thread
+from extdeps.forks import cached_property
 from extdeps.platform import locks
 from extdeps.platform.machine import cpu_features
 from extdeps.store.digests import Fingerprint, coarse_tick_end, digest_key, fingerprint
@@ -42,6 +42,7 @@ from extdeps.store.files import (
     unique_name,
     write_record,
 )
+from extdeps.tasks import thread_limit
 
 if TYPE_CHECKING:
     from extdeps.build.nvcc import NvccRunner
@@ -352,7 +353,7 @@ def build(target: Target, job: Job, nvcc: Nvcc | None = None, force: bool = Fals
     """Builds a target, unless another thread or process does so first."""
     target.require_compiler()
     name, activity = os.path.basename(target.folder), f"compiling {target.description}"
-    with one_thread(target.folder), target.toolchain.store.lock(name, activity):
+    with thread_limit(target.folder), target.toolchain.store.lock(name, activity):
         if not force and (found := target.find()):
             return found
         events.detail(

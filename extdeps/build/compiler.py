@@ -5,11 +5,9 @@ import re
 import shlex
 import shutil
 import signal
-import threading
 from collections import deque
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
-from functools import cache
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
@@ -58,14 +56,6 @@ class RejectedError(CompileError):
 _probed: WeakKeyDictionary[Settings, CompilerFacts] = WeakKeyDictionary()
 
 
-@cache
-def _job_slots(count: int) -> threading.Semaphore:
-    return threading.Semaphore(count)
-
-
-os.register_at_fork(after_in_child=_job_slots.cache_clear)
-
-
 def run_tool(
     toolchain: Toolchain,
     command: Sequence[str],
@@ -90,7 +80,7 @@ def run_tool(
     events.detail(f"Running {shlex.join(command)}")
     excerpt = Excerpt()
     try:
-        with nullcontext() if is_quick else _job_slots(job_count(settings)):
+        with nullcontext() if is_quick else tasks.thread_limit("compilers", job_count(settings)):
             result = tasks.run(
                 command, environ=environ, cwd=folder, timeout=limit, on_line=excerpt.add
             )

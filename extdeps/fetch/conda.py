@@ -17,7 +17,6 @@ from extdeps.fetch.http import download_timeout
 from extdeps.fetch.pins import SourceError, UnsolvableError, require_network
 from extdeps.fetch.pip import find_python
 from extdeps.fetch.urls import local_path, login_in
-from extdeps.forks import one_thread
 from extdeps.platform.machine import glibc_version
 from extdeps.recipe.channels import PRIVATE, channel_name, channel_setting
 from extdeps.recipe.schema import Archive
@@ -25,6 +24,7 @@ from extdeps.recipe.spec import Spec, for_index, list_versions
 from extdeps.settings import Settings
 from extdeps.store.digests import digest_key
 from extdeps.store.layout import Store
+from extdeps.tasks import thread_limit
 
 _SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 _CHILD = os.path.join(os.path.dirname(__file__), "rattler_child.py")
@@ -75,7 +75,7 @@ class Channel:
     def url(self) -> str:
         if "://" in self._where:
             return self._where
-        with one_thread(_CACHE):
+        with thread_limit(_CACHE):
             if self._channel not in _urls:
                 self._ask("url", "x86_64")
         # A name, such as t/TOKEN/ours, ends the URL that rattler makes of it.

@@ -9,7 +9,6 @@ from keyword import iskeyword
 from typing import Any, NoReturn
 
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, DeviceError, OpError
-from extdeps.forks import one_thread
 from extdeps.frameworks import torch_library, torch_shapes
 from extdeps.frameworks.torch_tensors import (
     device_of,
@@ -26,6 +25,7 @@ from extdeps.runtime.descriptions import MAY_KEEP_STATE, CallDescription
 from extdeps.runtime.gradients import Apply, Backward, layout_of
 from extdeps.runtime.hooks import family_of
 from extdeps.runtime.untraced import untraced
+from extdeps.tasks import thread_limit
 
 HAS_OPERATORS = hasattr(torch.library, "register_vmap")
 """Before torch 2.5, ops run only eagerly."""
@@ -88,7 +88,7 @@ def operator(name: str) -> Any:
             f"{name} cannot be traced or transformed by torch {torch.__version__}", "Upgrade torch."
         )
     name += "_" * (iskeyword(name) or name == "name")  # torch.ops.extdeps has a name of its own
-    with one_thread("torch.library"):
+    with thread_limit("torch.library"):
         if name not in _operators:
             defined, library = torch_library.define(name), torch_library.LIBRARY
             for overload in map(partial(getattr, defined), torch_library.OVERLOADS):

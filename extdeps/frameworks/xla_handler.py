@@ -12,9 +12,9 @@ import numpy
 from extdeps.build.cache import Target
 from extdeps.build.loading import open_build
 from extdeps.build.toolchain import INCLUDE, Toolchain
-from extdeps.forks import one_thread
 from extdeps.runtime import descriptions as abi
 from extdeps.runtime.calls import ARRAY, DEFAULT, OpCall, OpLibrary, Provider
+from extdeps.tasks import thread_limit
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
@@ -45,7 +45,7 @@ class Encoded(NamedTuple):
 def encode(call: OpCall, device: abi.Device) -> Encoded:
     """The call as the handler reads it. The handler is then ready for it."""
     library = call.op.library
-    with one_thread(TARGET):
+    with thread_limit(TARGET):
         _add_library(_load(library.provider), library, device)
     words = [call.op.indices[call.overload], call.mode, call.effects]
     words += [int(library.provider.is_checked), *(call.gradient or (-1, -1))[:2]]

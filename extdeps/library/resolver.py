@@ -17,7 +17,6 @@ from extdeps.errors import (
     SmokeTestError,
     ToolchainError,
 )
-from extdeps.forks import one_thread
 from extdeps.library.copies import Miss
 from extdeps.library.discovery import Candidate, Discovery, Finding
 from extdeps.library.model import Library, nvcc_among
@@ -38,6 +37,7 @@ from extdeps.recipe.catalogue import Catalogue, RecipeFile
 from extdeps.recipe.schema import Archive, Recipe, Variant, file_name_of
 from extdeps.recipe.spec import GXX, LIBGOMP, NVCC, Spec
 from extdeps.store.files import inodes, unreadable
+from extdeps.tasks import thread_limit
 
 if TYPE_CHECKING:
     from extdeps.fetch.fetcher import Fetcher
@@ -243,7 +243,7 @@ class Resolver:
         self._require_compiler(file)
         name = os.path.basename(candidate.entry)
         activity = f"installing {file.name} {candidate.version}"
-        with one_thread(candidate.entry), self._store.lock(name, activity):
+        with thread_limit(candidate.entry), self._store.lock(name, activity):
             # Whoever held the lock may have done the work, perhaps for other GPU architectures.
             for other in () if force else self._store.libraries_named(name):
                 ready = self._open(candidate._replace(entry=other), file)

@@ -6,7 +6,6 @@ from itertools import islice, product
 from typing import TYPE_CHECKING
 
 from extdeps.errors import Error, FetchError
-from extdeps.forks import one_thread
 from extdeps.library.options import Options
 from extdeps.recipe.channels import channel_name, channel_setting
 from extdeps.recipe.schema import Variant, file_name_of
@@ -15,6 +14,7 @@ from extdeps.recipe.spec import version_order
 from extdeps.settings import Settings
 from extdeps.store.files import list_folder, read_record
 from extdeps.store.layout import Store
+from extdeps.tasks import thread_limit
 
 if TYPE_CHECKING:
     from extdeps.fetch.fetcher import Fetcher
@@ -46,7 +46,7 @@ class Solver:
         """The first one's packages. The others keep those that they have, where they can."""
         from extdeps.fetch.solver import solve
 
-        with one_thread(f"solving {group[0].group}"):
+        with thread_limit(f"solving {group[0].group}"):
             if group[0] not in self._chosen and group[0] not in self._failed:
                 earlier = [] if self._options.force else [self._known(one)[:1] for one in group]
                 keep = [archive for known in earlier for one in known for archive in one.archive]

@@ -7,12 +7,14 @@ not work we go on without them. A lease tells gc that a live process uses an ent
 import fcntl
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
 from extdeps import events
 
 _SECONDS_BEFORE_WARNING = 60
+_SECONDS_BETWEEN_TRIES = 0.02
 
 _descriptors: set[int] = set()
 
@@ -87,9 +89,7 @@ def _open(path: str) -> int:
 
 def _acquire(descriptor: int, path: str) -> None:
     try:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+        if not _try_lock(descriptor):
             holder = os.pread(descriptor, 500, 0).decode(errors="replace") or "another process"
             _wait(descriptor, holder)
     except OSError as error:
@@ -97,22 +97,25 @@ def _acquire(descriptor: int, path: str) -> None:
 
 
 def _wait(descriptor: int, holder: str) -> None:
-    import threading
-
+    """Polls, since Ctrl-C cannot be relied on to end a blocking flock."""
     from extdeps import tasks
 
-    # A program shows only warnings, and a long silence looks like a hang.
-    reminder = threading.Timer(
-        _SECONDS_BEFORE_WARNING, events.warn, [f"Still waiting for {holder}"]
-    )
-    reminder.daemon = True
+    warn_at = time.monotonic() + _SECONDS_BEFORE_WARNING
+    with events.task(f"Waiting for {holder}"):
+        while not _try_lock(descriptor):
+            tasks.checkpoint()
+            time.sleep(_SECONDS_BETWEEN_TRIES)
+            if time.monotonic() >= warn_at:  # a program shows only warnings
+                events.warn(f"Still waiting for {holder}")
+                warn_at = float("inf")
+
+
+def _try_lock(descriptor: int) -> bool:
     try:
-        reminder.start()
-        with events.task(f"Waiting for {holder}"):
-            fcntl.flock(descriptor, fcntl.LOCK_EX)
-    finally:
-        reminder.cancel()
-    tasks.checkpoint()
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return False
+    return True
 
 
 @contextmanager

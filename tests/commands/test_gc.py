@@ -277,11 +277,12 @@ def test_a_user_that_loses_the_race_installs_again(gc, store):
 
 def test_a_lock_that_gc_removed_is_taken_anew(tmp_path):
     path = write_tree(tmp_path, {"lock": ""}) / "lock"
-    program = "import sys\nfrom extdeps.platform import locks\n"
+    program = "import logging, sys\nfrom extdeps.platform import locks\n"
+    program += "logging.basicConfig(level=logging.INFO)\n"
     program += "with locks.exclusive(sys.argv[1], 'testing'): print(locks.is_held(sys.argv[1]))"
     with locks.attempt(str(path)):
         child = start([sys.executable, "-c", program, path])
-        wait_until(lambda: is_waited_for(path) or child.poll() is not None)
+        assert "Waiting" in child.stderr.readline()
         path.unlink()
     assert finish(child).stdout == "True\n"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from support import demo_ops, injection
-from support.children import COMMAND, finish, is_running, start, wait_until
+from support.children import COMMAND, finish, is_running, run_python, start, wait_until
 from support.compilers import Wrapper, script
 from support.libraries import header_text, source_text
 from support.server import Reply
@@ -114,6 +114,31 @@ def test_ctrl_c_ends_a_wait_for_a_lock(asked, recipes, gate, gated_compiler, ass
     gate.open()
     assert finish(holder).returncode == 0
     assert_sound()
+
+
+@pytest.mark.parametrize(
+    "wait",
+    [
+        "with locks.exclusive(path, 'one'), locks.exclusive(path, 'two'): pass",
+        "with tasks.thread_limit('it'), tasks.thread_limit('it'): pass",
+        "tasks.run_all([lambda: time.sleep(0.1), lambda: time.sleep(9999)])",
+    ],
+    ids=["file lock", "thread limit", "worker"],
+)
+def test_a_ctrl_c_that_interrupts_no_system_call_still_ends_a_wait(wait, tmp_path):
+    """So it is with one that comes just before the call, or that another thread receives."""
+    program = f"""
+        import _thread, threading, time
+        from extdeps import tasks
+        from extdeps.platform import locks
+        path, tasks._SECONDS_TO_TIDY_UP = sys.argv[1], 0
+        try:
+            threading.Timer(0.3, _thread.interrupt_main).start()
+            {wait}
+        except KeyboardInterrupt:
+            print("interrupted")
+    """
+    assert run_python(program, tmp_path / "lock") == "interrupted"
 
 
 @itself_or_a_need
