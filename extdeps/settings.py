@@ -92,12 +92,12 @@ class Settings:
                 f"EXTDEPS_HOME is '{value}', but that user has no home folder",
                 "Write the folder's whole path.",
             )
-        if not (value or self.cache_folder):
+        if not (folder := absolute(value) if value else user_folder("cache", "extdeps")):
             raise SettingsError(
                 "there is no place for the store: this user has no home folder",
                 "Set EXTDEPS_HOME to a folder that you can write to.",
             )
-        return absolute(value) if value else os.path.join(self.cache_folder, "extdeps")
+        return folder
 
     @property
     def mirror(self) -> str:
@@ -105,11 +105,15 @@ class Settings:
         value = self.location("EXTDEPS_MIRROR")
         return value if "://" in value else self.path("EXTDEPS_MIRROR")
 
-    @property
-    def cache_folder(self) -> str:
-        """The user's, as the XDG specification has it. Empty for a user without a home."""
-        folders = self.text("XDG_CACHE_HOME"), os.path.expanduser("~/.cache")
-        return next(filter(os.path.isabs, folders), "")
+
+def user_folder(kind: str, program: str) -> str:
+    """A program's `cache` or `config` folder. Empty for a user without a home."""
+    import platformdirs  # it is slow to import, and EXTDEPS_HOME makes it needless
+
+    try:
+        return str(getattr(platformdirs.PlatformDirs(program), f"user_{kind}_dir"))
+    except RuntimeError:
+        return ""
 
 
 def separator_of(variable: str) -> str:

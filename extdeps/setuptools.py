@@ -107,7 +107,7 @@ class BuildExtension(_build_ext):
         if plan.uses_cuda:
             libraries = session.with_cuda(libraries)
         _refuse_temporary(libraries)
-        folder = Export(libraries, session.store).publish(session.settings)
+        folder = Export(libraries, session.store).publish()
         plan = plan._replace(common_flags=[*plan.common_flags, f"-I{include_dir(folder)}"])
         builder = ExtensionBuilder(plan, libraries, session, self._toolchain(ext, session))
         builder.build(self.get_ext_fullpath(ext.name), force=bool(self.force))

@@ -39,7 +39,7 @@ def flags_command(
     for form in (LINE, RUN_PATH) if libs else (LINE,):
         form.check([session.store.root])  # before anything is installed there
     libraries = [session.resolver.resolve(spec) for spec in wanted]
-    line = flags_line(libraries, session.store, session.settings, cflags, libs, nvcc)
+    line = flags_line(libraries, session.store, cflags, libs, nvcc)
     click.echo(line, color=True)  # else click would cut escape characters out of a path
 
 

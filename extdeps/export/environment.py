@@ -43,9 +43,7 @@ def export_environment(specs: Sequence[Spec], session: Session) -> Environment:
         responses = Responses(folder)
         return {**prefix.files(responses), **cmake_files(libraries, responses), **responses.files}
 
-    environment = prefix.environment(
-        Export(libraries, session.store, render).publish(session.settings)
-    )
+    environment = prefix.environment(Export(libraries, session.store, render).publish())
     warn_of_headers(libraries)
     return environment
 

@@ -9,7 +9,6 @@ from extdeps.export.folder import Export
 from extdeps.library.model import Library, flags_of, linker_flags
 from extdeps.library.pkgconfig import include_dir
 from extdeps.library.prefix import Files
-from extdeps.settings import Settings
 from extdeps.store.layout import Store
 
 # It hands these to a shell without quotes.
@@ -19,7 +18,6 @@ _NVCC = Format("a flag for nvcc", r"[^\w@%+=:,./~-]")
 def flags_line(
     libraries: Sequence[Library],
     store: Store,
-    settings: Settings,
     cflags: bool,
     libs: bool,
     nvcc: bool,
@@ -29,7 +27,7 @@ def flags_line(
     linking = linker_flags(libraries) if libs else []
     LINE.check([*compiling, *linking])
     if cflags:
-        folder = Export(libraries, store, _fit_for_a_line).publish(settings)
+        folder = Export(libraries, store, _fit_for_a_line).publish()
         compiling.append(f"-I{include_dir(folder)}")
     else:
         Export(libraries, store).record()

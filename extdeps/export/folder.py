@@ -10,7 +10,7 @@ from extdeps.build.toolchain import INCLUDE
 from extdeps.errors import ExportError, StoreError
 from extdeps.library.model import Library, with_needs
 from extdeps.library.prefix import Files, LinkTo, write_files
-from extdeps.settings import Settings
+from extdeps.settings import user_folder
 from extdeps.store.digests import digest_key
 from extdeps.store.files import inodes, is_inside
 from extdeps.store.layout import Store
@@ -39,7 +39,7 @@ class Export:
                 USES_FILE: json.dumps(_entries_used(libraries, store), indent=1) + "\n",
             }
 
-    def publish(self, settings: Settings) -> str:
+    def publish(self) -> str:
         """Its folder: in the store if that can hold it, or else in a place of the user's own."""
         try:
             return self._publish_in(self._store)
@@ -48,9 +48,9 @@ class Export:
                 raise
         except ExportError:
             pass
-        if cache := settings.cache_folder:
+        if cache := user_folder("cache", "extdeps-exports"):
             with suppress(StoreError, ExportError):
-                return self._publish_in(Store(os.path.join(cache, "extdeps-exports")))
+                return self._publish_in(Store(cache))
         with self._store.writing():
             self._render(tempfile.gettempdir())  # so that a refusal leaves nothing behind
             return self._publish_in(Store(tempfile.mkdtemp(prefix="extdeps-exports-")))

@@ -10,7 +10,7 @@ from extdeps import records, tasks
 from extdeps.credentials import scrub
 from extdeps.errors import RecipeError
 from extdeps.fetch.pins import SOCKS_HINT, MismatchError, Pin, SourceError
-from extdeps.settings import Settings
+from extdeps.settings import Settings, user_folder
 
 _WRONG_HASH = re.compile(r"Got\s+([0-9a-f]{64})")
 _DISK_ERROR = re.compile(rf"\[Errno ({errno.ENOSPC}|{errno.EDQUOT})\]")
@@ -57,9 +57,9 @@ def _uv_setting(settings: Settings) -> str:
     """Where uv is told of an index, if it is."""
     if name := next(filter(settings.text, _UV_VARIABLES), ""):
         return name
-    here, user = Path.cwd(), settings.path("XDG_CONFIG_HOME") or os.path.expanduser("~/.config")
+    here, user = Path.cwd(), user_folder("config", "uv")
     paths = [f"{one}/{name}.toml" for one in (here, *here.parents) for name in ("uv", "pyproject")]
-    for path in (settings.path("UV_CONFIG_FILE"), *paths, f"{user}/uv/uv.toml", "/etc/uv/uv.toml"):
+    for path in (settings.path("UV_CONFIG_FILE"), *paths, f"{user}/uv.toml", "/etc/uv/uv.toml"):
         with suppress(RecipeError, AttributeError, TypeError):
             table = records.parse_file(path, "TOML")
             table = table.get("tool", {}).get("uv", table)
