@@ -67,7 +67,7 @@ def new_recipe(
             archives = _from_packages(session, source)
         # They stay among the downloads, so the first install needs no network and no login.
         if_it_fails.callback(forget_downloads, archives, session.store)
-        listed = session.resolver.fetcher().unpack(archives, root)
+        listed = session.resolver.fetcher().unpack(archives, root).files
         first, named = archives[0], archives[: len(source)]
         everything = (os.path.relpath(path, root) for path in files_under(root))
         files = [path for one in named for path in listed.get(one) or everything]

@@ -13,6 +13,8 @@ from extdeps.fetch.checksums import Hasher, Measurement
 from extdeps.fetch.open_file import OpenFile
 from extdeps.fetch.pins import MismatchError, Pin, SourceError
 from extdeps.fetch.sources import SOURCES, CacheSource, Offer, Source
+from extdeps.fetch.unpack.extraction import Unpacked, unpack
+from extdeps.fetch.unpack.formats import extract
 from extdeps.recipe.schema import Archive
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
@@ -51,14 +53,11 @@ class Fetcher(NamedTuple):
 
     def unpack(
         self, archives: Sequence[Archive], destination: str, present: Mapping[Archive, str] = {}
-    ) -> dict[Archive, list[str]]:
+    ) -> Unpacked:
         """Fetches, checks and unpacks. A failure leaves `destination` unfinished.
 
-        `present` has a folder for each archive whose files are at hand. Returns the files of each
-        whole package.
+        `present` has a folder for each archive whose files are at hand.
         """
-        from extdeps.fetch.unpack.extraction import unpack
-
         missing = [archive for archive in archives if archive not in present]
         with self.open(missing) as files:
             opened = dict(zip(missing, files, strict=True))
@@ -125,8 +124,6 @@ class _Wanted:
         if isinstance(file, SourceError):
             raise file
         if archive.inside and offer.pin != pin:
-            from extdeps.fetch.unpack.formats import extract
-
             extract(file, archive.inside.path, pin, path := self._downloads.new_path())
             file = self._downloads.keep(path, pin)
         for place, error in self._errors[pin].items():

@@ -13,7 +13,7 @@ from extdeps.library.copies import Copy
 from extdeps.library.isolation import Bundle, make_private
 from extdeps.library.model import Library, with_needs
 from extdeps.library.own_headers import write_own_headers
-from extdeps.library.packages import Unpacked
+from extdeps.library.packages import UnpackedVariant
 from extdeps.library.receipt import LINKS, OWN_HEADERS, TREE, Receipt, SharedFile
 from extdeps.platform.elf import SharedObject
 from extdeps.platform.loader import OPENMP, is_process_wide, system_copy
@@ -34,7 +34,7 @@ class Arranger:
         self._store = os.path.dirname(os.path.dirname(folder))
         self._foreign = {file.soname for one in with_needs(needs) for file in one.receipt.libraries}
 
-    def of_download(self, copy: Copy, unpacked: Unpacked) -> Receipt:
+    def of_download(self, copy: Copy, unpacked: UnpackedVariant) -> Receipt:
         """Of packages, every library gets a private name; otherwise, only those that it needs."""
         root, lib_dirs = os.path.join(self._folder, TREE), copy.place.lib_dirs
         for path in copy.libraries.values():

@@ -18,7 +18,7 @@ from extdeps.library.file_digests import write_digests
 from extdeps.library.guessing import provides_of_packages
 from extdeps.library.model import Library
 from extdeps.library.options import Options
-from extdeps.library.packages import Unpacked
+from extdeps.library.packages import UnpackedVariant
 from extdeps.library.rebuilding import BUILT_FILE, conditions
 from extdeps.library.receipt import (
     RECEIPT_FILE,
@@ -69,7 +69,7 @@ class Installer(NamedTuple):
                 raise
 
     def finish_download(
-        self, folder: str, variant: Variant, unpacked: Unpacked, needs: Needs, stem: str
+        self, folder: str, variant: Variant, unpacked: UnpackedVariant, needs: Needs, stem: str
     ) -> Library:
         """Builds, smoke-tests and publishes the files that were unpacked in `folder`."""
         recipe, root = self.file.recipe, os.path.join(folder, TREE)

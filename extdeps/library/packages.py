@@ -24,7 +24,7 @@ _FileLists = dict[str, Any]
 """By a package's digest. The lists are long, so only those that are used are looked into."""
 
 
-class Unpacked(NamedTuple):
+class UnpackedVariant(NamedTuple):
     files: Mapping[Archive, Sequence[str]]
     """Of each whole package."""
     real_names: Mapping[str, str]
@@ -36,7 +36,7 @@ class _Placeholder(NamedTuple):
     room: int
 
 
-def unpack_variant(variant: Variant, folder: str, fetcher: Fetcher, reuse: bool) -> Unpacked:
+def unpack_variant(variant: Variant, folder: str, fetcher: Fetcher, reuse: bool) -> UnpackedVariant:
     """Fills the tree of a staging `folder`."""
     os.mkdir(root := os.path.join(folder, TREE))
     archives = variant.archive
@@ -45,11 +45,11 @@ def unpack_variant(variant: Variant, folder: str, fetcher: Fetcher, reuse: bool)
             os.makedirs(home := f"{folder}/{SOURCES}/{archive.digest}", exist_ok=True)
             shutil.copyfile(path, f"{home}/{archive.file}")  # it may be a link to a user's file
     if not any(archive.is_whole_package for archive in archives):
-        return Unpacked(fetcher.unpack(archives, root), {})
+        return UnpackedVariant(fetcher.unpack(archives, root).files, {})
     with fetcher.store.staging() as scratch:
         linked = list(_link_from_entries(archives, fetcher.store, scratch)) if reuse else []
         # Reversed, so that the package that was asked for wins over those that it needs.
-        files = fetcher.unpack(archives[::-1], root, {one: copy for one, _, copy in linked})
+        files = fetcher.unpack(archives[::-1], root, {one: copy for one, _, copy in linked}).files
     owners = {name: archive for archive, names in files.items() for name in names}
     donors = {archive: entry for archive, entry, _ in linked}
     rooms = {}
@@ -64,7 +64,7 @@ def unpack_variant(variant: Variant, folder: str, fetcher: Fetcher, reuse: bool)
         intact = (one for one, names in files.items() if all(owners[n] == one for n in names))
         write_record(f"{folder}/{PACKAGES_FILE}", {one.digest: files[one] for one in intact})
     names = {k: v for entry in {*donors.values()} for k, v in read_real_names(entry).items()}
-    return Unpacked(files, names)
+    return UnpackedVariant(files, names)
 
 
 def _link_from_entries(

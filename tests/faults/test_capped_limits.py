@@ -88,7 +88,7 @@ def zip_that_lies():
 
 ARCHIVES = {
     "a huge tar member": (lambda: gzip.compress(tar_header("a", 21 * GIB)), "limit of 20 GiB"),
-    "a zip that understates": (zip_that_lies, "longer than its entry says"),
+    "a zip that understates": (zip_that_lies, "Bad CRC"),
     "a million uncounted members": (lambda: zip_of_records(1_000_000), "200,000 entries"),
 }
 

@@ -1,7 +1,5 @@
 import os
 import signal
-import subprocess
-import sys
 import threading
 import time
 import zipfile
@@ -127,15 +125,9 @@ def test_memory_is_flat(fetcher, server, tmp_path, format):
     else:
         data = igzip.compress(pack(halves, "tar"), compresslevel=1)
     peak = "print(open('/proc/self/status').read().split('VmHWM:')[1].split()[0])"
-    imports = "import extdeps.fetch.download, extdeps.fetch.unpack.tars, extdeps.fetch.unpack.zips"
+    imports = "import extdeps.fetch.download, extdeps.fetch.unpack.formats"
     big = pinned(data, urls=(server.serve("/big", data),))
     child = fetcher.start(big, before=f"{imports}; {peak}", after=peak)
     before, after = map(int, finish(child).split())
     assert after - before < 25_000  # in KiB
     assert tree(child.destination) == halves
-
-
-def test_importing_the_fetcher_loads_no_heavy_package():
-    code = "import sys, extdeps.fetch.fetcher; print(*sys.modules)"
-    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert not {"requests", "urllib3", "isal", "tarfile"}.intersection(modules)

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 from support.archives import FORMATS, Device, File, Folder, HardLink, Symlink, noise, pack
 
 from extdeps.errors import FetchError, StoreError
-from extdeps.fetch.unpack.extraction import LARGE
+from extdeps.fetch.unpack.tree import LARGE
 
 both_kinds = pytest.mark.parametrize("format", ["zip", "tar.gz"])
 LIBRARY = noise(LARGE + 1)
@@ -256,7 +256,7 @@ def zip_claiming(size):
     [
         (tar_header((20 << 30) + 1), "limit of 20 GiB"),
         (zip_claiming((20 << 30) + 1), "limit of 20 GiB"),
-        (zip_claiming(10), "longer than its entry says"),
+        (zip_claiming(10), "damaged: huge: Bad CRC"),
         (tar_header(1 << 30, tarfile.GNUTYPE_LONGNAME), "a header in it claims"),
     ],
     ids=["tar", "zip", "understated", "header"],
@@ -294,8 +294,12 @@ def test_a_hard_link_to_a_symbolic_link(fetcher):
 def test_streams_with_zeros_after_each(fetcher, compress, padding):
     files = {"a": b"x" * 512, "b": b"y"}
     tar = pack(files, "tar")
-    for parts in ([tar], [tar[:1024], tar[1024:]]):
-        assert fetcher.unpack(b"".join(compress(part) + bytes(padding) for part in parts)) == files
+    assert fetcher.unpack(compress(tar) + bytes(padding)) == files
+    in_two = b"".join(compress(part) + bytes(padding) for part in (tar[:1024], tar[1024:]))
+    if padding and compress is lzma.compress:  # which lzma cannot read, and must not cut short
+        assert "zeros between its xz streams" in fetcher.error(fetcher.local(in_two))
+    else:
+        assert fetcher.unpack(in_two) == files
 
 
 @both_kinds

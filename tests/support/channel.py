@@ -4,7 +4,7 @@ import io
 import json
 import zipfile
 
-from extdeps.fetch.unpack.tars import zstd
+from extdeps.fetch.unpack.formats import zstd
 from support.archives import File, Symlink, digests, pack
 from support.libraries import header_text, shared_object, source_text
 

@@ -1,22 +1,25 @@
-"""Unpacking archives side by side, with each large content written once.
+"""Unpacking archives side by side, and merging them into one tree.
 
-An archive may have 200,000 members, so little is kept of each, and a zip's list is read twice.
+Files are first written under numbers, in a folder of their own. So no name from an archive is used
+before the whole tree has been checked.
 """
 
+import errno
+import filecmp
 import os
-from array import array
-from collections.abc import Callable, Iterator, Sequence
+import shutil
+import threading
+from collections import deque
+from collections.abc import Container, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import zip_longest
-from typing import Any, TypeVar
-
-from isal import isal_zlib
+from typing import NamedTuple
 
 from extdeps import events, tasks
 from extdeps.errors import FetchError
 from extdeps.fetch.open_file import OpenFile
 from extdeps.fetch.pins import SourceError
-from extdeps.fetch.unpack.formats import read_members
+from extdeps.fetch.unpack.formats import is_zip, read_members
 from extdeps.fetch.unpack.members import (
     ArchiveError,
     Member,
@@ -27,224 +30,176 @@ from extdeps.fetch.unpack.members import (
     split_name,
 )
 from extdeps.fetch.unpack.selection import select
-from extdeps.fetch.unpack.tree import Node, Spool, build_tree
+from extdeps.fetch.unpack.tree import Node, build_tree
 from extdeps.recipe.schema import Archive
-from extdeps.store.files import files_under, remove_tree, unique_name
-
-LARGE = 1 << 20
-"""From this size, a member gets a thread of its own, and its copies become links."""
+from extdeps.store.files import files_under, link_or_copy, remove_tree, unique_name
 
 _MOST_THREADS = 8
+_WORTH_A_THREAD = 16 << 20
+_CHUNKS_AHEAD = 4
 
-Write = Callable[[], None]
-Result = TypeVar("Result")
+
+class Unpacked(NamedTuple):
+    files: dict[Archive, list[str]]
+    """Of each whole package."""
+    clashes: dict[str, tuple[Archive, Archive]]
+    """Each path at which two whole packages differ, with the one that lost and the one that won."""
 
 
-def unpack(
-    archives: Sequence[tuple[Archive, OpenFile | str]], destination: str
-) -> dict[Archive, list[str]]:
+def unpack(archives: Sequence[tuple[Archive, OpenFile | str]], destination: str) -> Unpacked:
     """Where two archives have the same path, the later one wins.
 
-    A string is a folder that holds an archive's files already; they are moved. Returns the files of
-    each whole package.
+    A string is a folder that holds an archive's files already. They are moved.
     """
-    listed: dict[Archive, list[str]] = {}
+    unpacked = Unpacked({}, {})
     if not archives:
-        return listed
+        return unpacked
     more = f" and {len(archives) - 1} more" if len(archives) > 1 else ""
     with events.task(f"Unpacking {archives[0][0].file}{more}") as progress:
-        spool = Spool(os.path.join(destination, f".unpacking-{unique_name()}"), progress)
+        os.makedirs(folder := os.path.join(destination, f".unpacking-{unique_name()}"))
         try:
-            plans = [
-                _named(archive, partial(_Extraction(archive, spool).plan, file))
-                for archive, file in archives
-            ]
-            nodes: dict[Parts, Node] = {}
-            jobs: list[Write] = []
-            for (archive, _), (part, writes) in zip(
-                archives, tasks.run_all(plans, _MOST_THREADS), strict=True
-            ):
+            writer = _Writer(folder, progress)
+            steps = [partial(_read_tree, archive, source, writer) for archive, source in archives]
+            trees = tasks.run_all(steps, _MOST_THREADS)
+            merged: dict[Parts, Node] = {}
+            for (archive, _), tree in zip(archives, trees, strict=True):
                 if archive.is_whole_package:
-                    files = (
-                        path for path, one in part.items() if one.kind is not MemberKind.FOLDER
-                    )
-                    listed[archive] = ["/".join(path) for path in files]
-                if nodes:
-                    nodes.update(part)
-                else:
-                    nodes = part  # and no copy, since it can be long
-                jobs += [_named(archive, write) for write in writes]
-            tasks.run_all(jobs, _MOST_THREADS)
-            build_tree(nodes, spool, destination)
+                    _note_package(archive, tree, merged, unpacked)
+                merged.update(tree)
+                tree.clear()  # it can be long
+            build_tree(merged, destination)
         finally:
-            remove_tree(spool.folder)
-    return listed
+            remove_tree(folder)
+    return unpacked
 
 
-def _named(archive: Archive, job: Callable[[], Result]) -> Callable[[], Result]:
-    def run() -> Result:
-        try:
-            return job()
-        except (ArchiveError, SourceError) as error:
-            hint = error.hint or "Try again."
-            raise FetchError(f"cannot unpack {archive.file}: {error}", hint) from None
+def _note_package(
+    archive: Archive, tree: dict[Parts, Node], earlier: dict[Parts, Node], unpacked: Unpacked
+) -> None:
+    names = unpacked.files[archive] = []
+    for path, node in tree.items():
+        if node.kind is not MemberKind.FOLDER:
+            names.append("/".join(path))
+            if (other := earlier.get(path)) and other.kind is not MemberKind.FOLDER:
+                are_files = node.kind is other.kind is MemberKind.FILE
+                is_same = are_files and filecmp.cmp(node.source, other.source, shallow=False)
+                if not (is_same or node.source == other.source):
+                    unpacked.clashes[names[-1]] = other.archive, archive
 
-    return run
+
+class _Writer:
+    """Writes members under numbers, and fails early if the disk cannot hold them."""
+
+    def __init__(self, folder: str, progress: events.Progress) -> None:
+        self._folder, self._progress = folder, progress
+        self._lock = threading.Lock()
+        self._count = self._promised = self._written = 0
+        usage = shutil.disk_usage(folder)
+        self._free = usage.free if usage.total else None  # some FUSE mounts report no size
+
+    def reserve(self, size: int, archive: Archive) -> None:
+        with self._lock:
+            self._promised += size
+            if self._free is not None and self._promised > self._free:
+                raise OSError(
+                    errno.ENOSPC,
+                    f"unpacking {archive.file} needs at least {self._promised} bytes, "
+                    f"and only {self._free} are free",
+                )
+
+    def new_path(self) -> str:
+        with self._lock:
+            self._count += 1
+            return f"{self._folder}/{self._count}"
+
+    def write(self, member: Member) -> str:
+        path = self.new_path()
+        # The kernel applies the umask. Other bits are not kept: a mode of 0 is of no use.
+        mode = 0o777 if member.executable else 0o666
+        chunks = member.chunks() if member.size < _WORTH_A_THREAD else _read_ahead(member.chunks())
+        with open(path, "xb", opener=partial(os.open, mode=mode)) as file:
+            for chunk in chunks:
+                tasks.checkpoint()
+                file.write(chunk)
+                with self._lock:
+                    self._written += len(chunk)
+                    self._progress(self._written, self._promised)
+        return path
 
 
-class _Extraction:
-    def __init__(self, archive: Archive, spool: Spool) -> None:
-        self._archive = archive
-        self._spool = spool
-        self._entries: list[Node] = []  # by member index
-        self._zipped_sizes = array("q")  # by member index; -1 for what is not in a zip, or no file
-        self._large: dict[int, Member] = {}  # a zip's, by content
-        self._flaws: dict[int, str] = {}
-        self._first_alike: dict[tuple[int, ...], int] = {}
+def _read_ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
+    """Finding pages for a large file takes the kernel as long as inflating it takes us."""
+    with ThreadPoolExecutor(1, "extdeps-fetch") as reader:
+        coming = deque(reader.submit(next, chunks, b"") for _ in range(_CHUNKS_AHEAD))
+        while chunk := coming.popleft().result():
+            coming.append(reader.submit(next, chunks, b""))
+            yield chunk
 
-    def plan(self, handle: OpenFile | str) -> tuple[dict[Parts, Node], list[Write]]:
-        """The archive's part of the tree, and the jobs that will finish writing its contents."""
-        if isinstance(handle, str):
-            return dict(self._take(handle)), []
-        names = self._read(handle)
-        kinds = [entry.kind for entry in self._entries]
-        # Of two with one name, the last wins.
-        wanted: dict[Parts, Any] = dict(select(names, kinds, self._archive))
-        del names, kinds
-        is_wanted = bytearray(len(self._entries))
-        for index in wanted.values():
-            if index in self._flaws:
-                raise ArchiveError(self._flaws[index], "Leave it out with 'drop' in the recipe.")
-            is_wanted[index] = True
-        jobs = self._plan_writes(handle, is_wanted)
-        for path, index in wanted.items():
-            wanted[path] = self._entries[index]  # in place, to save a second table
-        return wanted, jobs
 
-    def _take(self, folder: str) -> Iterator[tuple[Parts, Node]]:
-        for path in files_under(folder):
-            name, file = tuple(path[len(folder) + 1 :].split("/")), self._archive.file
-            if os.path.islink(path):
-                yield name, Node(MemberKind.SYMLINK, file, target=os.readlink(path))
-            else:
-                os.rename(path, self._spool.path(content := self._spool.new_number()))
-                yield name, Node(MemberKind.FILE, file, content)
+def _read_tree(archive: Archive, source: OpenFile | str, writer: _Writer) -> dict[Parts, Node]:
+    if isinstance(source, str):
+        paths = files_under(source)
+        return {split_name(path[len(source) + 1 :]): _node_of(path, archive) for path in paths}
+    try:
+        is_listed = is_zip(source) and not archive.subdir
+        wanted = _wanted_in_zip(archive, source, writer) if is_listed else None
+        names, nodes = _read_members(archive, source, writer, wanted)
+        # Of two members with one name, the last wins.
+        chosen = select(names, [node.kind for node in nodes], archive)
+        tree = {path: nodes[index] for path, index in chosen}
+        for node in tree.values():
+            if node.kind is MemberKind.SPECIAL:
+                raise ArchiveError(node.source, "Leave it out with 'drop' in the recipe.")
+    except (ArchiveError, SourceError) as error:
+        hint = error.hint or "Try again."
+        raise FetchError(f"cannot unpack {archive.file}: {error}", hint) from None
+    return tree
 
-    def _read(self, handle: OpenFile) -> list[Parts]:
-        """Lists the members. A tar's are written as they pass, since its root is known last."""
-        names: list[Parts] = []
-        contents_by_name: dict[Parts, int] = {}
-        links: dict[Parts, str] = {}
-        for index, member in enumerate(read_members(handle, bool(self._archive.subdir))):
-            tasks.checkpoint()
-            name, content = split_name(member.name), 0
-            check_length(member.target)
-            if member.kind is MemberKind.HARD_LINK and (
-                target := links.get(split_name(member.target))
-            ):
-                member = member._replace(kind=MemberKind.SYMLINK, target=target)
-            links.pop(name, None)
-            if member.kind is MemberKind.SYMLINK:
-                links[name] = member.target
-            if member.stored:
-                check_bytes(member.size)
-                content = self._spool.new_number()
-                if member.size >= LARGE:
-                    self._large[content] = member
-            elif member.kind is MemberKind.FILE:
-                content = contents_by_name[name] = self._write_now(member)
-            elif member.kind is MemberKind.HARD_LINK:
-                content = contents_by_name.get(split_name(member.target), 0)
-                contents_by_name[name] = content
-            if flaw := _flaw(member, content):
-                self._flaws[index] = flaw
-            names.append(name)
-            self._entries.append(Node(member.kind, self._archive.file, content, member.target))
-            self._zipped_sizes.append(member.size if member.stored else -1)
-        return names
 
-    def _write_now(self, member: Member) -> int:
-        self._spool.reserve(member.size, self._archive.file)
-        content = self._spool.new_number()
-        crc = 0
+def _node_of(path: str, archive: Archive) -> Node:
+    if os.path.islink(path):
+        return Node(MemberKind.SYMLINK, archive, os.readlink(path))
+    return Node(MemberKind.FILE, archive, path)
 
-        def chunks() -> Iterator[bytes]:
-            nonlocal crc
-            for chunk in member.chunks():
-                crc = isal_zlib.crc32(chunk, crc)
-                yield chunk
 
-        self._spool.write(content, member, chunks())
-        if member.size >= LARGE:
-            first = self._first_alike.setdefault((member.size, member.executable, crc), content)
-            path = self._spool.path(content)
-            if first != content and self._equal(_file(path), _file(self._spool.path(first))):
-                os.unlink(path)
-                return first
-        return content
+def _wanted_in_zip(archive: Archive, file: OpenFile, writer: _Writer) -> Container[int]:
+    """A zip lists its members, so only those that are kept need be written."""
+    names, kinds, sizes = [], [], []
+    for member in read_members(file):
+        names.append(split_name(member.name))
+        kinds.append(member.kind)
+        sizes.append(member.size)
+    wanted = {index for _, index in select(names, kinds, archive)}
+    check_bytes(size := sum(sizes[index] for index in wanted))
+    writer.reserve(size, archive)
+    return wanted
 
-    def _plan_writes(self, handle: OpenFile, is_wanted: bytearray) -> list[Write]:
-        sizes = self._zipped_sizes
-        unwritten = array("q", (at for at, size in enumerate(sizes) if size >= 0 and is_wanted[at]))
-        check_bytes(sum(sizes[index] for index in unwritten))
-        large: list[int] = []
-        is_small = bytearray(len(sizes))
-        size = 0
-        for index in unwritten:
-            entry = self._entries[index]
-            if twin := self._twin(entry.content):
-                self._entries[index] = entry._replace(content=twin)
-                continue
-            size += sizes[index]
-            if entry.content in self._large:
-                large.append(entry.content)
-            else:
-                is_small[index] = True
-        self._spool.reserve(size, self._archive.file)
-        large.sort(key=lambda content: -self._large[content].size)  # the longest job starts first
-        jobs: list[Write] = [
-            partial(self._write, content, self._large[content]) for content in large
-        ]
-        return [*jobs, partial(self._write_small, handle, is_small)] if any(is_small) else jobs
 
-    def _twin(self, content: int) -> int:
-        """The content of an earlier zip member that is equal, if there is one."""
-        member = self._large.get(content)
-        if member is None:
-            return 0
-        key = (member.size, member.executable, *member.signature)
-        first = self._first_alike.setdefault(key, content)
-        earlier = self._large[first]
-        assert member.stored and earlier.stored
-        return first if first != content and self._equal(member.stored(), earlier.stored()) else 0
-
-    def _equal(self, one: Iterator[bytes], other: Iterator[bytes]) -> bool:
-        for left, right in zip_longest(one, other):
-            tasks.checkpoint()
-            if left != right:
-                return False
-        return True
-
-    def _write_small(self, handle: OpenFile, is_small: bytearray) -> None:
-        for member, entry, is_due in zip(
-            read_members(handle), self._entries, is_small, strict=False
-        ):
-            if is_due:
-                self._write(entry.content, member)
-
-    def _write(self, content: int, member: Member) -> None:
+def _read_members(
+    archive: Archive, file: OpenFile, writer: _Writer, wanted: Container[int] | None
+) -> tuple[list[Parts], list[Node]]:
+    """Without `wanted`, every file is written, since a tar's root is known only at its end."""
+    names: list[Parts] = []
+    nodes: list[Node] = []
+    by_name: dict[Parts, Node] = {}  # filled only for hard links, since it can be long
+    listed = 0
+    for index, member in enumerate(read_members(file, bool(archive.subdir))):
         tasks.checkpoint()
-        self._spool.write(content, member, member.chunks())
-
-
-def _flaw(member: Member, content: int) -> str:
-    if member.kind is MemberKind.SPECIAL:
-        return f"{member.name} is a device, a pipe or a socket"
-    if member.kind is MemberKind.HARD_LINK and not content:
-        return f"{member.name} is a hard link to {member.target}, which is no file in it"
-    return ""
-
-
-def _file(path: str) -> Iterator[bytes]:
-    with OpenFile(path) as handle:
-        yield from handle.chunks(0, handle.size())
+        name, node = split_name(member.name), Node(member.kind, archive, member.target)
+        check_length(member.target)
+        if member.kind is MemberKind.FILE and (wanted is None or index in wanted):
+            writer.reserve(member.size if wanted is None else 0, archive)
+            node = node._replace(source=writer.write(member))
+        elif member.kind is MemberKind.SPECIAL:
+            node = node._replace(source=f"{member.name} is a device, a pipe or a socket")
+        elif member.kind is MemberKind.HARD_LINK:
+            by_name.update(zip(names[listed:], nodes[listed:], strict=True))
+            listed = index
+            flaw = f"{member.name} is a hard link to {member.target}, which is no file in it"
+            node = by_name.get(split_name(member.target), Node(MemberKind.SPECIAL, archive, flaw))
+            if node.kind is MemberKind.FILE:
+                link_or_copy(node.source, second_name := writer.new_path())
+                node = node._replace(source=second_name)
+        names.append(name)
+        nodes.append(node)
+    return names, nodes

@@ -54,11 +54,7 @@ class Member(NamedTuple):
     target: str = ""
     """Of a link."""
     chunks: Callable[[], Iterator[bytes]] = _no_bytes
-    """The content. In a tar, it can be read only until the next member is."""
-    stored: Callable[[], Iterator[bytes]] | None = None
-    """In a zip, the compressed bytes; there, members can be read at any time, by any thread."""
-    signature: tuple[int, ...] = ()
-    """In a zip, equal for members whose compressed bytes may be equal."""
+    """The content, which can be read only until the next member is."""
 
 
 def split_name(name: str) -> Parts:
