@@ -8,7 +8,7 @@ from extdeps.api.arguments import LockLike, read_lock_argument
 from extdeps.api.session import Session
 from extdeps.bindings.binding import Binding
 from extdeps.bindings.probe import Probe
-from extdeps.build.cache import Build, Target
+from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.loading import open_build
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
 from extdeps.library.model import Library, with_needs
@@ -72,7 +72,9 @@ def build_binding(
         "needs": identities([library]),
     }
     folders = library_folders([library], session.store)
-    target = Target(session.toolchain, "binding", f"a binding of {headers[0]}", inputs, folders)
+    target = BuildTarget(
+        session.toolchain, "binding", f"a binding of {headers[0]}", inputs, folders
+    )
 
     def make_job() -> "Job":
         from extdeps.bindings.job import binding_job

@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from extdeps.build.cache import Build, Target
+from extdeps.build.cache import Build, BuildTarget
 from extdeps.errors import CompileError, Error
 from extdeps.library.resolver import Resolver
 from extdeps.ops.targets import OpProject
@@ -26,7 +26,7 @@ Built = tuple[OpProject, Build]
 
 class Implied:
     def __init__(
-        self, resolver: Resolver, project: OpProject, target_of: Callable[[OpProject], Target]
+        self, resolver: Resolver, project: OpProject, target_of: Callable[[OpProject], BuildTarget]
     ) -> None:
         self._resolver, self._project, self._target_of = resolver, project, target_of
         self._plain = target_of(project)
@@ -76,10 +76,10 @@ class Implied:
             libraries=libraries, implied=[*self._project.implied, *implied]
         )
 
-    def _note(self) -> Target:
+    def _note(self) -> BuildTarget:
         inputs = {"of": os.path.basename(self._plain.folder)}
         description = f"the list of libraries for {self._plain.description}"
-        return Target(self._plain.toolchain, "needs", description, inputs)
+        return BuildTarget(self._plain.toolchain, "needs", description, inputs)
 
     def _write_note(self, names: Sequence[str], built: Build) -> None:
         from extdeps.build.builder import Job, build

@@ -18,7 +18,7 @@ from extdeps.api.snippets import Gradients, Program, prepare
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError, suggest
 from extdeps.ops.targets import DeviceName, Snippet
 from extdeps.runtime.functions import Traceable
-from extdeps.runtime.hooks import family_of
+from extdeps.runtime.hooks import backend_of
 from extdeps.runtime.untraced import untraced
 
 _prepared: dict[object, Callable[..., Any]] = {}
@@ -147,7 +147,7 @@ def by_name(arguments: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any
     """The arguments of any form, by the names of the first."""
     second = arguments[1] if len(arguments) > 1 else ()
     is_in_place = "outputs" in keywords or (
-        type(second) in SEQUENCES and any(map(family_of, second))
+        type(second) in SEQUENCES and any(map(backend_of, second))
     )
     positional = ("inputs", "outputs", *_POSITIONAL[3:]) if is_in_place else _POSITIONAL
     if len(arguments) > len(positional):

@@ -8,7 +8,7 @@ from extdeps import frameworks as frameworks  # which registers their adapters
 from extdeps.api.implied import Built
 from extdeps.api.ops import Unpickle, reduce_ops
 from extdeps.api.session import OpBuilds, Session
-from extdeps.build.cache import Build, Roots, Target
+from extdeps.build.cache import Build, BuildTarget, Roots
 from extdeps.build.loading import open_kernel
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import CompileError
@@ -60,7 +60,7 @@ class OpProvider:
         return {roots.actual(name): text for name, text in self.headers.items()}
 
     def build(
-        self, make_target: Callable[[Toolchain], Target], make_job: "Callable[[], Job]"
+        self, make_target: Callable[[Toolchain], BuildTarget], make_job: "Callable[[], Job]"
     ) -> Build:
         session = self.session()
         return session.build(make_target(session.toolchain), make_job)

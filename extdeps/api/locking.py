@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from extdeps.errors import ArgumentTypeError, Error, NotFoundError, RecipeError
 from extdeps.lock import lockfile
-from extdeps.lock.lockfile import LOCK_FILE, LockFile, Pinned, lock_differences
+from extdeps.lock.lockfile import LOCK_FILE, LockedLibrary, LockFile, lock_differences
 from extdeps.lock.pins import Choice, Lock
 from extdeps.lock.project import PROJECT_FILE, Project, nearest_project, read_project
 from extdeps.ops.features import cuda_recipes
@@ -14,7 +14,7 @@ from extdeps.ops.sources import read_sources
 from extdeps.recipe.catalogue import Catalogue, RecipeFile
 from extdeps.recipe.cuda_sets import cuda_asked_by, with_minor_of, within_cuda
 from extdeps.recipe.schema import Archive, Variant
-from extdeps.recipe.solutions import Unsolved
+from extdeps.recipe.solutions import PackageRequest
 from extdeps.recipe.spec import CUDA_RUNTIME, NVCC, Spec
 from extdeps.recipe.variants import (
     Platform,
@@ -31,7 +31,9 @@ if TYPE_CHECKING:
 
 class Planner:
     def __init__(
-        self, catalogue: Catalogue, earlier: Mapping[tuple[str, Platform], Pinned] | None = None
+        self,
+        catalogue: Catalogue,
+        earlier: Mapping[tuple[str, Platform], LockedLibrary] | None = None,
     ) -> None:
         """What was pinned `earlier` is chosen for as long as its recipe offers it."""
         self._catalogue = catalogue
@@ -101,7 +103,7 @@ class Planner:
             if kept := [one for one in offered if one.archive and one.version == earlier.version]:
                 return choice._replace(variant=kept[0])
             if earlier.packages and (unsolved := [one for one in offered if one.is_unsolved]):
-                variant = Unsolved(file.name, unsolved[0], platform, "")
+                variant = PackageRequest(file.name, unsolved[0], platform, "")
                 return choice._replace(variant=variant.solved(earlier.version, earlier.packages))
         spec = Spec(constraint=choice.constraint)
         return choice._replace(variant=choose_variant(recipe, platform, spec))
@@ -110,19 +112,19 @@ class Planner:
 def solve_choices(
     choices: Sequence[Choice],
     fetcher: "Fetcher",
-    earlier: Sequence[Pinned] = (),
-    is_free: Callable[[Pinned, Archive], bool] = lambda pinned, package: False,
+    earlier: Sequence[LockedLibrary] = (),
+    is_free: Callable[[LockedLibrary, Archive], bool] = lambda pinned, package: False,
 ) -> list[Choice]:
     """Solves each group that has something unsolved. What is not free stays, if it still fits."""
     from extdeps.fetch.solver import solve
 
-    groups: dict[Hashable, dict[Unsolved, Choice]] = {}
+    groups: dict[Hashable, dict[PackageRequest, Choice]] = {}
     for choice in choices:
         if choice.variant and choice.variant.packages:
             blank = choice.variant._replace(archive=())
             blank = blank if choice.variant.is_unsolved else blank._replace(version="")
             spec = Spec(constraint=choice.constraint)
-            one = Unsolved.of(choice.file.name, blank, choice.platform, spec)
+            one = PackageRequest.of(choice.file.name, blank, choice.platform, spec)
             groups.setdefault(one.group, {})[one] = choice
     solved: dict[tuple[str, Platform], Variant] = {}
     for group in groups.values():
@@ -214,7 +216,7 @@ def plan_project(planner: Planner, project: Project) -> list[Choice]:
     return planner.plan(project.specs, project.request.platforms, lambda: project.request.cuda)
 
 
-def draft(choice: Choice, earlier: Pinned | None) -> Pinned:
+def draft(choice: Choice, earlier: LockedLibrary | None) -> LockedLibrary:
     """What the recipe pins. A library that can only be found keeps its earlier version."""
     pinned = lockfile.pin_of(choice.file.recipe, choice.platform, choice.variant)
     if earlier and not (choice.variant or earlier.archive) and choice.admits(earlier.version):
@@ -222,7 +224,7 @@ def draft(choice: Choice, earlier: Pinned | None) -> Pinned:
     return pinned
 
 
-def lock_of(project: Project, catalogue: Catalogue, pins: Sequence[Pinned]) -> LockFile:
+def lock_of(project: Project, catalogue: Catalogue, pins: Sequence[LockedLibrary]) -> LockFile:
     request = project.request
     libraries = set()
     for text, spec in zip(request.libraries, project.specs, strict=True):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from extdeps import events
 from extdeps.api.implied import Built, Implied
-from extdeps.build.cache import Build, Target, twins_of
+from extdeps.build.cache import Build, BuildTarget, twins_of
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import (
     ArgumentValueError,
@@ -137,7 +137,9 @@ class Session:
             return list(libraries)
         return [*libraries, self.resolver.resolve(CUDA_RUNTIME, is_need=True)]
 
-    def build(self, target: Target, make_job: Callable[[], "Job"], force: bool = False) -> Build:
+    def build(
+        self, target: BuildTarget, make_job: Callable[[], "Job"], force: bool = False
+    ) -> Build:
         """What the cache has, or else a new build. nvcc is installed only if that needs it."""
         if not force and (found := target.find()):
             return found
@@ -188,7 +190,7 @@ class Session:
         project = self.for_device(project, key)._replace(is_checked=is_checked(op_library))
         texts = snippet.texts(key.device) if snippet else {}
 
-        def target_of(project: OpProject) -> Target:
+        def target_of(project: OpProject) -> BuildTarget:
             return kernel_target(project, op_library, key, snippet, self.toolchain)
 
         def attempt(project: OpProject) -> Build:

@@ -245,8 +245,8 @@ def _as_pointer(value: Any, targets: tuple[Any, ...], name: str) -> Any:
 
 def _is_same(given: Any, wanted: Any) -> bool:
     """An array or a pointer that checks its items is the same as ctypes' own."""
-    for family in (ctypes.Array, ctypes._Pointer):
-        if issubclass(given, family) and issubclass(wanted, family):
+    for backend in (ctypes.Array, ctypes._Pointer):
+        if issubclass(given, backend) and issubclass(wanted, backend):
             lengths = {getattr(kind, "_length_", 0) for kind in (given, wanted)}
             return len(lengths) == 1 and _is_same(given._type_, wanted._type_)
     return given is wanted
@@ -305,18 +305,18 @@ def _memory_of(value: Any, name: str, writes: bool) -> tuple[int, Any, bool, boo
         from extdeps.runtime.arrays import NUMPY, is_masked
         from extdeps.runtime.descriptions import HOST
         from extdeps.runtime.dlpack import DlpackFamily, cannot_export
-        from extdeps.runtime.hooks import family_of
+        from extdeps.runtime.hooks import backend_of
 
-        family = family_of(value) or NUMPY
-        if not (family is NUMPY or isinstance(family, DlpackFamily)):
-            view: Any = family.expose(value, name, None, writes)
+        backend = backend_of(value) or NUMPY
+        if not (backend is NUMPY or isinstance(backend, DlpackFamily)):
+            view: Any = backend.expose(value, name, None, writes)
             if writes:
-                family.written(value)
+                backend.written(value)
             return view.address, view.dtype, view.is_dense, view.is_writable
         try:
-            if family.device(value, name) != HOST:
+            if backend.device(value, name) != HOST:
                 return _on_a_gpu(value.__cuda_array_interface__)
-            if family is not NUMPY:
+            if backend is not NUMPY:
                 value = numpy.from_dlpack(value)
             elif is_masked(value) or isinstance(value, numpy.generic):
                 raise TypeError

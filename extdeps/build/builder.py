@@ -14,8 +14,8 @@ from extdeps.build.cache import (
     MANIFEST_FILE,
     Absent,
     Build,
+    BuildTarget,
     Manifest,
-    Target,
     read_build,
     why_stale,
 )
@@ -104,7 +104,7 @@ class Builder:
         toolchain: Toolchain,
         folder: str,
         nvcc: Nvcc | None = None,
-        target: Target | None = None,
+        target: BuildTarget | None = None,
     ) -> None:
         self.toolchain = toolchain
         self.folder = folder
@@ -344,12 +344,12 @@ class Builder:
         )
 
 
-def _serves(folder: str, target: Target) -> bool:
+def _serves(folder: str, target: BuildTarget) -> bool:
     built = read_build(folder)
     return built is not None and not why_stale(built, target.roots, target.toolchain)
 
 
-def build(target: Target, job: Job, nvcc: Nvcc | None = None, force: bool = False) -> Build:
+def build(target: BuildTarget, job: Job, nvcc: Nvcc | None = None, force: bool = False) -> Build:
     """Builds a target, unless another thread or process does so first."""
     target.require_compiler()
     name, activity = os.path.basename(target.folder), f"compiling {target.description}"
@@ -363,7 +363,7 @@ def build(target: Target, job: Job, nvcc: Nvcc | None = None, force: bool = Fals
             return _make_and_publish(target, job, nvcc, force)
 
 
-def _make_and_publish(target: Target, job: Job, nvcc: Nvcc | None, force: bool) -> Build:
+def _make_and_publish(target: BuildTarget, job: Job, nvcc: Nvcc | None, force: bool) -> Build:
     store = target.toolchain.store
     earlier = (os.path.join(target.folder, name) for name in list_folder(target.folder))
     forced = inodes(earlier if force else ())

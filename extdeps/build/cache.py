@@ -154,7 +154,7 @@ class Build(NamedTuple):
         return os.path.basename(self.folder)
 
 
-class Target:
+class BuildTarget:
     """Something that can be built, as the cache knows it.
 
     `inputs` is JSON data without this machine's paths. `folders` gives labels to the folders
@@ -204,9 +204,9 @@ class Target:
         if self.toolchain.no_compiler_error:
             self.toolchain.require_compiler(f"compile {self.description} ({self.explain_miss()})")
 
-    def with_input(self, name: str, value: object) -> "Target":
+    def with_input(self, name: str, value: object) -> "BuildTarget":
         inputs = {**self.key, name: value}
-        return Target(self.toolchain, self.label, self.description, inputs, self._folders)
+        return BuildTarget(self.toolchain, self.label, self.description, inputs, self._folders)
 
     def outdated_error(self) -> ToolchainError | None:
         """If only other releases have built this, the error for a miss that cannot be made good."""

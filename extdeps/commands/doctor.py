@@ -179,7 +179,7 @@ class Doctor:
 
 
 def _why_first(winner: Candidate) -> str:
-    if winner.is_binding:
+    if winner.is_override:
         return "an override comes before all else"
     if winner.copy is None:
         return "no other copy fits" if winner.may_download else "the store comes before the system"

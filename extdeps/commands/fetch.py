@@ -14,7 +14,7 @@ from extdeps.fetch.cache import cached_path, forget_downloads, take_out
 from extdeps.fetch.checksums import Hasher, Measurement
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.fetch.open_file import OpenFile
-from extdeps.fetch.pins import Pin, SourceError
+from extdeps.fetch.pins import ExpectedFile, SourceError
 from extdeps.lock.pins import Choice
 from extdeps.platform import locks
 from extdeps.recipe.schema import Archive
@@ -58,7 +58,7 @@ class Mirror:
     def add(self, archives: Sequence[Archive], fetcher: Fetcher) -> None:
         """The cache keeps only their containers, which may hold the next archive too."""
         with fetcher.open(archives) as files:
-            for pin, file in zip(map(Pin.of, archives), files, strict=True):
+            for pin, file in zip(map(ExpectedFile.of, archives), files, strict=True):
                 self._write(pin, file)
                 take_out(cached_path(pin, fetcher.store))
 
@@ -70,7 +70,7 @@ class Mirror:
             with self._writing():
                 write_record(self.path(f"{name}.{SOLUTION_FILE}"), solution)
 
-    def _write(self, pin: Pin, source: OpenFile) -> None:
+    def _write(self, pin: ExpectedFile, source: OpenFile) -> None:
         unfinished = self.path(_UNFINISHED + unique_name())
         try:
             with self._writing(), open(unfinished, "xb") as file:
@@ -113,8 +113,8 @@ class _Wanted(NamedTuple):
         return f"{self.choice.file.name} for {self.choice.platform} ({self.pin.describe()})"
 
     @property
-    def pin(self) -> Pin:
-        return Pin.of(self.archive)
+    def pin(self) -> ExpectedFile:
+        return ExpectedFile.of(self.archive)
 
 
 def fill_mirror(
@@ -177,7 +177,7 @@ def _files(choices: Sequence[Choice]) -> dict[str, _Wanted]:
     return files
 
 
-def _are_one_file(first: Pin, second: Pin) -> bool:
+def _are_one_file(first: ExpectedFile, second: ExpectedFile) -> bool:
     pairs = [(first.md5, second.md5), (first.sha256, second.sha256)]
     return {one == other for one, other in pairs if one and other} == {True}
 
@@ -222,6 +222,6 @@ def _owner(found: Measurement, name: str, session: Session, choices: Sequence[Ch
         for file in files
         for variant in file.recipe.variant
         for archive in variant.archive
-        if archive.file == name and found.matches(Pin.of(archive))
+        if archive.file == name and found.matches(ExpectedFile.of(archive))
     )
     return next(owners, "")

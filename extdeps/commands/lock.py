@@ -12,7 +12,7 @@ from extdeps.errors import RecipeError, SettingsError, suggest
 from extdeps.library.discovery import Candidate, Discovery
 from extdeps.library.places import Search
 from extdeps.lock import lockfile
-from extdeps.lock.lockfile import LockFile, Pinned, PinnedArchive, PinnedContainer
+from extdeps.lock.lockfile import LockedContainer, LockedFile, LockedLibrary, LockFile
 from extdeps.lock.pins import Choice
 from extdeps.lock.project import Project, nearest_project, read_project
 from extdeps.lock.updating import update_files
@@ -20,7 +20,7 @@ from extdeps.recipe.catalogue import Catalogue
 from extdeps.recipe.schema import CONDA, PYPI, Archive, normal_version
 from extdeps.recipe.spec import UNKNOWN_VERSION, Spec
 
-File = TypeVar("File", PinnedArchive, PinnedContainer)
+File = TypeVar("File", LockedFile, LockedContainer)
 
 
 class LockResult(NamedTuple):
@@ -67,8 +67,8 @@ def plan_lock(session: Session, project: Project, upgrade: Sequence[str] | None)
 
 
 def _freedom(
-    upgrade: Sequence[str] | None, pins: Sequence[Pinned]
-) -> Callable[[Pinned, Archive], bool]:
+    upgrade: Sequence[str] | None, pins: Sequence[LockedLibrary]
+) -> Callable[[LockedLibrary, Archive], bool]:
     """Whether a package may move. A library's name frees all of its packages."""
     names = {name.strip().lower() for name in upgrade or ()}
     known = {name for pin in pins for one in pin.packages for name in _names_of(one)}
@@ -87,7 +87,7 @@ def _names_of(package: Archive) -> list[str]:
 class _Digests:
     """Fills in what recipes lack, from the earlier lock file or else from the real files."""
 
-    def __init__(self, session: Session, earlier: Sequence[Pinned]) -> None:
+    def __init__(self, session: Session, earlier: Sequence[LockedLibrary]) -> None:
         self._session = session
         self._known: dict[str, tuple[int | None, str, str]] = {}
         for archive in (archive for pinned in earlier for archive in pinned.archive):
@@ -95,7 +95,7 @@ class _Digests:
             if outer := archive.inside:
                 self._remember(outer.size, outer.md5, outer.sha256)
 
-    def complete(self, choice: Choice) -> Pinned:
+    def complete(self, choice: Choice) -> LockedLibrary:
         assert choice.variant
         archives = []
         for archive in choice.variant.archive:
@@ -131,7 +131,7 @@ class _Digests:
         return file._replace(size=file.size or size, md5=md5, sha256=sha256)
 
 
-def _pin_found(session: Session, choice: Choice, earlier: Pinned | None) -> Pinned:
+def _pin_found(session: Session, choice: Choice, earlier: LockedLibrary | None) -> LockedLibrary:
     """Of a library with no download, only the version can be pinned."""
     pinned = draft(choice, earlier)
     if choice.file.recipe.detect.within:

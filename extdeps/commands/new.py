@@ -16,7 +16,7 @@ from extdeps.credentials import without_credentials
 from extdeps.errors import RecipeError, ToolchainError
 from extdeps.fetch.cache import cached_path, forget_downloads, move_in
 from extdeps.fetch.checksums import measure
-from extdeps.fetch.pins import Pin
+from extdeps.fetch.pins import ExpectedFile
 from extdeps.fetch.solver import solve
 from extdeps.fetch.unpinned import download_unpinned
 from extdeps.library.copies import find_library
@@ -43,7 +43,7 @@ from extdeps.recipe.schema import (
     When,
     normal_file_name,
 )
-from extdeps.recipe.solutions import Unsolved
+from extdeps.recipe.solutions import PackageRequest
 from extdeps.recipe.spec import parse_spec
 from extdeps.recipe.variants import Platform
 from extdeps.settings import absolute
@@ -91,7 +91,7 @@ def new_recipe(
 def _from_url(session: Session, url: str, name: str, work: str) -> Archive:
     path = download_unpinned(url, os.path.join(work, "download"), session.settings)
     archive = _archive(path, url, name)
-    move_in(path, cached_path(Pin.of(archive), session.store))
+    move_in(path, cached_path(ExpectedFile.of(archive), session.store))
     if archive.urls[0] != url:
         events.warn(
             "The URL's credentials were left out of the recipe. Put the login in ~/.netrc, or the "
@@ -103,7 +103,9 @@ def _from_url(session: Session, url: str, name: str, work: str) -> Archive:
 def _from_packages(session: Session, packages: Sequence[str]) -> list[Archive]:
     """With the wheels that they need."""
     texts = tuple(str(parse_spec(f"{PYPI}:{one.removeprefix(f'{PYPI}:')}")) for one in packages)
-    unsolved = Unsolved(texts[0], Variant(packages=texts), Platform(session.toolchain.machine), "")
+    unsolved = PackageRequest(
+        texts[0], Variant(packages=texts), Platform(session.toolchain.machine), ""
+    )
     fetcher = session.resolver.fetcher()
     archives = solve([unsolved], fetcher)[unsolved].archive
     measured = map(measure, fetcher.prefetch(archives))

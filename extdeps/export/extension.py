@@ -11,7 +11,7 @@ from extdeps import events, tasks
 from extdeps.api.session import Session
 from extdeps.build import flags
 from extdeps.build.builder import Builder, Job, Unit
-from extdeps.build.cache import Roots, Target
+from extdeps.build.cache import BuildTarget, Roots
 from extdeps.build.formats import RUN_PATH
 from extdeps.build.toolchain import Toolchain
 from extdeps.cuda.archs import archs_to_build
@@ -141,7 +141,7 @@ class ExtensionBuilder:
         uses = [library.entry for library in self._libraries]
         return Job(units, made_by=["export/extension.py"], uses=uses)
 
-    def _target(self, unit: Unit) -> Target:
+    def _target(self, unit: Unit) -> BuildTarget:
         settings = self._toolchain.settings
         inputs = {
             "source": self._roots.portable(unit.path),
@@ -153,7 +153,7 @@ class ExtensionBuilder:
             "needs": identities(self._libraries),
         }
         label = re.sub(r"\W", "_", os.path.basename(unit.path), flags=re.ASCII)[:64]
-        return Target(self._toolchain, label, unit.name, inputs, self._folders)
+        return BuildTarget(self._toolchain, label, unit.name, inputs, self._folders)
 
     def _portable(self, flag: str) -> str:
         option = "-I" if flag.startswith("-I") else ""

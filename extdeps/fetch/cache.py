@@ -7,23 +7,23 @@ from contextlib import ExitStack, suppress
 from extdeps import events
 from extdeps.fetch.checksums import check_file
 from extdeps.fetch.open_file import OpenFile
-from extdeps.fetch.pins import Pin
+from extdeps.fetch.pins import ExpectedFile
 from extdeps.recipe.schema import Archive
 from extdeps.store.files import unique_name
 from extdeps.store.layout import Store
 
 
-def cached_path(pin: Pin, store: Store) -> str:
+def cached_path(pin: ExpectedFile, store: Store) -> str:
     return os.path.join(store.downloads, pin.digest, pin.file)
 
 
-def partial_path(pin: Pin, store: Store) -> str:
+def partial_path(pin: ExpectedFile, store: Store) -> str:
     return cached_path(pin, store) + ".partial"
 
 
-def pins_of(archive: Archive) -> list[Pin]:
+def pins_of(archive: Archive) -> list[ExpectedFile]:
     """The files that can supply `archive`: itself, then its container."""
-    return [Pin.of(pinned) for pinned in (archive, archive.inside) if pinned]
+    return [ExpectedFile.of(pinned) for pinned in (archive, archive.inside) if pinned]
 
 
 def move_in(path: str, target: str) -> None:
@@ -63,13 +63,13 @@ class Downloads:
     def new_path(self) -> str:
         return os.path.join(self.folder, unique_name())
 
-    def open_checked(self, path: str, pin: Pin) -> OpenFile:
+    def open_checked(self, path: str, pin: ExpectedFile) -> OpenFile:
         file = self._open(path)
         with events.task(f"Checking {pin.file}"):
             check_file(file, pin)
         return file
 
-    def keep(self, path: str, pin: Pin) -> OpenFile:
+    def keep(self, path: str, pin: ExpectedFile) -> OpenFile:
         """Moves a file that has been checked into the cache."""
         file = self._open(path)
         file.path = cached_path(pin, self.store)

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from extdeps.errors import FetchError
 from extdeps.fetch.open_file import OpenFile
-from extdeps.fetch.pins import MismatchError, Pin, SourceError, describe_file
+from extdeps.fetch.pins import ExpectedFile, MismatchError, SourceError, describe_file
 
 _WORTH_A_THREAD = 1 << 20
 _SLICE = 32 << 20  # Ctrl-C waits for one slice
@@ -23,7 +23,7 @@ class Measurement(NamedTuple):
     md5: str
     sha256: str
 
-    def matches(self, pin: Pin) -> bool:
+    def matches(self, pin: ExpectedFile) -> bool:
         return (
             pin.size in (None, self.size)
             and pin.md5 in ("", self.md5)
@@ -54,7 +54,7 @@ class Hasher:
         md5 = self._md5.hexdigest() if self._md5 else ""
         return Measurement(self.size, md5, self._sha256.hexdigest())
 
-    def check(self, pin: Pin) -> None:
+    def check(self, pin: ExpectedFile) -> None:
         """With no digest to go by, only a web page is refused."""
         actual, start = self.catch_up(), self.handle.read(0, 1024)
         if not actual.matches(pin) or (not pin.digest and is_web_page(start)):
@@ -76,7 +76,7 @@ class Hasher:
         self.size = end
 
 
-def check_file(handle: OpenFile, pin: Pin) -> None:
+def check_file(handle: OpenFile, pin: ExpectedFile) -> None:
     Hasher(handle, with_md5=bool(pin.md5)).check(pin)
 
 
@@ -98,7 +98,7 @@ def is_web_page(start: bytes) -> bool:
     return bool(_WEB_PAGE.match(start[:1024]))
 
 
-def mismatch(pin: Pin, actual: Measurement, start: bytes) -> MismatchError:
+def mismatch(pin: ExpectedFile, actual: Measurement, start: bytes) -> MismatchError:
     """Says how a file that begins with `start` differs from the pinned one."""
     hint = ""
     if is_web_page(start):

@@ -18,7 +18,7 @@ from extdeps.fetch.cache import move_in, take_out
 from extdeps.fetch.checksums import Hasher, check_file, is_web_page, measure_bytes, mismatch
 from extdeps.fetch.http import Client, RetryableError
 from extdeps.fetch.open_file import CHUNK, OpenFile
-from extdeps.fetch.pins import MismatchError, Pin, SourceError, describe_file, too_long
+from extdeps.fetch.pins import ExpectedFile, MismatchError, SourceError, describe_file, too_long
 from extdeps.fetch.unpack.members import MAX_BYTES
 from extdeps.settings import Settings
 
@@ -106,7 +106,7 @@ class PartialFile:
             os.unlink(path)
 
 
-def download(url: str, pin: Pin, path: str, settings: Settings, shared: str = "") -> None:
+def download(url: str, pin: ExpectedFile, path: str, settings: Settings, shared: str = "") -> None:
     """Leaves the pinned file at `path`, or raises and leaves what came at `shared`."""
     client = Client(settings)
     with (
@@ -122,7 +122,12 @@ class _BadResume(Exception):
 
 class _Download:
     def __init__(
-        self, client: Client, url: str, pin: Pin, partial: PartialFile, progress: events.Progress
+        self,
+        client: Client,
+        url: str,
+        pin: ExpectedFile,
+        partial: PartialFile,
+        progress: events.Progress,
     ) -> None:
         self._client = client
         self._url = url

@@ -11,8 +11,8 @@ from extdeps.errors import ChecksumError, FetchError, RecipeError
 from extdeps.fetch.cache import Downloads, cached_path, pins_of, take_out
 from extdeps.fetch.checksums import Hasher, Measurement
 from extdeps.fetch.open_file import OpenFile
-from extdeps.fetch.pins import MismatchError, Pin, SourceError
-from extdeps.fetch.sources import SOURCES, CacheSource, Offer, Source
+from extdeps.fetch.pins import ExpectedFile, MismatchError, SourceError
+from extdeps.fetch.sources import SOURCES, CacheSource, FileLocation, Source
 from extdeps.fetch.unpack.extraction import Unpacked, unpack
 from extdeps.fetch.unpack.formats import extract
 from extdeps.recipe.schema import Archive
@@ -44,7 +44,7 @@ class Fetcher(NamedTuple):
                     wanted.ask(kind(downloads, self.settings, self.offline))
             if wanted.missing:
                 raise wanted.failure()
-            yield [wanted.found[Pin.of(archive)] for archive in archives]
+            yield [wanted.found[ExpectedFile.of(archive)] for archive in archives]
 
     def prefetch(self, archives: Sequence[Archive]) -> list[str]:
         """The paths of checked copies, in the download cache or where they lie in a folder."""
@@ -88,8 +88,10 @@ class _Wanted:
 
     def __init__(self, archives: Sequence[Archive], downloads: Downloads) -> None:
         self._archives, self._downloads = archives, downloads
-        self.found: dict[Pin, OpenFile] = {}
-        self._errors: dict[Pin, dict[str, SourceError]] = {Pin.of(one): {} for one in archives}
+        self.found: dict[ExpectedFile, OpenFile] = {}
+        self._errors: dict[ExpectedFile, dict[str, SourceError]] = {
+            ExpectedFile.of(one): {} for one in archives
+        }
         for pin in self._errors:
             if not pin.digest:
                 raise RecipeError(f"{pin.file} has no digest", "Give it 'sha256' in its recipe.")
@@ -100,7 +102,7 @@ class _Wanted:
 
     @property
     def missing(self) -> list[Archive]:
-        return [archive for archive in self._archives if Pin.of(archive) not in self.found]
+        return [archive for archive in self._archives if ExpectedFile.of(archive) not in self.found]
 
     def ask(self, source: Source) -> None:
         """Tries every archive's first offer, then the second of those still missing, and so on."""
@@ -115,12 +117,12 @@ class _Wanted:
                     self._accept(archive, offer, results[offer])
                 except SourceError as error:
                     events.detail(f"{source.describe(offer)}: {error}")
-                    self._errors[Pin.of(archive)][source.describe(offer)] = error
+                    self._errors[ExpectedFile.of(archive)][source.describe(offer)] = error
         for archive in self.missing:
             source.note_missing(archive)
 
-    def _accept(self, archive: Archive, offer: Offer, file: OpenFile | SourceError) -> None:
-        pin = Pin.of(archive)
+    def _accept(self, archive: Archive, offer: FileLocation, file: OpenFile | SourceError) -> None:
+        pin = ExpectedFile.of(archive)
         if isinstance(file, SourceError):
             raise file
         if archive.inside and offer.pin != pin:
@@ -132,7 +134,7 @@ class _Wanted:
         self.found[pin] = file
 
     def failure(self) -> FetchError:
-        pins = list(dict.fromkeys(map(Pin.of, self.missing)))
+        pins = list(dict.fromkeys(map(ExpectedFile.of, self.missing)))
         pins, others = pins[:_MOST_NAMED], len(pins) - _MOST_NAMED
         lines = []
         for pin in pins:
@@ -141,7 +143,9 @@ class _Wanted:
                 f"  {at}: {why}".replace("\n", "\n    ") for at, why in self._errors[pin].items()
             ]
         lines += [f"and {others} more files"] if others > 0 else []
-        errors = [error for one in self.missing for error in self._errors[Pin.of(one)].values()]
+        errors = [
+            error for one in self.missing for error in self._errors[ExpectedFile.of(one)].values()
+        ]
         is_wrong = any(isinstance(error, MismatchError) for error in errors)
         hints = [error.hint for error in errors if error.hint]
         if is_wrong:

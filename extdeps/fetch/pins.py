@@ -8,14 +8,14 @@ from extdeps.settings import Settings
 SOCKS_HINT = "A SOCKS proxy needs PySocks: run `pip install pysocks` beside extdeps."
 
 
-class Pin(NamedTuple):
+class ExpectedFile(NamedTuple):
     file: str
     size: int | None = None
     md5: str = ""
     sha256: str = ""
 
     @classmethod
-    def of(cls, pinned: Archive | Container) -> "Pin":
+    def of(cls, pinned: Archive | Container) -> "ExpectedFile":
         return cls(pinned.file, pinned.size, pinned.md5, pinned.sha256)
 
     @property
@@ -55,7 +55,7 @@ class MismatchError(SourceError):
     """The source gave something other than the pinned file."""
 
 
-def too_long(length: int, pin: Pin) -> MismatchError:
+def too_long(length: int, pin: ExpectedFile) -> MismatchError:
     return MismatchError(f"it has at least {length} bytes, more than the pinned size of {pin.size}")
 
 

@@ -15,7 +15,7 @@ from extdeps.credentials import scrub
 from extdeps.fetch.cache import Downloads
 from extdeps.fetch.checksums import Hasher, check_file
 from extdeps.fetch.open_file import OpenFile
-from extdeps.fetch.pins import Pin, SourceError, too_long
+from extdeps.fetch.pins import ExpectedFile, SourceError, too_long
 from extdeps.fetch.pip_errors import explain
 from extdeps.settings import Settings
 from extdeps.store.files import list_folder, remove_tree, unique_name
@@ -29,7 +29,7 @@ _MOST_PROMPTS = 1000
 class PackageFile(NamedTuple):
     package: str
     """As in name==1.0."""
-    pin: Pin
+    pin: ExpectedFile
 
     @property
     def name(self) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 from extdeps import records, tasks
 from extdeps.credentials import scrub
 from extdeps.errors import RecipeError
-from extdeps.fetch.pins import SOCKS_HINT, MismatchError, Pin, SourceError
+from extdeps.fetch.pins import SOCKS_HINT, ExpectedFile, MismatchError, SourceError
 from extdeps.settings import Settings, user_folder
 
 _WRONG_HASH = re.compile(r"Got\s+([0-9a-f]{64})")
@@ -25,7 +25,7 @@ _UV_VARIABLES = (
 _UV_KEYS = {"index", "index-url", "extra-index-url", "find-links"}
 
 
-def explain(result: tasks.ProcessResult, pin: Pin, settings: Settings) -> SourceError:
+def explain(result: tasks.ProcessResult, pin: ExpectedFile, settings: Settings) -> SourceError:
     if match := _DISK_ERROR.search(result.output):
         raise OSError(int(match[1]), os.strerror(int(match[1])))
     if match := _WRONG_HASH.search(result.output):

@@ -7,7 +7,7 @@ from extdeps.errors import FetchError, NotFoundError, RecipeError
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.fetch.pins import SourceError, UnsolvableError
 from extdeps.recipe.schema import Archive, Variant
-from extdeps.recipe.solutions import Unsolved
+from extdeps.recipe.solutions import PackageRequest
 from extdeps.recipe.spec import Spec, parse_spec
 
 _Package = tuple[Spec, str]
@@ -15,8 +15,8 @@ _Package = tuple[Spec, str]
 
 
 def solve(
-    group: Sequence[Unsolved], fetcher: Fetcher, keep: Sequence[Archive] = ()
-) -> dict[Unsolved, Variant]:
+    group: Sequence[PackageRequest], fetcher: Fetcher, keep: Sequence[Archive] = ()
+) -> dict[PackageRequest, Variant]:
     """Solves those of one `group` together, and stays with the packages in `keep` where it can.
 
     Raises NotFoundError if nothing fits, and FetchError if the index gives no answer.
@@ -38,7 +38,9 @@ def solve(
     return variants
 
 
-def _packages(unsolved: Unsolved, fetcher: Fetcher, keep: Sequence[Archive]) -> list[_Package]:
+def _packages(
+    unsolved: PackageRequest, fetcher: Fetcher, keep: Sequence[Archive]
+) -> list[_Package]:
     """The SPEC's constraint holds for the first. The others may name the version that it gets."""
     first, *others = unsolved.variant.packages
     spec, build = _parse(first, unsolved)
@@ -51,7 +53,7 @@ def _packages(unsolved: Unsolved, fetcher: Fetcher, keep: Sequence[Archive]) -> 
     return [leader, *(_parse(text, unsolved) for text in others)]
 
 
-def _parse(text: str, unsolved: Unsolved) -> _Package:
+def _parse(text: str, unsolved: PackageRequest) -> _Package:
     package, _, build = text.partition(" ")
     try:
         spec = parse_spec(package)
@@ -61,7 +63,7 @@ def _parse(text: str, unsolved: Unsolved) -> _Package:
 
 
 def _ask_index(
-    first: Unsolved, asked: Sequence[_Package], fetcher: Fetcher, keep: Sequence[Archive]
+    first: PackageRequest, asked: Sequence[_Package], fetcher: Fetcher, keep: Sequence[Archive]
 ) -> dict[str, Archive]:
     where = fetcher.store, fetcher.settings, fetcher.offline
     arch, is_conda = first.platform.arch, first.is_conda

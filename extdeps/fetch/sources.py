@@ -10,7 +10,7 @@ from extdeps import events, tasks
 from extdeps.credentials import shown_url
 from extdeps.fetch.cache import Downloads, cached_path, partial_path, pins_of
 from extdeps.fetch.open_file import OpenFile
-from extdeps.fetch.pins import MissingError, Pin, SourceError, require_network
+from extdeps.fetch.pins import ExpectedFile, MissingError, SourceError, require_network
 from extdeps.fetch.urls import in_mirror, local_path
 from extdeps.recipe.schema import Archive, Container
 from extdeps.settings import Settings
@@ -18,10 +18,10 @@ from extdeps.settings import Settings
 _AT_ONCE = 6
 
 
-class Offer(NamedTuple):
+class FileLocation(NamedTuple):
     """A file that a source may have: an archive itself, or the package that it lies inside."""
 
-    pin: Pin
+    pin: ExpectedFile
     location: str
 
 
@@ -30,16 +30,16 @@ class Source(ABC):
         self._downloads, self._settings, self._offline = downloads, settings, offline
 
     @abstractmethod
-    def offers(self, archive: Archive) -> list[Offer]:
+    def offers(self, archive: Archive) -> list[FileLocation]:
         """In the order to try them."""
 
-    def describe(self, offer: Offer) -> str:
+    def describe(self, offer: FileLocation) -> str:
         return shown_url(offer.location)
 
-    def fetch(self, offers: Sequence[Offer]) -> dict[Offer, OpenFile | SourceError]:
+    def fetch(self, offers: Sequence[FileLocation]) -> dict[FileLocation, OpenFile | SourceError]:
         """Each file, checked against its pin, or why it did not come."""
 
-        def attempt(offer: Offer) -> OpenFile | SourceError:
+        def attempt(offer: FileLocation) -> OpenFile | SourceError:
             try:
                 return self._open(offer)
             except SourceError as error:
@@ -51,7 +51,7 @@ class Source(ABC):
     def note_missing(self, archive: Archive) -> None:  # noqa: B027
         """Is told of each archive that none of its offers gave."""
 
-    def _open(self, offer: Offer) -> OpenFile:
+    def _open(self, offer: FileLocation) -> OpenFile:
         """Reads a location that is a path or a URL."""
         downloads, pin = self._downloads, offer.pin
         if path := local_path(offer.location):
@@ -65,22 +65,26 @@ class Source(ABC):
 
 
 class CacheSource(Source):
-    def offers(self, archive: Archive) -> list[Offer]:
-        offers = (Offer(pin, cached_path(pin, self._downloads.store)) for pin in pins_of(archive))
+    def offers(self, archive: Archive) -> list[FileLocation]:
+        offers = (
+            FileLocation(pin, cached_path(pin, self._downloads.store)) for pin in pins_of(archive)
+        )
         return [offer for offer in offers if os.path.lexists(offer.location)]
 
 
 class MirrorSource(Source):
-    def offers(self, archive: Archive) -> list[Offer]:
+    def offers(self, archive: Archive) -> list[FileLocation]:
         mirror = self._settings.mirror
-        return [Offer(pin, in_mirror(mirror, pin.file)) for pin in pins_of(archive) if mirror]
+        return [
+            FileLocation(pin, in_mirror(mirror, pin.file)) for pin in pins_of(archive) if mirror
+        ]
 
     def note_missing(self, archive: Archive) -> None:
         if self._settings.mirror:
-            facts = Pin.of(archive).describe()
+            facts = ExpectedFile.of(archive).describe()
             events.note(f"EXTDEPS_MIRROR has no usable {archive.file} ({facts})")
 
-    def _open(self, offer: Offer) -> OpenFile:
+    def _open(self, offer: FileLocation) -> OpenFile:
         try:
             return super()._open(offer)
         except MissingError:
@@ -89,16 +93,20 @@ class MirrorSource(Source):
 
 
 class PipSource(Source):
-    def offers(self, archive: Archive) -> list[Offer]:
+    def offers(self, archive: Archive) -> list[FileLocation]:
         files: list[Archive | Container | None] = (
             [] if archive.subdir else [archive, archive.inside]
         )
-        return [Offer(Pin.of(file), file.package) for file in files if file and file.package]
+        return [
+            FileLocation(ExpectedFile.of(file), file.package)
+            for file in files
+            if file and file.package
+        ]
 
-    def describe(self, offer: Offer) -> str:
+    def describe(self, offer: FileLocation) -> str:
         return f"package {offer.location}"
 
-    def fetch(self, offers: Sequence[Offer]) -> dict[Offer, OpenFile | SourceError]:
+    def fetch(self, offers: Sequence[FileLocation]) -> dict[FileLocation, OpenFile | SourceError]:
         """All in one run of pip, since starting it costs more than a small package does."""
         try:
             require_network(self._settings, self._offline)
@@ -112,14 +120,14 @@ class PipSource(Source):
 
 
 class CondaSource(Source):
-    def offers(self, archive: Archive) -> list[Offer]:
+    def offers(self, archive: Archive) -> list[FileLocation]:
         place = f"{archive.channel}/{archive.subdir}"
-        return [Offer(Pin.of(archive), place)] if archive.subdir else []
+        return [FileLocation(ExpectedFile.of(archive), place)] if archive.subdir else []
 
-    def describe(self, offer: Offer) -> str:
+    def describe(self, offer: FileLocation) -> str:
         return f"the conda channel {shown_url(offer.location)}"
 
-    def _open(self, offer: Offer) -> OpenFile:
+    def _open(self, offer: FileLocation) -> OpenFile:
         from extdeps.fetch.conda import channel_url
 
         channel, _, subdir = offer.location.rpartition("/")
@@ -128,8 +136,8 @@ class CondaSource(Source):
 
 
 class UrlSource(Source):
-    def offers(self, archive: Archive) -> list[Offer]:
-        return [Offer(Pin.of(archive), url) for url in archive.urls]
+    def offers(self, archive: Archive) -> list[FileLocation]:
+        return [FileLocation(ExpectedFile.of(archive), url) for url in archive.urls]
 
 
 SOURCES: tuple[type[Source], ...] = (CacheSource, MirrorSource, PipSource, CondaSource, UrlSource)

@@ -7,7 +7,7 @@ import tempfile
 from extdeps.credentials import shown_url
 from extdeps.errors import FetchError
 from extdeps.fetch.open_file import OpenFile
-from extdeps.fetch.pins import Pin, SourceError
+from extdeps.fetch.pins import ExpectedFile, SourceError
 from extdeps.fetch.urls import local_path
 from extdeps.settings import Settings
 
@@ -15,7 +15,7 @@ from extdeps.settings import Settings
 def download_unpinned(url: str, folder: str, settings: Settings) -> str:
     """Saves `url` in `folder`, under the last part of its path, and returns the new file's path."""
     shown = shown_url(url)
-    pin = Pin(_file_name(shown))
+    pin = ExpectedFile(_file_name(shown))
     target = os.path.join(folder, pin.file)
     try:
         os.makedirs(folder, exist_ok=True)
@@ -33,7 +33,7 @@ def download_unpinned(url: str, folder: str, settings: Settings) -> str:
     return target
 
 
-def _save(url: str, pin: Pin, path: str, settings: Settings) -> None:
+def _save(url: str, pin: ExpectedFile, path: str, settings: Settings) -> None:
     if local := local_path(url):
         with OpenFile(local) as source, open(path, "xb") as target:
             shutil.copyfileobj(source.stream(), target)

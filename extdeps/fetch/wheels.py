@@ -12,7 +12,7 @@ from packaging.requirements import Requirement
 
 from extdeps import events, records, tasks
 from extdeps.credentials import scrub
-from extdeps.fetch.pins import Pin, SourceError, UnsolvableError, require_network
+from extdeps.fetch.pins import ExpectedFile, SourceError, UnsolvableError, require_network
 from extdeps.fetch.pip import find_python, pip_environment
 from extdeps.fetch.pip_errors import explain
 from extdeps.platform.machine import glibc_version
@@ -122,4 +122,4 @@ def _failure(ended: tasks.ProcessResult, arch: str, settings: Settings) -> Sourc
             f"the packages cannot be solved for {arch}:{why.partition('To fix this')[0].rstrip()}",
             "Ask for other versions, or install them in separate commands.",
         )
-    return explain(ended, Pin(""), settings)
+    return explain(ended, ExpectedFile(""), settings)

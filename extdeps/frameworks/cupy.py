@@ -7,7 +7,7 @@ from functools import partial
 from typing import Any
 
 from extdeps.runtime.adapters import Adapter
-from extdeps.runtime.arrays import Family
+from extdeps.runtime.arrays import ArrayBackend
 from extdeps.runtime.dlpack import ArrayApiFamily
 from extdeps.runtime.untraced import untraced
 
@@ -38,7 +38,7 @@ CUPY = CupyFamily()
 
 
 class CupyAdapter(Adapter):
-    def family_of(self, array: Any) -> Family | None:
+    def backend_of(self, array: Any) -> ArrayBackend | None:
         return CUPY if isinstance(array, sys.modules["cupy"].ndarray) else None
 
     def thread_state(self) -> Iterator[Callable[[], AbstractContextManager[Any]]]:

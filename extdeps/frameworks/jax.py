@@ -7,7 +7,7 @@ from typing import Any
 
 from extdeps.errors import ArgumentTypeError, ToolchainError
 from extdeps.runtime.adapters import Adapter
-from extdeps.runtime.arrays import Family, refuse_output
+from extdeps.runtime.arrays import ArrayBackend, refuse_output
 from extdeps.runtime.calls import OpCall
 from extdeps.runtime.descriptions import Device
 from extdeps.runtime.dlpack import ArrayApiFamily
@@ -40,7 +40,7 @@ class JaxFamily(ArrayApiFamily):
             return super().duplicate(array)
 
 
-class TracerFamily(Family):
+class TracerFamily(ArrayBackend):
     may_be_claimed = True
 
     def device(self, array: Any, name: str) -> Device:
@@ -51,7 +51,7 @@ JAX, TRACERS = JaxFamily(), TracerFamily()
 
 
 class JaxAdapter(Adapter):
-    def family_of(self, array: Any) -> Family | None:
+    def backend_of(self, array: Any) -> ArrayBackend | None:
         if isinstance(array, jax.core.Tracer):
             return TRACERS
         return JAX if isinstance(array, jax.Array) else None

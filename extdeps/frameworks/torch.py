@@ -17,13 +17,13 @@ from extdeps.frameworks import (
 )
 from extdeps.frameworks.torch_tensors import TORCH, has_tangent, torch
 from extdeps.runtime.adapters import Adapter
-from extdeps.runtime.arrays import Family
+from extdeps.runtime.arrays import ArrayBackend
 from extdeps.runtime.calls import OpCall
 from extdeps.runtime.untraced import hide_with
 
 
 class TorchAdapter(Adapter):
-    def family_of(self, array: Any) -> Family | None:
+    def backend_of(self, array: Any) -> ArrayBackend | None:
         return TORCH if isinstance(array, torch.Tensor) else None
 
     def dtype_name(self, value: object) -> str | None:

@@ -23,7 +23,7 @@ from extdeps.frameworks.torch_tensors import (
 from extdeps.runtime.calls import ON_COPIES, PLAIN, WITH_TICKET, OpCall
 from extdeps.runtime.descriptions import MAY_KEEP_STATE, CallDescription
 from extdeps.runtime.gradients import Apply, Backward, layout_of
-from extdeps.runtime.hooks import family_of
+from extdeps.runtime.hooks import backend_of
 from extdeps.runtime.untraced import untraced
 from extdeps.tasks import thread_limit
 
@@ -233,9 +233,9 @@ def _save(
 
 def _copy_of(array: Any) -> Any:
     """Only a tensor tells autograd when it is changed."""
-    family = family_of(array)
-    assert family
-    return family.dense_copy(array, "an input that is no tensor")
+    backend = backend_of(array)
+    assert backend
+    return backend.dense_copy(array, "an input that is no tensor")
 
 
 def _backward(context: Any, given: Sequence[Any], apply: Apply | None) -> tuple[Any, ...]:

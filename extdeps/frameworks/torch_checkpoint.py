@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from extdeps.frameworks.torch_tensors import torch
 from extdeps.runtime.calls import Dispatcher, OpCall, Run
-from extdeps.runtime.hooks import family_of
+from extdeps.runtime.hooks import backend_of
 
 _top_hooks = getattr(torch._C._autograd, "_top_saved_tensors_default_hooks", lambda _: True)
 
@@ -74,7 +74,7 @@ def replay(call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None) -> R
     for out, values, output in zip(outs, found.outs, found.run.outputs, strict=True):
         out[...] = values
         parts.append(
-            out if out.shape == output.shape else _family(out).trim(out, output.shape, True)
+            out if out.shape == output.shape else _backend(out).trim(out, output.shape, True)
         )
     return found.run._replace(outputs=parts)
 
@@ -110,9 +110,9 @@ def _signature(call: OpCall, arrays: Sequence[Any]) -> object:
     return call.op, call.overload, repr(call.arguments), layouts
 
 
-def _family(array: Any) -> Any:
-    return family_of(array)
+def _backend(array: Any) -> Any:
+    return backend_of(array)
 
 
 def _copies(arrays: Sequence[Any]) -> list[Any]:
-    return [_family(array).duplicate(array) for array in arrays]
+    return [_backend(array).duplicate(array) for array in arrays]

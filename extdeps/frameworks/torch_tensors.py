@@ -7,7 +7,7 @@ from functools import cache, partial
 from typing import Any, NamedTuple
 
 from extdeps.errors import ArgumentTypeError, DeviceError
-from extdeps.runtime.arrays import ITEM_SIZES, Family, View, known_dtype
+from extdeps.runtime.arrays import ITEM_SIZES, ArrayBackend, View, known_dtype
 from extdeps.runtime.descriptions import CUDA, HOST, Bridge, Device
 from extdeps.runtime.untraced import untraced
 
@@ -25,7 +25,7 @@ _is_before_dispatch: Callable[[], bool] = partial(
 
 
 @untraced
-class TorchFamily(Family):
+class TorchFamily(ArrayBackend):
     may_be_claimed = True
     lends_device_memory = True
 
@@ -103,10 +103,10 @@ def _has_its_memory(array: Any, address: int, shape: tuple[int, ...]) -> bool:
     return bool(address != first * size and (last + 1) * size <= array.untyped_storage().nbytes())
 
 
-class _Means(NamedTuple):
+class _TorchHooks(NamedTuple):
     """What the bridge needs of torch, in the order in which it reads them. None runs any Python."""
 
-    family: Family
+    backend: ArrayBackend
     exchange_api: object
     plain_types: tuple[type, type]
     dtypes: tuple[object, ...]
@@ -134,7 +134,7 @@ def introduce_to(bridge: Bridge) -> None:
     library = ctypes.CDLL(torch._C.__file__)
     storage = library.aoti_torch_get_storage_offset, library.aoti_torch_get_storage_size
     tangent_level = partial(getattr, torch.autograd.forward_ad, "_current_level")
-    means = _Means(
+    means = _TorchHooks(
         TORCH,
         torch.Tensor.__dlpack_c_exchange_api__,
         PLAIN_TYPES,

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy
 
-from extdeps.build.cache import Target
+from extdeps.build.cache import BuildTarget
 from extdeps.build.loading import open_build
 from extdeps.build.toolchain import INCLUDE, Toolchain
 from extdeps.runtime import descriptions as abi
@@ -89,10 +89,10 @@ def _load(provider: Provider) -> ctypes.CDLL:
     return _handler
 
 
-def _target(toolchain: Toolchain) -> Target:
+def _target(toolchain: Toolchain) -> BuildTarget:
     inputs = {"protocol": _PROTOCOL, "jaxlib": sys.modules["jaxlib"].__version__}
     folders = {"jaxlib": os.path.realpath(jax.ffi.include_dir())}
-    return Target(toolchain, "xla_handler", "the handler for JAX", inputs, folders)
+    return BuildTarget(toolchain, "xla_handler", "the handler for JAX", inputs, folders)
 
 
 def _job() -> "Job":

@@ -9,7 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from extdeps.build.flags import unique
 from extdeps.errors import LoadError
-from extdeps.library.copies import Copy
+from extdeps.library.copies import FoundLibrary
 from extdeps.library.isolation import Bundle, make_private
 from extdeps.library.model import Library, with_needs
 from extdeps.library.own_headers import write_own_headers
@@ -24,7 +24,7 @@ from extdeps.store.digests import digest_file, stamp_of
 from extdeps.store.files import files_under, is_inside, list_folder
 
 
-class Arranger:
+class Layout:
     """Works in a staging `folder`. A found copy's own files are never touched."""
 
     def __init__(
@@ -34,7 +34,7 @@ class Arranger:
         self._store = os.path.dirname(os.path.dirname(folder))
         self._foreign = {file.soname for one in with_needs(needs) for file in one.receipt.libraries}
 
-    def of_download(self, copy: Copy, unpacked: UnpackedVariant) -> Receipt:
+    def of_download(self, copy: FoundLibrary, unpacked: UnpackedVariant) -> Receipt:
         """Of packages, every library gets a private name; otherwise, only those that it needs."""
         root, lib_dirs = os.path.join(self._folder, TREE), copy.place.lib_dirs
         for path in copy.libraries.values():
@@ -57,7 +57,7 @@ class Arranger:
             make_private(bundle, users, libraries, identity, self._folder)
         return self._receipt(copy, copy, Bundle(root, lib_dirs, self._foreign))
 
-    def of_found(self, found: Copy) -> Receipt:
+    def of_found(self, found: FoundLibrary) -> Receipt:
         homes = unique(os.path.dirname(path) for path in found.libraries.values())
         bundle = Bundle(os.path.commonpath(homes) if homes else "/", homes, self._foreign)
         files = bundle.closure(found.libraries.values())
@@ -96,7 +96,7 @@ class Arranger:
         # Staging is as deep as an entry, so this also holds for a copy inside another entry.
         return os.path.relpath(path, self._folder) if is_inside(path, self._store) else path
 
-    def _receipt(self, copy: Copy, original: Copy, bundle: Bundle) -> Receipt:
+    def _receipt(self, copy: FoundLibrary, original: FoundLibrary, bundle: Bundle) -> Receipt:
         provides, portable = self._recipe.provides, self._portable
         paths = unique([*copy.libraries.values(), *bundle.out_of_reach(copy.libraries.values())])
         beside = (os.path.join(os.path.dirname(path), OPENMP) for path in paths)

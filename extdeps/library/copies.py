@@ -16,7 +16,7 @@ from extdeps.store.files import list_folder
 _ELF_MACHINES = {"x86_64": b"\x3e\0", "aarch64": b"\xb7\0"}
 
 
-class Place(NamedTuple):
+class SearchPath(NamedTuple):
     """Somewhere to look."""
 
     origin: Origin
@@ -32,7 +32,7 @@ class Place(NamedTuple):
         return f"{self.root} ({self.why or self.origin})"
 
 
-class Miss(NamedTuple):
+class Rejection(NamedTuple):
     place: str
     reason: str
     is_empty: bool = False
@@ -42,8 +42,8 @@ class Miss(NamedTuple):
         return f"{self.place}: {self.reason}"
 
 
-class Copy(NamedTuple):
-    place: Place
+class FoundLibrary(NamedTuple):
+    place: SearchPath
     version: str
     include_dirs: tuple[str, ...]
     headers: tuple[str, ...]
@@ -64,7 +64,9 @@ class Copy(NamedTuple):
         return f"{recipe.name}-{self.version}-{key[:16]}"
 
 
-def prefix_place(origin: Origin, prefix: str, recipe: Recipe, machine: str, why: str = "") -> Place:
+def prefix_place(
+    origin: Origin, prefix: str, recipe: Recipe, machine: str, why: str = ""
+) -> SearchPath:
     """The folders where the recipe, distributions, toolkits and conda put things in a prefix."""
     triplet = f"{machine}-linux-gnu"
     target = "targets/x86_64-linux" if machine == "x86_64" else "targets/sbsa-linux"
@@ -72,14 +74,14 @@ def prefix_place(origin: Origin, prefix: str, recipe: Recipe, machine: str, why:
     includes = [*provides.include_dirs, "include", f"include/{triplet}"]
     includes += [f"{target}/{folder}" for folder in provides.include_dirs]
     libs = [*provides.lib_dirs, "lib64", "lib", f"lib/{triplet}", f"{target}/lib"]
-    return Place(origin, prefix, _under(prefix, includes), _under(prefix, libs), why)
+    return SearchPath(origin, prefix, _under(prefix, includes), _under(prefix, libs), why)
 
 
 def _under(prefix: str, folders: Iterable[str]) -> list[str]:
     return unique(os.path.normpath(os.path.join(prefix, folder)) for folder in folders)
 
 
-def examine(place: Place, recipe: Recipe) -> Copy | Miss:
+def examine(place: SearchPath, recipe: Recipe) -> FoundLibrary | Rejection:
     provides = recipe.provides
     libraries = {name: find_library(name, place.lib_dirs) for name in provides.libraries}
     headers = {name: _find_file(name, place.include_dirs) for name in provides.headers}
@@ -91,7 +93,7 @@ def examine(place: Place, recipe: Recipe) -> Copy | Miss:
     lacking += [name for name, path in (headers | programs | static).items() if not path]
     if lacking:
         present = [path for path in (libraries | headers | programs).values() if path]
-        return Miss(str(place), _describe_lack(place, present, lacking), is_empty=not present)
+        return Rejection(str(place), _describe_lack(place, present, lacking), is_empty=not present)
 
     beside = unique(os.path.dirname(path) for path in libraries.values())
     libraries |= {
@@ -106,7 +108,7 @@ def examine(place: Place, recipe: Recipe) -> Copy | Miss:
     ]
     macros = recipe.detect.version
     version = read_version(macros, include_dirs) if macros else UNKNOWN_VERSION
-    return Copy(
+    return FoundLibrary(
         place,
         place.package_version if version == UNKNOWN_VERSION and place.package_version else version,
         tuple(include_dirs),
@@ -117,7 +119,7 @@ def examine(place: Place, recipe: Recipe) -> Copy | Miss:
     )
 
 
-def _describe_lack(place: Place, present: Sequence[str], lacking: Sequence[str]) -> str:
+def _describe_lack(place: SearchPath, present: Sequence[str], lacking: Sequence[str]) -> str:
     if present:
         return f"has {present[0]}, but not {', '.join(lacking)}"
     return f"no {lacking[0]} there" if os.path.isdir(place.root) else "no such folder"

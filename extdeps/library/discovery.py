@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from extdeps.errors import SettingsError
 from extdeps.library import places
-from extdeps.library.copies import Copy, Miss, Place, examine
+from extdeps.library.copies import FoundLibrary, Rejection, SearchPath, examine
 from extdeps.library.model import Library
 from extdeps.library.options import SourceChoice
 from extdeps.library.places import Search
@@ -24,10 +24,10 @@ class Candidate(NamedTuple):
     """A found copy, or a variant; `entry` is where the store has it, or would once solved."""
 
     entry: str
-    copy: Copy | None = None
+    copy: FoundLibrary | None = None
     variant: Variant | None = None
     may_download: bool = False
-    is_binding: bool = False
+    is_override: bool = False
     """An override, or a copy in use: if it fails, no other may stand in."""
     stem: str = ""
     """The name to publish a download under, if a lock file gives it another than its own."""
@@ -48,7 +48,7 @@ class Candidate(NamedTuple):
         return "a download" if self.may_download else f"{self.entry} (the store)"
 
 
-Finding = Candidate | Miss
+Finding = Candidate | Rejection
 
 
 class Discovery:
@@ -83,15 +83,15 @@ class Discovery:
     def _override(self) -> Iterator[Finding]:
         place = places.override(self._search)
         if place and self._source == "download":
-            yield Miss(str(place), "passed over, since a download was asked for")
+            yield Rejection(str(place), "passed over, since a download was asked for")
         elif place:
             finding = self._judge(place, is_override=True)
-            if isinstance(finding, Miss):
+            if isinstance(finding, Rejection):
                 raise SettingsError(
                     f"cannot use the {self._recipe.name} in {finding}",
                     f"Correct or unset {place.why}.",
                 )
-            yield finding._replace(is_binding=True)
+            yield finding._replace(is_override=True)
         elif self._host:
             origin, root = self._host.origin, self._host.root
             yield self._judge(self._search.prefix(origin, root, f"part of {self._host.name}"))
@@ -143,21 +143,21 @@ class Discovery:
             reason = f"the recipe has none for {platform}"
         else:
             reason = "the recipe has none: this library can only be found"
-        yield Miss("a download", reason)
+        yield Rejection("a download", reason)
 
     def _entry_name(self) -> str:
         assert self._variant
         return entry_name(self._recipe, self._variant, self._search.platform)
 
-    def _judge_all(self, found: Iterable[Place]) -> Iterator[Finding]:
+    def _judge_all(self, found: Iterable[SearchPath]) -> Iterator[Finding]:
         return (self._judge(place) for place in found)
 
-    def _judge(self, place: Place, is_override: bool = False) -> Finding:
+    def _judge(self, place: SearchPath, is_override: bool = False) -> Finding:
         copy = examine(place, self._recipe)
-        if isinstance(copy, Miss):
+        if isinstance(copy, Rejection):
             return copy
         if reason := self._objection(copy.version, place.package_version, is_override):
-            return Miss(str(place), reason)
+            return Rejection(str(place), reason)
         name = copy.entry_name(self._recipe, self._search.platform.cuda, self._store.root)
         return Candidate(os.path.join(self._store.libraries, name), copy=copy)
 

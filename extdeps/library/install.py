@@ -12,8 +12,8 @@ from extdeps.build.toolchain import Toolchain
 from extdeps.cuda.driver import NO_DRIVER_HINT
 from extdeps.errors import DeviceError, Error, RecipeError, StoreError
 from extdeps.library import opening, smoke
-from extdeps.library.arranging import Arranger
-from extdeps.library.copies import Copy, Miss, examine, prefix_place
+from extdeps.library.arranging import Layout
+from extdeps.library.copies import FoundLibrary, Rejection, examine, prefix_place
 from extdeps.library.file_digests import write_digests
 from extdeps.library.guessing import provides_of_packages
 from extdeps.library.model import Library
@@ -86,7 +86,7 @@ class Installer(NamedTuple):
         if recipe.is_generated:
             provides = provides_of_packages(root, variant.archive, unpacked.files)
             recipe = recipe._replace(provides=provides)
-        arranger = Arranger(folder, recipe, self.platform, needs.libraries)
+        arranger = Layout(folder, recipe, self.platform, needs.libraries)
         copy = self._examine(root, recipe, variant)
         self._add_openmp(copy)
         receipt = arranger.of_download(copy, unpacked)
@@ -97,10 +97,10 @@ class Installer(NamedTuple):
         relocate(folder, os.path.join(self.toolchain.store.libraries, name))
         return self._publish(tested, name)
 
-    def adopt(self, copy: Copy, entry: str, needs: Needs) -> Library:
+    def adopt(self, copy: FoundLibrary, entry: str, needs: Needs) -> Library:
         """Records a copy that was found, once it passes. Its own files are never touched."""
         with self.staging() as folder:
-            receipt = Arranger(folder, self.file.recipe, self.platform, needs.libraries).of_found(
+            receipt = Layout(folder, self.file.recipe, self.platform, needs.libraries).of_found(
                 copy
             )
             tested = self._test(Library(folder, receipt, needs.libraries), needs)
@@ -122,9 +122,9 @@ class Installer(NamedTuple):
             locks.lease(os.path.join(library.entry, RECEIPT_FILE))
         return tested
 
-    def _examine(self, root: str, recipe: Recipe, variant: Variant) -> Copy:
+    def _examine(self, root: str, recipe: Recipe, variant: Variant) -> FoundLibrary:
         copy = examine(prefix_place("download", root, recipe, self.platform.arch), recipe)
-        if isinstance(copy, Miss):
+        if isinstance(copy, Rejection):
             raise RecipeError(
                 f"{self.file.path}: provides: does not match what was unpacked: "
                 f"{copy.reason.replace(root + '/', '')}",
@@ -133,7 +133,7 @@ class Installer(NamedTuple):
             )
         return copy._replace(version=variant.version)
 
-    def _add_openmp(self, copy: Copy) -> None:
+    def _add_openmp(self, copy: FoundLibrary) -> None:
         """On a machine without OpenMP's runtime, a download that needs it gets one beside it."""
         for shared in filter(None, map(read_object, copy.libraries.values())):
             beside = os.path.join(os.path.dirname(shared.path), OPENMP)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from extdeps.errors import LoadError, RecipeError, SettingsError
 from extdeps.forks import cached_property
 from extdeps.library import places
-from extdeps.library.copies import Copy, Miss, examine
+from extdeps.library.copies import FoundLibrary, Rejection, examine
 from extdeps.library.discovery import Candidate, Discovery, Finding
 from extdeps.library.model import Library
 from extdeps.library.options import SourceChoice
@@ -56,14 +56,16 @@ class LockedDiscovery:
                 yield from self._pinned_download(finding)
             elif self._admits(finding.copy):
                 yield finding
-            elif finding.is_binding:
+            elif finding.is_override:
                 raise SettingsError(
                     f"cannot use the {self._pinned.name} {finding.version} in {finding}: "
                     f"{self._claim}",
                     f"Unset {finding.copy.place.why}, or do without the lock file.",
                 )
             else:
-                yield Miss(str(finding), f"it is a copy of {finding.version}, and {self._claim}")
+                yield Rejection(
+                    str(finding), f"it is a copy of {finding.version}, and {self._claim}"
+                )
 
     def _pinned_download(self, candidate: Candidate) -> Iterator[Candidate]:
         candidate = candidate._replace(variant=self._variant, stem=self._stem)
@@ -86,7 +88,7 @@ class LockedDiscovery:
         digests = [archive.sha256 for archive in self._pinned.archive]
         return f"{self._plain_stem}-{digest_key(digests)[:12]}"
 
-    def _admits(self, copy: Copy) -> bool:
+    def _admits(self, copy: FoundLibrary) -> bool:
         if self._variant:
             return _real_files(copy) in self._pinned_copies
         if self._pinned.version:
@@ -103,7 +105,7 @@ class LockedDiscovery:
         ]
         found += places.python_places(search, exact=True)
         copies = (examine(place, search.recipe) for place in found)
-        return [_real_files(copy) for copy in copies if isinstance(copy, Copy)]
+        return [_real_files(copy) for copy in copies if isinstance(copy, FoundLibrary)]
 
     def _refuse_other_mapped_copies(self) -> None:
         is_private = self._variant and self._variant.archive[0].subdir
@@ -123,8 +125,8 @@ class LockedDiscovery:
             return is_stored or any(path in files for files in self._pinned_copies)
         copy = examine(places.mapped_place(self._search, path), self._search.recipe)
         # One whose version cannot be told is left to the loader, which refuses a second copy.
-        return isinstance(copy, Miss) or self._admits(copy)
+        return isinstance(copy, Rejection) or self._admits(copy)
 
 
-def _real_files(copy: Copy) -> set[str]:
+def _real_files(copy: FoundLibrary) -> set[str]:
     return set(map(os.path.realpath, copy.files))

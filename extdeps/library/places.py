@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from extdeps.build.flags import unique
 from extdeps.errors import SettingsError
-from extdeps.library.copies import Place, prefix_place
+from extdeps.library.copies import SearchPath, prefix_place
 from extdeps.library.receipt import TREE, Origin
 from extdeps.platform.machine import installed_packages, site_folders, underscored, which
 from extdeps.platform.proc import mapped_libraries
@@ -41,18 +41,18 @@ class Search(NamedTuple):
     platform: Platform
     settings: Settings
 
-    def prefix(self, origin: Origin, folder: str, why: str = "") -> Place:
+    def prefix(self, origin: Origin, folder: str, why: str = "") -> SearchPath:
         return prefix_place(origin, folder, self.recipe, self.platform.arch, why)
 
 
-def override(search: Search) -> Place | None:
+def override(search: Search) -> SearchPath | None:
     name, settings = search.recipe.name, search.settings
     if root := settings.path(root_variable(name)):
         return search.prefix("override", root, root_variable(name))
     variables = path_variables(name)
     include, lib = map(settings.path, variables)
     if include and (lib or not search.recipe.provides.libraries):
-        return Place(
+        return SearchPath(
             "override", os.path.dirname(include), [include], [lib], " and ".join(variables)
         )
     if include or lib:
@@ -83,7 +83,7 @@ def _is_private(path: str) -> bool:
     return PRIVATE_MARK in shared.soname if (shared := read_object(path)) else False
 
 
-def mapped_place(search: Search, path: str) -> Place:
+def mapped_place(search: Search, path: str) -> SearchPath:
     folder = os.path.dirname(path)
     conda = search.settings.path("CONDA_PREFIX")
     origin: Origin = "system"
@@ -95,7 +95,7 @@ def mapped_place(search: Search, path: str) -> Place:
     return place._replace(lib_dirs=[folder])
 
 
-def python_places(search: Search, exact: bool = False) -> Iterator[Place]:
+def python_places(search: Search, exact: bool = False) -> Iterator[SearchPath]:
     """Vendors' wheels in this Python's environment: the same ones that the recipe downloads.
 
     With `exact`, of the same versions too.
@@ -114,13 +114,13 @@ def python_places(search: Search, exact: bool = False) -> Iterator[Place]:
                 yield place._replace(package_version=installed[packages_of(variant)[0]])
 
 
-def conda_places(search: Search) -> Iterator[Place]:
+def conda_places(search: Search) -> Iterator[SearchPath]:
     own = sys.prefix if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) else ""
     for prefix in unique(filter(None, [search.settings.path("CONDA_PREFIX"), own])):
         yield search.prefix("conda", os.path.realpath(prefix))
 
 
-def system_places(search: Search) -> Iterator[Place]:
+def system_places(search: Search) -> Iterator[SearchPath]:
     import glob
 
     detect, settings = search.recipe.detect, search.settings

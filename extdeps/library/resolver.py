@@ -17,7 +17,7 @@ from extdeps.errors import (
     SmokeTestError,
     ToolchainError,
 )
-from extdeps.library.copies import Miss
+from extdeps.library.copies import Rejection
 from extdeps.library.discovery import Candidate, Discovery, Finding
 from extdeps.library.model import Library, nvcc_among
 from extdeps.library.options import Options
@@ -130,7 +130,7 @@ class Resolver:
             raise NotFoundError(f"{file.name} is turned off", f"Unset {use_variable(file.name)}.")
         if file.path not in self._walked:  # which refuses a circle
             self._walked.update(one.path for one in self._catalogue.with_needs(file))
-        misses: list[Miss] = []
+        misses: list[Rejection] = []
         # What a store was shipped with comes first, since its code is compiled against that.
         has_compiler = self._toolchain.no_compiler_error is None
         for may_install in [True] if has_compiler else [False, True]:
@@ -149,7 +149,7 @@ class Resolver:
         is_need: bool,
         may_install: bool,
         passed_over: Mapping[str, str],
-        misses: list[Miss],
+        misses: list[Rejection],
     ) -> Library | None:
         file, force = self._catalogue.find(spec), self._options.force and not is_need
         may_install &= self._options.install
@@ -164,8 +164,8 @@ class Resolver:
                     for failed, why in failures:
                         remember_failure(failed, file, self._toolchain, why, result.identity)
                     return result
-                misses.append(Miss(str(finding), reason))
-                if finding.is_binding:
+                misses.append(Rejection(str(finding), reason))
+                if finding.is_override:
                     break
             else:
                 misses.append(finding)
@@ -184,7 +184,7 @@ class Resolver:
         if candidate.copy and can_install:
             if force or self._options.recheck:
                 forget_failure(candidate, self._toolchain)
-            elif not candidate.is_binding and (
+            elif not candidate.is_override and (
                 why := recall_failure(candidate, file, self._toolchain)
             ):
                 return why
@@ -194,7 +194,7 @@ class Resolver:
             ready = "it is to be installed again" if force else self._open(candidate, file)
             if isinstance(ready, Library) or not can_install:
                 return ready
-            if candidate.copy and not self._store.is_writable() and not candidate.is_binding:
+            if candidate.copy and not self._store.is_writable() and not candidate.is_override:
                 return "it has no receipt, and the store is read-only"
             if candidate.copy or candidate.may_download or force:
                 return self._install(candidate, file, force)
@@ -202,7 +202,7 @@ class Resolver:
         except (SmokeTestError, LoadError) as error:
             if candidate.copy is None:
                 raise
-            if candidate.is_binding:
+            if candidate.is_override:
                 raise type(error)(
                     f"cannot use the {file.name} in {candidate}: {error.message}", error.hint
                 ) from None
@@ -326,7 +326,7 @@ class Resolver:
         if len(set(packages)) > 1:
             self.fetcher().prefetch(list(dict.fromkeys(packages)))
 
-    def _not_found(self, file: RecipeFile, spec: Spec, misses: Sequence[Miss]) -> Exception:
+    def _not_found(self, file: RecipeFile, spec: Spec, misses: Sequence[Rejection]) -> Exception:
         wanted = file.name + spec.constraint
         tried = "".join(f"\n  {miss}" for miss in misses)
         if not self._options.install:

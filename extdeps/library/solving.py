@@ -9,7 +9,7 @@ from extdeps.errors import Error, FetchError
 from extdeps.library.options import Options
 from extdeps.recipe.channels import channel_name, channel_setting
 from extdeps.recipe.schema import Variant, file_name_of
-from extdeps.recipe.solutions import SOLUTION_FILE, Solution, Unsolved, are_consistent
+from extdeps.recipe.solutions import SOLUTION_FILE, PackageRequest, Solution, are_consistent
 from extdeps.recipe.spec import version_order
 from extdeps.settings import Settings
 from extdeps.store.files import list_folder, read_record
@@ -28,10 +28,10 @@ class Solver:
     def __init__(self, store: Store, settings: Settings, options: Options) -> None:
         self._store, self._settings, self._options = store, settings, options
         self._is_offline = options.offline or settings.offline
-        self._chosen: dict[Unsolved, Variant] = {}
-        self._failed: dict[Unsolved, Error] = {}
+        self._chosen: dict[PackageRequest, Variant] = {}
+        self._failed: dict[PackageRequest, Error] = {}
 
-    def recall(self, group: Sequence[Unsolved]) -> Variant | None:
+    def recall(self, group: Sequence[PackageRequest]) -> Variant | None:
         """The first one's packages, if they can be told without an index."""
         if group[0] not in self._chosen and (self._is_offline or not self._options.force):
             known = [self._known(one) for one in group]
@@ -42,7 +42,7 @@ class Solver:
                 self._chosen[group[0]] = known[0][0]
         return self._chosen.get(group[0])
 
-    def solve(self, group: Sequence[Unsolved], fetcher: "Fetcher") -> Variant:
+    def solve(self, group: Sequence[PackageRequest], fetcher: "Fetcher") -> Variant:
         """The first one's packages. The others keep those that they have, where they can."""
         from extdeps.fetch.solver import solve
 
@@ -61,7 +61,7 @@ class Solver:
             return known[0]
         raise self._failed[group[0]]
 
-    def _known(self, unsolved: Unsolved) -> list[Variant]:
+    def _known(self, unsolved: PackageRequest) -> list[Variant]:
         """From the store, and then from a mirror; within each, the newest first."""
         stem, mirror = f"{file_name_of(unsolved.name)}-", self._settings.mirror
         stored = [f"{entry}/{SOLUTION_FILE}" for entry in self._store.libraries_named(stem)]

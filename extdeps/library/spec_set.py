@@ -9,7 +9,7 @@ from extdeps import events
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import FetchError, NotFoundError
 from extdeps.forks import cached_property
-from extdeps.library.copies import Miss
+from extdeps.library.copies import Rejection
 from extdeps.library.discovery import Candidate
 from extdeps.library.model import Library
 from extdeps.library.options import Options
@@ -18,7 +18,7 @@ from extdeps.library.solving import Solver
 from extdeps.recipe.catalogue import Catalogue, RecipeFile
 from extdeps.recipe.cuda_sets import cuda_asked_by, cuda_minor_of, within_cuda
 from extdeps.recipe.schema import Variant
-from extdeps.recipe.solutions import Unsolved
+from extdeps.recipe.solutions import PackageRequest
 from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import (
     Platform,
@@ -71,7 +71,7 @@ class SpecSet:
         group = self._group(spec)
         return self._solver.recall(group) if group else None
 
-    def solve(self, spec: Spec, fetcher: "Fetcher", misses: Sequence[Miss]) -> Candidate:
+    def solve(self, spec: Spec, fetcher: "Fetcher", misses: Sequence[Rejection]) -> Candidate:
         """`misses` are the copies that were passed over, for an error to name."""
         file = self._catalogue.find(spec)
         platform = self.platform(file)
@@ -97,7 +97,7 @@ class SpecSet:
                     f"To get one set, set EXTDEPS_CUDA={minor} or the like."
                 )
 
-    def _group(self, spec: Spec) -> list[Unsolved]:
+    def _group(self, spec: Spec) -> list[PackageRequest]:
         """If a SPEC has to be solved: it, and then those that are to be solved with it."""
         if not (first := self._unsolved(spec)):
             return []
@@ -114,9 +114,9 @@ class SpecSet:
         }
         return [first, *others.values()]
 
-    def _unsolved(self, spec: Spec) -> Unsolved | None:
+    def _unsolved(self, spec: Spec) -> PackageRequest | None:
         file = self._catalogue.find(spec)
         platform, spec = self.platform(file), self.narrowed(file, spec)
         variant = choose_variant(file.recipe, platform, spec)
         is_due = variant and variant.is_unsolved
-        return Unsolved.of(file.name, variant, platform, spec) if variant and is_due else None
+        return PackageRequest.of(file.name, variant, platform, spec) if variant and is_due else None

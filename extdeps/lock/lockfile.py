@@ -39,7 +39,7 @@ _RESTORE = (
 )
 
 
-class PinnedContainer(NamedTuple):
+class LockedContainer(NamedTuple):
     file: FileName
     package: Package
     md5: Md5
@@ -47,7 +47,7 @@ class PinnedContainer(NamedTuple):
     size: Positive | None = None
 
 
-class PinnedArchive(NamedTuple):
+class LockedFile(NamedTuple):
     """It has no URL: that may hold a password, and any source of these bytes will do."""
 
     file: FileName
@@ -55,14 +55,14 @@ class PinnedArchive(NamedTuple):
     sha256: Sha256
     size: Positive | None = None
     package: Package = ""
-    inside: PinnedContainer | None = None
+    inside: LockedContainer | None = None
     channel: Text = ""
     subdir: FileName = ""
     license: Text = ""
     needs: tuple[Text, ...] = ()
 
 
-class Pinned(NamedTuple):
+class LockedLibrary(NamedTuple):
     """One library on one platform. Without archives, it can only be found."""
 
     name: LibraryName
@@ -71,7 +71,7 @@ class Pinned(NamedTuple):
     """Stands for what the recipe makes of the archives."""
     cuda: CudaMajor = ""
     version: Version = ""
-    archive: tuple[PinnedArchive, ...] = ()
+    archive: tuple[LockedFile, ...] = ()
 
     @property
     def key(self) -> tuple[str, Platform]:
@@ -83,8 +83,8 @@ class Pinned(NamedTuple):
         return [Archive(**one._asdict()) for one in self.archive if one.channel]
 
 
-def _distinct(libraries: tuple[Pinned, ...]) -> tuple[Pinned, ...]:
-    seen: dict[tuple[str, Platform], Pinned] = {}
+def _distinct(libraries: tuple[LockedLibrary, ...]) -> tuple[LockedLibrary, ...]:
+    seen: dict[tuple[str, Platform], LockedLibrary] = {}
     for pinned in libraries:
         if seen.setdefault(pinned.key, pinned) != pinned:
             raise ValueError("pins {} twice for {}".format(*pinned.key))
@@ -96,18 +96,18 @@ class LockFile(NamedTuple):
     libraries: tuple[Text, ...]
     platforms: tuple[Machine, ...]
     cuda: tuple[CudaMajor, ...]
-    library: Annotated[tuple[Pinned, ...], _distinct] = ()
+    library: Annotated[tuple[LockedLibrary, ...], _distinct] = ()
 
     @property
     def request(self) -> Request:
         return Request(self.libraries, self.platforms, self.cuda)
 
     @property
-    def pins(self) -> dict[tuple[str, Platform], Pinned]:
+    def pins(self) -> dict[tuple[str, Platform], LockedLibrary]:
         return {pinned.key: pinned for pinned in self.library}
 
 
-def schema_for(pins: Sequence[Pinned]) -> int:
+def schema_for(pins: Sequence[LockedLibrary]) -> int:
     """The oldest that can hold them, so that earlier releases go on reading what they can."""
     return LOCK_SCHEMA if any(pinned.packages for pinned in pins) else 1
 
@@ -146,12 +146,14 @@ def lock_text(lock: LockFile) -> str:
     return _HEADING + tomli_w.dumps(records.encode(lock))
 
 
-def pin_of(recipe: Recipe, platform: Platform, variant: Variant | None) -> Pinned:
+def pin_of(recipe: Recipe, platform: Platform, variant: Variant | None) -> LockedLibrary:
     """What the recipe itself pins. A digest that it lacks is left empty."""
     steps: list[object] = [recipe.provides, sorted(recipe.needs), recipe.detect.within]
     steps += [sorted(recipe.tools)] if recipe.tools else []
     if variant is None:
-        return Pinned(recipe.name, platform.arch, digest_key(records.encode(steps)), platform.cuda)
+        return LockedLibrary(
+            recipe.name, platform.arch, digest_key(records.encode(steps)), platform.cuda
+        )
     steps += [variant.patch, variant.build, variant.links]
     steps += [variant.packages] if variant.packages else []
     steps += [
@@ -160,19 +162,21 @@ def pin_of(recipe: Recipe, platform: Platform, variant: Variant | None) -> Pinne
     ]
     archives = tuple(map(pin_of_archive, variant.archive))
     digest = digest_key(records.encode(steps))
-    return Pinned(recipe.name, platform.arch, digest, platform.cuda, variant.version, archives)
+    return LockedLibrary(
+        recipe.name, platform.arch, digest, platform.cuda, variant.version, archives
+    )
 
 
-def pin_of_archive(archive: Archive) -> PinnedArchive:
+def pin_of_archive(archive: Archive) -> LockedFile:
     outer = archive.inside
     inside = None
     if outer:
-        inside = PinnedContainer(outer.file, outer.package, outer.md5, outer.sha256, outer.size)
-    fields = {name: getattr(archive, name) for name in PinnedArchive._fields}
-    return PinnedArchive(**{**fields, "inside": inside, "channel": channel_name(archive.channel)})
+        inside = LockedContainer(outer.file, outer.package, outer.md5, outer.sha256, outer.size)
+    fields = {name: getattr(archive, name) for name in LockedFile._fields}
+    return LockedFile(**{**fields, "inside": inside, "channel": channel_name(archive.channel)})
 
 
-def with_digests(variant: Variant, pinned: Pinned) -> Variant:
+def with_digests(variant: Variant, pinned: LockedLibrary) -> Variant:
     """The variant, with every digest that the lock has for it."""
     archives = []
     for archive, locked in zip(variant.archive, pinned.archive, strict=True):
@@ -199,7 +203,7 @@ def lock_differences(locked: LockFile, wanted: LockFile) -> list[str]:
     return lines + [f"{name} ({', '.join(on)}): {how}" for (name, how), on in platforms.items()]
 
 
-def _changes(old: Pinned | None, new: Pinned | None) -> Iterator[str]:
+def _changes(old: LockedLibrary | None, new: LockedLibrary | None) -> Iterator[str]:
     if old is None or new is None:
         yield "no longer needed" if old else "not pinned before"
     elif old.packages and new.packages and (moves := _package_changes(old, new)):
@@ -217,7 +221,7 @@ def _changes(old: Pinned | None, new: Pinned | None) -> Iterator[str]:
             yield "its recipe's needs, provides, unpacking, patches, build or links have changed"
 
 
-def _package_changes(old: Pinned, new: Pinned) -> list[str]:
+def _package_changes(old: LockedLibrary, new: LockedLibrary) -> list[str]:
     before, now = ({one.package_name: one.file for one in pin.packages} for pin in (old, new))
     return [
         f"{name} was {before.get(name, 'absent')}, and is now {now.get(name, 'absent')}"
@@ -227,7 +231,7 @@ def _package_changes(old: Pinned, new: Pinned) -> list[str]:
 
 
 def _file_changes(
-    old: PinnedArchive | PinnedContainer, new: PinnedArchive | PinnedContainer
+    old: LockedFile | LockedContainer, new: LockedFile | LockedContainer
 ) -> Iterator[str]:
     for key in ("file", "package", "size", "md5", "sha256"):
         before, now = getattr(old, key), getattr(new, key)
@@ -235,10 +239,10 @@ def _file_changes(
             yield f"the {key} of {old.file} was {before or 'absent'}, and is now {now or 'absent'}"
 
 
-def _outline(pinned: Pinned) -> str:
+def _outline(pinned: LockedLibrary) -> str:
     return f"{pinned.version or 'any version'} from {files_of(pinned) or 'the machine'}"
 
 
-def files_of(pinned: Pinned) -> str:
+def files_of(pinned: LockedLibrary) -> str:
     files = [archive.file for archive in pinned.archive]
     return " and ".join(files if len(files) <= 5 else [files[0], f"{len(files) - 1} more"])

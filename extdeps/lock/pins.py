@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from extdeps.errors import RecipeError
-from extdeps.lock.lockfile import Pinned
+from extdeps.lock.lockfile import LockedLibrary
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.schema import Recipe, Variant
 from extdeps.recipe.spec import GXX, LIBGOMP, Spec
@@ -48,7 +48,7 @@ class Lock(NamedTuple):
     path: str
     specs: list[Spec]
     cuda: tuple[str, ...]
-    pins: Mapping[tuple[str, Platform], tuple[Choice, Pinned]]
+    pins: Mapping[tuple[str, Platform], tuple[Choice, LockedLibrary]]
     allows_others: bool = False
 
     def governs(self, name: str) -> bool:
@@ -57,7 +57,7 @@ class Lock(NamedTuple):
         return not is_free or any(name == pinned for pinned, _ in self.pins)
 
     @property
-    def pinned(self) -> dict[tuple[str, Platform], Pinned]:
+    def pinned(self) -> dict[tuple[str, Platform], LockedLibrary]:
         return {key: pinned for key, (_, pinned) in self.pins.items()}
 
     def locate(self, spec: Spec) -> Spec:
@@ -66,7 +66,7 @@ class Lock(NamedTuple):
         paths = (one.path for one in files if one.name == spec.name and not one.recipe.is_generated)
         return spec._replace(path=next(paths, spec.path))
 
-    def pin(self, file: RecipeFile, platform: Platform) -> tuple[Choice, Pinned]:
+    def pin(self, file: RecipeFile, platform: Platform) -> tuple[Choice, LockedLibrary]:
         if (file.name, platform) not in self.pins:
             raise self._unpinned(file.name, platform)
         choice, pinned = self.pins[file.name, platform]

@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from extdeps.build.cache import Target
+from extdeps.build.cache import BuildTarget
 from extdeps.ops.targets import OpProject
 from extdeps.store.files import write_atomically
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 def keep_sources(
-    project: OpProject, target: Target, texts: Mapping[str, str] = {}
+    project: OpProject, target: BuildTarget, texts: Mapping[str, str] = {}
 ) -> dict[str, str]:
     """Writes `texts` and the project's bare files, and returns the path for each name."""
     bare = {file.path: file.text for file in project.sources.files if file.is_bare}
@@ -25,7 +25,10 @@ def keep_sources(
 
 
 def keeping_sources(
-    project: OpProject, target: Target, make_job: Callable[[], "Job"], texts: Mapping[str, str] = {}
+    project: OpProject,
+    target: BuildTarget,
+    make_job: Callable[[], "Job"],
+    texts: Mapping[str, str] = {},
 ) -> Callable[[], "Job"]:
     """For a checked build, a job whose #line directives lead to the kept files."""
 
@@ -42,7 +45,7 @@ def keeping_sources(
     return make_checked_job if project.is_checked else make_job
 
 
-def _keep(target: Target, name: str, text: str) -> str:
+def _keep(target: BuildTarget, name: str, text: str) -> str:
     folder = os.path.join(target.toolchain.store.logs, f"sources-{os.path.basename(target.folder)}")
     path = os.path.join(folder, name)
     with suppress(OSError):  # a read-only store still runs its kernels

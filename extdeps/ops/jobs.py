@@ -6,7 +6,7 @@ from functools import partial
 
 from extdeps.build import flags
 from extdeps.build.builder import Builder, Job, Unit, build
-from extdeps.build.cache import Build, Target, why_shadowed
+from extdeps.build.cache import Build, BuildTarget, why_shadowed
 from extdeps.build.toolchain import INCLUDE
 from extdeps.cxx.conditionals import with_cuda_macros
 from extdeps.cxx.declarations import OpDeclaration
@@ -95,7 +95,7 @@ def library_job(project: OpProject) -> Job:
     return _job(sources.label, units, project, None)
 
 
-def kernel_job(project: OpProject, library: Build, key: KernelKey, target: Target) -> Job:
+def kernel_job(project: OpProject, library: Build, key: KernelKey, target: BuildTarget) -> Job:
     _require_unchanged(library, target)
     sources = project.sources
     found = [(header, op) for header, op in declarations(sources) if op.name == key.op]
@@ -232,7 +232,7 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
     return Job(units, link, _MADE_BY, headers, [*uses, *(built.folder for built in linked)])
 
 
-def _require_unchanged(library: Build, kernel: Target) -> None:
+def _require_unchanged(library: Build, kernel: BuildTarget) -> None:
     # A kernel made from another header would see the op's members in the wrong places.
     inputs = ((kernel.roots.actual(name), file) for name, file in library.manifest.inputs.items())
     changes = (f"{path} has changed" for path, file in inputs if not is_unchanged(path, file))

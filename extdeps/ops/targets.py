@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
-from extdeps.build.cache import Build, Target
+from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import CompileError
 from extdeps.library.model import Library, with_needs
@@ -105,12 +105,12 @@ def identities(libraries: Sequence[Library]) -> dict[str, str]:
     return {library.name: library.identity for library in with_needs(libraries)}
 
 
-def runtime_target(toolchain: Toolchain) -> Target:
+def runtime_target(toolchain: Toolchain) -> BuildTarget:
     """The op runtime, compiled once and linked into every op library."""
-    return Target(toolchain, "runtime", "the op runtime", {})
+    return BuildTarget(toolchain, "runtime", "the op runtime", {})
 
 
-def library_target(project: OpProject, toolchain: Toolchain) -> Target:
+def library_target(project: OpProject, toolchain: Toolchain) -> BuildTarget:
     sources, folders = project.sources, project.folders(toolchain.store)
     inputs: dict[str, object] = {
         "sources": sources.digests(),
@@ -121,7 +121,9 @@ def library_target(project: OpProject, toolchain: Toolchain) -> Target:
         inputs["checked"] = True
     if project.revision:
         inputs["revision"] = project.revision
-    return Target(toolchain, f"{sources.label}_ops", f"the {sources.label} ops", inputs, folders)
+    return BuildTarget(
+        toolchain, f"{sources.label}_ops", f"the {sources.label} ops", inputs, folders
+    )
 
 
 def is_checked(library: Build) -> bool:
@@ -135,7 +137,7 @@ def kernel_target(
     key: KernelKey,
     snippet: Snippet | None,
     toolchain: Toolchain,
-) -> Target:
+) -> BuildTarget:
     """`project` has the libraries of the key's device, which may be more than the op library's."""
     attributes = attributes_of(key, snippet)
     inputs: dict[str, object] = {
@@ -155,7 +157,7 @@ def kernel_target(
         inputs["earlier kernels"] = [kernel.identity for kernel in project.earlier_kernels]
     pairs = ", ".join(f"{name}={value}" for name, value in attributes.items())
     description = f"the {key.device} kernel {key.op}[{pairs}]"
-    return Target(toolchain, key.op, description, inputs, project.folders(toolchain.store))
+    return BuildTarget(toolchain, key.op, description, inputs, project.folders(toolchain.store))
 
 
 def index_kernel(store: Store, library: Build, key: KernelKey, kernel: Build) -> None:

@@ -21,7 +21,7 @@ class Solution(NamedTuple):
     archive: tuple[Archive, ...]
 
 
-class Unsolved(NamedTuple):
+class PackageRequest(NamedTuple):
     """One library's variant that has yet to get a version and archives."""
 
     name: str
@@ -30,7 +30,7 @@ class Unsolved(NamedTuple):
     constraint: str
 
     @classmethod
-    def of(cls, name: str, variant: Variant, platform: Platform, spec: Spec) -> "Unsolved":
+    def of(cls, name: str, variant: Variant, platform: Platform, spec: Spec) -> "PackageRequest":
         is_default = variant.version and spec.admits(variant.version)
         constraint = f"=={variant.version}" if is_default else spec.constraint
         return cls(name, variant, platform, constraint)

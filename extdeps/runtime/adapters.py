@@ -5,14 +5,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
-from extdeps.runtime.arrays import Family
+from extdeps.runtime.arrays import ArrayBackend
 from extdeps.runtime.calls import OpCall
 
 
 class Adapter:
     """Each answer here is that of a library that has no such thing."""
 
-    def family_of(self, array: Any) -> Family | None:
+    def backend_of(self, array: Any) -> ArrayBackend | None:
         """None for another library's array. The answer must depend only on its type."""
         return None
 

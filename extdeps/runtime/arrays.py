@@ -53,7 +53,7 @@ def refuse_output(name: str, problem: str) -> ArgumentValueError:
 
 
 @untraced
-class Family:
+class ArrayBackend:
     """The arrays of one library. This one is NumPy's, and takes any buffer as well.
 
     The bridge calls these methods by name, for whatever it cannot do by itself.
@@ -130,4 +130,4 @@ def _values(array: Any, name: str) -> Any:
     return numpy.asarray(values)
 
 
-NUMPY = Family()
+NUMPY = ArrayBackend()

@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from extdeps.build.cache import Build, Target
+from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.toolchain import INCLUDE, Toolchain
 from extdeps.runtime.descriptions import Bridge
 
@@ -20,8 +20,8 @@ _PROTOCOL = 7
 _loaded: dict[str, Bridge] = {}
 
 
-def bridge_target(toolchain: Toolchain) -> Target:
-    return Target(toolchain, "bridge", "the call bridge", {"protocol": _PROTOCOL})
+def bridge_target(toolchain: Toolchain) -> BuildTarget:
+    return BuildTarget(toolchain, "bridge", "the call bridge", {"protocol": _PROTOCOL})
 
 
 def bridge_job() -> "Job":

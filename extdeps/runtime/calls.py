@@ -23,7 +23,7 @@ from extdeps.runtime.untraced import untraced
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
-    from extdeps.build.cache import Build, Target
+    from extdeps.build.cache import Build, BuildTarget
     from extdeps.build.toolchain import Toolchain
     from extdeps.runtime.cuda import CudaRuntime
     from extdeps.runtime.staging import Staging
@@ -71,7 +71,7 @@ class Provider(Protocol):
     def cuda_runtime(self) -> "CudaRuntime": ...
 
     def build(
-        self, make_target: "Callable[[Toolchain], Target]", make_job: "Callable[[], Job]"
+        self, make_target: "Callable[[Toolchain], BuildTarget]", make_job: "Callable[[], Job]"
     ) -> "Build": ...
 
     def reduce(self, op: str) -> tuple[Any, ...]:

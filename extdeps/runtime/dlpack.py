@@ -5,7 +5,7 @@ from typing import Any
 import numpy
 
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, DeviceError
-from extdeps.runtime.arrays import NUMPY, Family
+from extdeps.runtime.arrays import NUMPY, ArrayBackend
 from extdeps.runtime.descriptions import CPU, CUDA, HOST, Device
 from extdeps.runtime.untraced import untraced
 
@@ -15,7 +15,7 @@ _LEGACY_STREAM = 1  # DLPack forbids 0, which is what CUDA calls it
 
 
 @untraced
-class DlpackFamily(Family):
+class DlpackFamily(ArrayBackend):
     """A library that offers nothing but DLPack."""
 
     makes_arrays = False

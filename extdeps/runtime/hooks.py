@@ -7,7 +7,7 @@ import numpy
 
 from extdeps.errors import ArgumentTypeError, DeviceError, Error, OutOfMemoryError
 from extdeps.runtime.adapters import adapters
-from extdeps.runtime.arrays import NUMPY, Family, is_masked, known_dtype
+from extdeps.runtime.arrays import NUMPY, ArrayBackend, is_masked, known_dtype
 from extdeps.runtime.calls import Dispatcher, OpCall
 from extdeps.runtime.descriptions import (
     BOOL,
@@ -22,29 +22,29 @@ from extdeps.runtime.descriptions import (
 )
 from extdeps.runtime.untraced import untraced
 
-_families: dict[type, Family] = {}
+_backends: dict[type, ArrayBackend] = {}
 
 
 @untraced
-def family_of(value: object) -> Family | None:
+def backend_of(value: object) -> ArrayBackend | None:
     """None if it is no array."""
     kind = type(value)
-    if family := _families.get(kind):
-        return family
-    family = _find_family(value)
-    if family and hasattr(kind, "__dlpack__"):  # else each object may answer differently
-        _families[kind] = family
-    return family
+    if backend := _backends.get(kind):
+        return backend
+    backend = _find_backend(value)
+    if backend and hasattr(kind, "__dlpack__"):  # else each object may answer differently
+        _backends[kind] = backend
+    return backend
 
 
-def _find_family(value: object) -> Family | None:
+def _find_backend(value: object) -> ArrayBackend | None:
     if isinstance(value, numpy.ndarray | numpy.generic | memoryview):
         return NUMPY
     if isinstance(value, type):
         return None
     for adapter in adapters():
-        if family := adapter.family_of(value):
-            return family
+        if backend := adapter.backend_of(value):
+            return backend
     if hasattr(value, "__dlpack__"):
         from extdeps.runtime.dlpack import ARRAY_API, DLPACK
 
@@ -91,10 +91,10 @@ def is_any_framework_busy() -> bool:
 
 @untraced
 def new_array(
-    family: Family, model: Any, shape: tuple[int, ...], dtype: str, device: Device
+    backend: ArrayBackend, model: Any, shape: tuple[int, ...], dtype: str, device: Device
 ) -> Any:
     try:
-        return family.empty(model, shape, dtype)
+        return backend.empty(model, shape, dtype)
     except Error:
         raise
     except (MemoryError, RuntimeError, ValueError, OverflowError) as error:

@@ -15,7 +15,7 @@ from support.libraries import write_tree
 import extdeps
 from extdeps.api.session import Session
 from extdeps.build.builder import Job, Unit
-from extdeps.build.cache import Target, read_build
+from extdeps.build.cache import BuildTarget, read_build
 from extdeps.library.removal import remove_entry
 
 REMEDIES = {errno.ENOSPC: "Free space", errno.EROFS: "writable", errno.ESTALE: "try again"}
@@ -62,7 +62,7 @@ class Compile(Install):
         libraries = list(map(str, self.store.glob("libraries-v1/*")))
         job = Job([Unit("it", text="int answer = 42;")], uses=libraries)
         session = Session()
-        built = session.build(Target(session.toolchain, "it", "it", {}), lambda: job, force)
+        built = session.build(BuildTarget(session.toolchain, "it", "it", {}), lambda: job, force)
         assert read_build(built.folder) == built
         return built
 

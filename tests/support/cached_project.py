@@ -6,7 +6,7 @@ import pytest
 
 from extdeps.api.session import Session
 from extdeps.build.builder import Job, Unit
-from extdeps.build.cache import Target
+from extdeps.build.cache import BuildTarget
 from extdeps.build.loading import open_build
 from extdeps.build.toolchain import Toolchain
 from extdeps.settings import Settings
@@ -31,7 +31,7 @@ class Project:
     def target(self, text=SOURCE):
         toolchain = Toolchain(Settings(), Store(Settings().home))
         folders = {"project": str(self.folder)}
-        return Target(toolchain, "value", "the value", {"text": text}, folders)
+        return BuildTarget(toolchain, "value", "the value", {"text": text}, folders)
 
     def build(self, text=SOURCE, force=False):
         def link(builder, objects):

@@ -83,10 +83,10 @@ class MockTensors:
         capsule = _new_capsule(ctypes.addressof(self._exchange), _CAPSULE_NAME, None)
         known = ("float64", "uint8")
         dtypes = tuple(np.dtype(name) if name in known else None for name in bridge.dtype_names)
-        family = SimpleNamespace(lends_device_memory=True, empty=self._fail)
+        backend = SimpleNamespace(lends_device_memory=True, empty=self._fail)
         functions = self._empty, None, len, lambda: True, lambda: False
         storage = [ctypes.cast(one, c_void_p).value for one in (_storage_offset, _storage_size)]
-        bridge.use_torch(family, capsule, (Tensor, Tensor), dtypes, *functions, (), (), storage, 0)
+        bridge.use_torch(backend, capsule, (Tensor, Tensor), dtypes, *functions, (), (), storage, 0)
 
     def _fail(self, model, shape, dtype):
         raise MemoryError("the bridge asks for this only once `_empty` has failed")

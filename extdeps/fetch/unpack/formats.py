@@ -19,7 +19,7 @@ from isal import igzip, isal_zlib
 
 from extdeps.fetch.checksums import check_file, is_web_page
 from extdeps.fetch.open_file import CHUNK, OpenFile
-from extdeps.fetch.pins import Pin, SourceError, too_long
+from extdeps.fetch.pins import ExpectedFile, SourceError, too_long
 from extdeps.fetch.unpack.members import (
     MAX_PATH_BYTES,
     ArchiveError,
@@ -68,7 +68,7 @@ def read_members(file: OpenFile, is_conda: bool = False) -> Generator[Member, No
         raise damaged(error) from None
 
 
-def extract(container: OpenFile, name: str, pin: Pin, path: str) -> None:
+def extract(container: OpenFile, name: str, pin: ExpectedFile, path: str) -> None:
     """Leaves the member `name` at `path`, verified against `pin`."""
     parts = tuple(name.split("/"))
     try:

@@ -9,7 +9,7 @@ namespace bridge {
 using extdeps::dtype_count;
 using extdeps::dtype_table;
 
-static PyObject* numpy_family;  // extdeps.runtime.arrays.NUMPY
+static PyObject* numpy_backend;  // extdeps.runtime.arrays.NUMPY
 static PyObject* array_type;
 static NumpyArray::New new_array;
 static PyObject* numpy_dtypes[dtype_count];  // None where NumPy has no such dtype

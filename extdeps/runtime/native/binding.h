@@ -24,16 +24,16 @@ struct Mismatch {
 struct Operand {
     PyObject* object;
     const char* name;
-    PyObject* family;  // its extdeps.runtime.arrays.Family; None if it is no array
+    PyObject* backend;  // its extdeps.runtime.arrays.ArrayBackend; None if it is no array
     ExtdepsTensor* tensor;
     bool is_described;
     bool is_copy = false;  // whether the op gets a copy of `object`
 };
 
-inline PyObject* family_of(PyObject* object, Arena& arena) {
-    if (type_of(object) == array_type) return numpy_family;
-    if (is_torch_tensor(object)) return torch.family;
-    return arena.own(ask(hooks, "family_of", "(O)", object).release());
+inline PyObject* backend_of(PyObject* object, Arena& arena) {
+    if (type_of(object) == array_type) return numpy_backend;
+    if (is_torch_tensor(object)) return torch.backend;
+    return arena.own(ask(hooks, "backend_of", "(O)", object).release());
 }
 
 // An integer that a tracer has not given a value yet.
@@ -123,8 +123,8 @@ public:
     }
 
     Operand operand(PyObject* object, const char* name) {
-        PyObject* family = object ? family_of(object, *this) : nullptr;
-        return {object, name, family, new (allocate<ExtdepsTensor>(1)) ExtdepsTensor(), false};
+        PyObject* backend = object ? backend_of(object, *this) : nullptr;
+        return {object, name, backend, new (allocate<ExtdepsTensor>(1)) ExtdepsTensor(), false};
     }
 
     SmallVector<ExtdepsValue, 16> values;
@@ -244,7 +244,7 @@ private:
 
     bool convert_tensor(PyObject* object, ExtdepsValue& value) {
         Operand input = operand(is_stored_ ? nullptr : object, argument_->name);
-        if (input.family == None) return refuse("type", argument_->name, object);
+        if (input.backend == None) return refuse("type", argument_->name, object);
         inputs.push_back(input);
         value.kind = EXTDEPS_VALUE_TENSOR;
         value.as.tensor = input.tensor;

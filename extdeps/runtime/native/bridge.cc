@@ -141,11 +141,11 @@ PyObject* list_ops(PyObject* arguments) {
 
 PyObject* name(const char* text) { return checked(PyUnicode_InternFromString(text)); }
 
-// use_numpy(its Family, its C API, a dtype or None for each of dtype_names)
+// use_numpy(its ArrayBackend, its C API, a dtype or None for each of dtype_names)
 PyObject* use_numpy(PyObject* arguments) {
-    PyObject *family, *capsule, *dtypes;
-    parse(arguments, "OOO", &family, &capsule, &dtypes);
-    numpy_family = shared(family);
+    PyObject *backend, *capsule, *dtypes;
+    parse(arguments, "OOO", &backend, &capsule, &dtypes);
+    numpy_backend = shared(backend);
     void** table = static_cast<void**>(checked(PyCapsule_GetPointer(capsule, nullptr)));
     array_type = static_cast<PyObject*>(table[NumpyArray::type_slot]);
     new_array = reinterpret_cast<NumpyArray::New>(table[NumpyArray::new_from_dtype_slot]);
@@ -155,12 +155,12 @@ PyObject* use_numpy(PyObject* arguments) {
     return shared(None);
 }
 
-// use_torch(*extdeps.frameworks.torch_tensors._Means)
+// use_torch(*extdeps.frameworks.torch_tensors._TorchHooks)
 PyObject* use_torch(PyObject* arguments) {
     auto means = torch;
     PyObject *capsule, *dtypes;
     static_assert(sizeof(void*) == sizeof(unsigned long long), "addresses are read as K");
-    parse(arguments, "OO(OO)OOOOOOOO(KK)K", &means.family, &capsule, &means.tensor_type,
+    parse(arguments, "OO(OO)OOOOOOOO(KK)K", &means.backend, &capsule, &means.tensor_type,
           &means.parameter_type, &dtypes, &means.empty, &means.empty_on_cpu,
           &means.increment_version, &means.is_grad_enabled, &means.is_autocast_enabled,
           &means.key_probes, &means.other_probes, &means.storage_offset, &means.storage_size,

@@ -1,18 +1,18 @@
 // The arrays of one step, as dense memory. The bridge reads plain NumPy arrays and torch tensors
-// itself, and asks an array's Family about any other.
+// itself, and asks an array's ArrayBackend about any other.
 #pragma once
 #include "binding.h"
 #include "exposures.h"
 
 namespace bridge {
 
-// The names of a Family's attributes.
+// The names of a ArrayBackend's attributes.
 static struct {
     PyObject *may_be_claimed, *makes_arrays, *lends_device_memory;
 } traits;
 
-inline bool has_trait(PyObject* family, PyObject* trait) {
-    return Ref(PyObject_GetAttr(family, trait)) == True;
+inline bool has_trait(PyObject* backend, PyObject* trait) {
+    return Ref(PyObject_GetAttr(backend, trait)) == True;
 }
 
 class Operands {
@@ -29,7 +29,7 @@ public:
         }
         if (binding.like != None) like_.push_back(operand(binding.like, "like"));
         auto describe = [&](Operand& one, int numpy_flags) {
-            are_plain_numpy_ &= describe_plain(one, numpy_flags) && one.family == numpy_family;
+            are_plain_numpy_ &= describe_plain(one, numpy_flags) && one.backend == numpy_backend;
         };
         for (Operand& out : outs) describe(out, NumpyArray::writeable);
         for (Operand& like : like_) describe(like, 0);
@@ -42,9 +42,9 @@ public:
         bool is_unusual = binding_.symbols.size() > 0;
         bool has_tensors = false, has_halves = false, requires_grad = false;
         each([&](Operand& one) {
-            if (one.family == numpy_family) return;
+            if (one.backend == numpy_backend) return;
             if (!one.is_described) {
-                is_unusual |= has_trait(one.family, traits.may_be_claimed);
+                is_unusual |= has_trait(one.backend, traits.may_be_claimed);
                 return;
             }
             has_tensors = true;
@@ -64,9 +64,9 @@ public:
 
     // Puts a dense copy in an input's place.
     void copy(Operand& input) {
-        PyObject* array =
-            binding_.own(ask(input.family, "dense_copy", "Os", input.object, input.name).release());
-        Operand made = {array, input.name, family_of(array, binding_), input.tensor, false};
+        PyObject* array = binding_.own(
+            ask(input.backend, "dense_copy", "Os", input.object, input.name).release());
+        Operand made = {array, input.name, backend_of(array, binding_), input.tensor, false};
         if (!describe_plain(made) && !expose(made, false).is_dense) {
             raise_by(hooks, "refuse_strides", "(s)", input.name);
         }
@@ -75,18 +75,18 @@ public:
 
     // A new reference to an array of the results' library. `layout` gets its device and its data.
     PyObject* new_result(ExtdepsTensor& layout) {
-        static const Operand on_host = {None, "", numpy_family, nullptr, false};
+        static const Operand on_host = {None, "", numpy_backend, nullptr, false};
         return new_like(model_ ? *model_ : on_host, layout);
     }
 
-    PyObject* result_family() const { return model_ ? model_->family : numpy_family; }
+    PyObject* result_backend() const { return model_ ? model_->backend : numpy_backend; }
 
     // Whether every buffer lies on the GPU already, with one library that orders its work there.
     bool stays_on_gpu() {
         if (home.type != EXTDEPS_CUDA) return false;
-        bool stays = has_trait(lead_->family, traits.lends_device_memory);
-        for (Operand& input : inputs) stays &= input.family == lead_->family;
-        for (Operand& out : outs) stays &= out.family == lead_->family;
+        bool stays = has_trait(lead_->backend, traits.lends_device_memory);
+        for (Operand& input : inputs) stays &= input.backend == lead_->backend;
+        for (Operand& out : outs) stays &= out.backend == lead_->backend;
         return stays && (has_outs || model_);
     }
 
@@ -114,13 +114,13 @@ private:
 
     Operand operand(PyObject* object, const char* name) {
         Operand made = binding_.operand(object, name);
-        if (made.family == None) raise_by(hooks, "refuse_non_array", "Os", object, name);
+        if (made.backend == None) raise_by(hooks, "refuse_non_array", "Os", object, name);
         return made;
     }
 
     bool describe_plain(Operand& one, int numpy_flags = 0) {
         ExtdepsTensor& tensor = *one.tensor;
-        one.is_described = one.family == numpy_family
+        one.is_described = one.backend == numpy_backend
                                ? describe_plain_array(one.object, tensor, numpy_flags)
                                : describe_plain_tensor(one.object, tensor);
         if (!one.is_described) return false;
@@ -147,12 +147,12 @@ private:
     // NumPy's arrays follow the others; any other library's must all be in one place.
     void locate(Operand& one) {
         ExtdepsDevice& device = one.tensor->device;
-        if (one.family == numpy_family) {
+        if (one.backend == numpy_backend) {
             device = host_device;
             return;
         }
         if (!one.is_described || (device.type != EXTDEPS_CPU && device.type != EXTDEPS_CUDA)) {
-            parse(ask(one.family, "device", "Os", one.object, one.name), "ii", &device.type,
+            parse(ask(one.backend, "device", "Os", one.object, one.name), "ii", &device.type,
                   &device.id);
         }
         if (device.type == EXTDEPS_CPU) device = host_device;
@@ -163,8 +163,8 @@ private:
     }
 
     void find_stream() {
-        if (lead_->family != torch.family) {
-            stream = PyLong_AsVoidPtr(ask(lead_->family, "stream", "Oi", lead_->object, home.id));
+        if (lead_->backend != torch.backend) {
+            stream = PyLong_AsVoidPtr(ask(lead_->backend, "stream", "Oi", lead_->object, home.id));
         } else {
             torch.exchange->current_stream(home.type, home.id, &stream);
         }
@@ -175,7 +175,7 @@ private:
         Ref ordering(one.tensor->device.type == EXTDEPS_CUDA
                          ? PyLong_FromUnsignedLongLong(reinterpret_cast<uintptr_t>(stream))
                          : shared(None));
-        return ask(one.family, "expose", "OsOi", one.object, one.name, ordering.get(), writes);
+        return ask(one.backend, "expose", "OsOi", one.object, one.name, ordering.get(), writes);
     }
 
     Access expose(Operand& one, bool writes) {
@@ -187,18 +187,18 @@ private:
     void choose_model() {
         if (like_.size()) model_ = &like_[0];
         for (Operand& input : inputs) {
-            if (!model_ && input.family != numpy_family) model_ = &input;
+            if (!model_ && input.backend != numpy_backend) model_ = &input;
         }
-        if (!model_ || model_->family == torch.family) return;
-        if (model_->family == numpy_family || !has_trait(model_->family, traits.makes_arrays)) {
+        if (!model_ || model_->backend == torch.backend) return;
+        if (model_->backend == numpy_backend || !has_trait(model_->backend, traits.makes_arrays)) {
             model_ = nullptr;
         }
     }
 
     PyObject* new_like(const Operand& model, ExtdepsTensor& layout) {
-        layout.device = model.family == numpy_family ? host_device : home;
-        PyObject* array = model.family == numpy_family ? new_numpy_array(layout, &layout.data)
-                          : model.family == torch.family
+        layout.device = model.backend == numpy_backend ? host_device : home;
+        PyObject* array = model.backend == numpy_backend ? new_numpy_array(layout, &layout.data)
+                          : model.backend == torch.backend
                               ? new_tensor(layout, model.object, &layout.data)
                               : nullptr;
         return array ? array : new_by_python(model, layout);
@@ -207,13 +207,13 @@ private:
     // Also when the bridge has failed to make one, since Python can say why.
     __attribute__((noinline)) PyObject* new_by_python(const Operand& model, ExtdepsTensor& layout) {
         Ref made =
-            ask(hooks, "new_array", "OONs(ii)", model.family, model.object, shape_tuple(layout),
+            ask(hooks, "new_array", "OONs(ii)", model.backend, model.object, shape_tuple(layout),
                 dtype_name(layout), layout.device.type, layout.device.id);
         ExtdepsTensor actual = layout;
-        Ref exposed = exposure({made, "an output", model.family, &actual, false}, false);
+        Ref exposed = exposure({made, "an output", model.backend, &actual, false}, false);
         if (!read_exposure(exposed, "an output", binding_, actual).is_dense ||
             !same_layout(actual, layout)) {
-            raise_by(model.family, "refuse_new_array", "ss", dtype_name(layout),
+            raise_by(model.backend, "refuse_new_array", "ss", dtype_name(layout),
                      dtype_name(actual));
         }
         layout.data = actual.data;

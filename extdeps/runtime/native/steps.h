@@ -57,7 +57,7 @@ inline bool make_outs(const Call& call, Binding& binding, Operands& operands) {
         out.tensor->shape =
             binding.copy(output.tensor.shape, output.tensor.rank);  // a run may change it
         out.object = binding.own(operands.new_result(*out.tensor));
-        out.family = operands.result_family();
+        out.backend = operands.result_backend();
         operands.outs.push_back(out);
     }
     return forwarded > 0 && forwarded == call.info->output_count;
@@ -68,11 +68,11 @@ inline bool must_watch_inputs(const Operands& operands, const Placement& placeme
     constexpr size_t quicker_to_read_than_to_ask = 8192;
     for (const Operand& input : operands.inputs) {
         if (input.is_copy || !placement.is_in_place(*input.tensor)) return true;
-        if (input.family == numpy_family) continue;
+        if (input.backend == numpy_backend) continue;
         bool is_cheap = input.tensor->device.type == EXTDEPS_CUDA ||  // watched only once
                         byte_count(*input.tensor) <= quicker_to_read_than_to_ask;
-        if (input.family == torch.family && is_cheap) return true;
-        if (ask(input.family, "may_be_saved", "(O)", input.object) == True) return true;
+        if (input.backend == torch.backend && is_cheap) return true;
+        if (ask(input.backend, "may_be_saved", "(O)", input.object) == True) return true;
     }
     return false;
 }
@@ -86,7 +86,7 @@ inline void report_written_inputs(const Call& call, Operands& operands,
         const Operand& input = operands.inputs[index];
         if (input.is_copy || !placement.is_in_place(*input.tensor))
             raise_by(call.function.owner, "refuse_lost_write", "(s)", input.name);
-        ask(input.family, "written", "(O)", input.object);
+        ask(input.backend, "written", "(O)", input.object);
         operands.written_input = input.name;
     }
 }
@@ -128,16 +128,16 @@ inline void run(Call& call, Binding& binding, Operands& operands, bool watches_i
     call.read_outputs();
     for (size_t index = 0; index < count; index++) {
         Operand& out = operands.outs[index];
-        if (operands.has_outs && out.family == torch.family) {
+        if (operands.has_outs && out.backend == torch.backend) {
             Ref tensors(make_tuple(1, [&](int) { return shared(out.object); }));
             Ref(PyObject_CallFunctionObjArgs(torch.increment_version, tensors.get(), nullptr));
-        } else if (operands.has_outs && out.family != numpy_family) {
-            ask(out.family, "written", "(O)", out.object);
+        } else if (operands.has_outs && out.backend != numpy_backend) {
+            ask(out.backend, "written", "(O)", out.object);
         }
         const ExtdepsTensor& final = call.output(index).tensor;
         if (same_layout(final, *out.tensor)) continue;
         out.object = binding.own(
-            ask(out.family, "trim", "ONi", out.object, shape_tuple(final), operands.has_outs)
+            ask(out.backend, "trim", "ONi", out.object, shape_tuple(final), operands.has_outs)
                 .release());
     }
 }

@@ -27,10 +27,10 @@ struct StoredCall {
         }
     }
 
-    void find_families() {
+    void find_backends() {
         for (Operand& input : binding.inputs) {
-            input.family = family_of(input.object, binding);
-            if (input.family == None)
+            input.backend = backend_of(input.object, binding);
+            if (input.backend == None)
                 raise_by(hooks, "refuse_non_array", "Os", input.object, input.name);
         }
     }
@@ -58,7 +58,7 @@ inline PyObject* run_stored(PyObject* arguments) {
     int watches_inputs;
     parse(arguments, "OOOOp", &fields, &arrays, &out, &like, &watches_inputs);
     StoredCall stored(fields, arrays);
-    stored.find_families();
+    stored.find_backends();
     stored.binding.out = out;
     stored.binding.like = like;
     Operands operands(stored.binding, stored.function->owner);
@@ -94,7 +94,7 @@ inline PyObject* gradient_of_stored(PyObject* arguments) {
             binding.operand(nullptr, at == input_count ? "dout" : "an output"));
         binding.inputs[at].object = binding.own(PySequence_GetItem(arrays, at));
     }
-    stored.find_families();
+    stored.find_backends();
     binding.like = binding.inputs[input_count].object;
     Operands operands(binding, stored.function->owner);
     operands.gather();
@@ -113,7 +113,7 @@ inline PyObject* check_trace_of_stored(PyObject* arguments) {
     int output, input;
     parse(arguments, "OOii", &fields, &arrays, &output, &input);
     StoredCall stored(fields, arrays);
-    stored.find_families();
+    stored.find_backends();
     Operands operands(stored.binding, stored.function->owner);
     operands.gather();
     Call call(*stored.function);

@@ -18,10 +18,10 @@ struct ExchangeApi {
 };
 
 // Empty until Python has seen a tensor, and for a torch without that API. The fields are set from
-// those of extdeps.frameworks.torch_tensors._Means, which says what they are.
+// those of extdeps.frameworks.torch_tensors._TorchHooks, which says what they are.
 static struct {
     const ExchangeApi* exchange;
-    PyObject *family, *tensor_type, *parameter_type, *dtypes[dtype_count];
+    PyObject *backend, *tensor_type, *parameter_type, *dtypes[dtype_count];
     PyObject *empty, *empty_on_cpu, *increment_version;
     PyObject *is_grad_enabled, *is_autocast_enabled, *key_probes, *other_probes;
     int32_t (*storage_offset)(void* tensor, int64_t* elements);
