@@ -34,14 +34,14 @@ if TYPE_CHECKING:
     from extdeps.api.custom import compile_custom_op, compile_custom_ops
     from extdeps.api.inline import code
     from extdeps.api.libraries import install, load
-    from extdeps.api.ops import Ops
-    from extdeps.library.model import Library
+    from extdeps.load.library import Library
     from extdeps.runtime.functions import Op
+    from extdeps.runtime.ops_module import Ops
 
 _MODULES = {
-    "Library": "library.model",
+    "Library": "load.library",
     "Op": "runtime.functions",
-    "Ops": "api.ops",
+    "Ops": "runtime.ops_module",
     "bind": "api.binding",
     "code": "api.inline",
     "compile_custom_op": "api.custom",

@@ -17,16 +17,16 @@ from setuptools.command.build_ext import build_ext as _build_ext
 
 from extdeps import tasks
 from extdeps.api.arguments import Flags, NeedsLike, read_needs, split_flags
-from extdeps.api.locking import open_lock
-from extdeps.api.session import Session
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import ArgumentValueError, CompileError, Error, SettingsError, suggest
 from extdeps.export.extension import ExtensionBuilder, ExtensionPlan
 from extdeps.export.folder import Export
-from extdeps.library.model import Library, with_needs
-from extdeps.library.options import Options
-from extdeps.library.pkgconfig import include_dir
-from extdeps.lock.lockfile import LOCK_FILE
+from extdeps.load.library import Library, with_needs
+from extdeps.load.options import Options
+from extdeps.prefix.pkgconfig import include_dir
+from extdeps.resolve.lockfile import LOCK_FILE
+from extdeps.resolve.locking import open_lock
+from extdeps.session import Session
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
 

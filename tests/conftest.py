@@ -6,8 +6,8 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import extdeps
-from extdeps.library.receipt import installed_entries
 from extdeps.store.layout import Store
+from extdeps.store.receipt import installed_entries
 
 settings.register_profile(
     "seeded",

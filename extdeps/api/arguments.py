@@ -10,7 +10,7 @@ from extdeps.errors import ArgumentTypeError, ArgumentValueError
 from extdeps.recipe.spec import Spec, SpecLike, parse_spec
 
 if TYPE_CHECKING:
-    from extdeps.lock.pins import Lock
+    from extdeps.resolve.plan import Lock
 
 Flags = str | Sequence[str]
 NeedsLike = SpecLike | Sequence[SpecLike]
@@ -20,7 +20,7 @@ LockLike = bool | str | os.PathLike[str] | None
 def read_lock_argument(lock: LockLike) -> "Lock | None":
     if lock is None or lock is False:
         return None
-    from extdeps.api.locking import open_lock
+    from extdeps.resolve.locking import open_lock
 
     return open_lock(lock)
 
@@ -29,7 +29,7 @@ def lock_path_of(lock: LockLike) -> str | None:
     """The same lock file from any folder. It is not read."""
     if lock is None or lock is False:
         return None
-    from extdeps.api.locking import find_lock
+    from extdeps.resolve.locking import find_lock
 
     return find_lock(lock)[0]
 

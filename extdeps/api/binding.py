@@ -5,16 +5,16 @@ from typing import TYPE_CHECKING
 
 from extdeps import frameworks as frameworks  # which registers their adapters
 from extdeps.api.arguments import LockLike, read_lock_argument
-from extdeps.api.session import Session
 from extdeps.bindings.binding import Binding
 from extdeps.bindings.probe import Probe
 from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.loading import open_build
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
-from extdeps.library.model import Library, with_needs
-from extdeps.library.options import Options, SourceChoice
+from extdeps.load.library import Library, with_needs
+from extdeps.load.options import Options, SourceChoice
 from extdeps.ops.targets import identities, library_folders
 from extdeps.recipe.spec import Spec, SpecLike, parse_spec
+from extdeps.session import Session
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job

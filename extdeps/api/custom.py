@@ -14,13 +14,13 @@ from extdeps.api.arguments import (
     read_needs,
     read_source_text,
 )
-from extdeps.api.loading import OpProvider, load_builds
-from extdeps.api.ops import Ops
-from extdeps.api.session import Session
+from extdeps.cxx.sources import OpSources, SourceFile, read_sources
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, CompileError
-from extdeps.library.options import Options
-from extdeps.ops.sources import OpSources, SourceFile, read_sources
+from extdeps.load.options import Options
 from extdeps.runtime.functions import Op
+from extdeps.runtime.ops_module import Ops
+from extdeps.runtime.provider import OpProvider, load_builds
+from extdeps.session import Session
 
 Path = str | os.PathLike[str]
 
@@ -95,7 +95,7 @@ def _provider(ops: dict[str, Op]) -> OpProvider:
 
 def unpickle(fields: object) -> Any:
     """Pickles name this function, so it must stay where it is."""
-    from extdeps.api.pickles import read_pickle, require_pickled_headers, restore_sources
+    from extdeps.ops.pickles import read_pickle, require_pickled_headers, restore_sources
 
     saved = read_pickle(fields)
     by_name, ops = _load(restore_sources(saved), saved.needs, saved.lock_if_present, saved.offline)

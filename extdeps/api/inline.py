@@ -14,11 +14,11 @@ from extdeps.api.arguments import (
     read_needs,
     read_source_text,
 )
-from extdeps.api.snippets import Gradients, Program, prepare
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError, suggest
 from extdeps.ops.targets import DeviceName, Snippet
 from extdeps.runtime.functions import Traceable
 from extdeps.runtime.hooks import backend_of
+from extdeps.runtime.inline import Gradients, Program, prepare
 from extdeps.runtime.untraced import untraced
 
 _prepared: dict[object, Callable[..., Any]] = {}

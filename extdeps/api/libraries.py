@@ -4,13 +4,13 @@ from functools import partial
 from typing import Any
 
 from extdeps.api.arguments import LockLike, read_lock_argument
-from extdeps.api.ops import Ops, reduce_ops
-from extdeps.api.session import Session
-from extdeps.library.model import Library
-from extdeps.library.options import Options, SourceChoice
-from extdeps.ops.sources import OpSources
+from extdeps.cxx.sources import OpSources
+from extdeps.load.library import Library
+from extdeps.load.options import Options, SourceChoice
 from extdeps.ops.targets import OpProject
 from extdeps.recipe.spec import SpecLike, parse_spec
+from extdeps.runtime.ops_module import Ops, reduce_ops
+from extdeps.session import Session
 
 
 def install(
@@ -48,7 +48,7 @@ def load(
     library.load()
     ops = {}
     if builds:
-        from extdeps.api.loading import load_builds
+        from extdeps.runtime.provider import load_builds
 
         ops = load_builds(session, builds, unpickle)
     summary = session.catalogue.find(session.locate(wanted)).recipe.summary
@@ -61,7 +61,7 @@ def load(
 
 def unpickle(fields: object) -> Any:
     """Pickles name this function, so it must stay where it is."""
-    from extdeps.api.pickles import read_pickle
+    from extdeps.ops.pickles import read_pickle
 
     saved = read_pickle(fields)
     options: dict[str, Any] = {"source": saved.source, "offline": saved.offline}

@@ -16,7 +16,7 @@ from extdeps.bindings.probe import Probe, UnbindableError, is_aggregate
 from extdeps.bindings.structs import AssignmentError, StructMember
 from extdeps.bindings.types import Types
 from extdeps.errors import OpError, suggest
-from extdeps.library.model import Library
+from extdeps.load.library import Library
 from extdeps.recipe.schema import StatusType
 from extdeps.tasks import thread_limit
 

@@ -13,9 +13,9 @@ from extdeps.credentials import scrub_urls
 from extdeps.errors import Error
 
 if TYPE_CHECKING:
-    from extdeps.api.session import Session
-    from extdeps.library.options import Options
+    from extdeps.load.options import Options
     from extdeps.recipe.spec import Spec
+    from extdeps.session import Session
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -130,15 +130,15 @@ source_option = click.option(
 
 def open_session(specs: Sequence[str], options: "Options") -> "tuple[Session, list[Spec]]":
     """A session with the libraries that were named, or else with those of the project's lock."""
-    from extdeps.api.session import Session
     from extdeps.recipe.spec import parse_spec
+    from extdeps.session import Session
 
     if specs:
         session, wanted = Session(options), [parse_spec(spec) for spec in specs]
         session.expect(wanted)
         return session, wanted
-    from extdeps.api.locking import open_lock
-    from extdeps.lock.project import nearest_pyproject
+    from extdeps.resolve.locking import open_lock
+    from extdeps.resolve.project import nearest_pyproject
 
     if nearest_pyproject() is None:
         raise click.UsageError("Give a SPEC, or run this in a project that has a pyproject.toml.")

@@ -7,7 +7,7 @@ import sys
 import click
 
 from extdeps.cli import common
-from extdeps.library.options import Options, SourceChoice
+from extdeps.load.options import Options, SourceChoice
 
 _NOT_FOUND, _NOT_STARTED = 127, 126  # as a shell has them
 

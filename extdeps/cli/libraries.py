@@ -5,13 +5,13 @@ import shlex
 import click
 
 from extdeps import events
-from extdeps.api.session import Session
 from extdeps.cli import common
 from extdeps.cli.reporting import SMOKE_TEXT, announce, print_table, size_text
 from extdeps.errors import Error, NotFoundError
-from extdeps.library.options import Options, SourceChoice
-from extdeps.library.receipt import Receipt, installed_entries
+from extdeps.load.options import Options, SourceChoice
 from extdeps.recipe.spec import parse_spec
+from extdeps.session import Session
+from extdeps.store.receipt import Receipt, installed_entries
 
 _SHOWN_PROBLEMS = 10
 _SHOWN_VERSIONS = 4
@@ -181,7 +181,7 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
 def remove_command(specs: tuple[str, ...], as_json: bool) -> None:
     """Uninstall libraries, with their ops. A bare name removes every version."""
     from extdeps.commands.verify import installed_as
-    from extdeps.library.removal import name_and_version, remove_entry
+    from extdeps.install.removal import name_and_version, remove_entry
 
     session = Session()
     entries: dict[str, Receipt | None] = {}

@@ -7,12 +7,12 @@ import click
 
 from extdeps import events
 from extdeps.api.arguments import read_flags, read_needs
-from extdeps.api.session import Session
 from extdeps.cli import common
 from extdeps.cli.reporting import announce, size_text
-from extdeps.library.options import Options
+from extdeps.load.options import Options
 from extdeps.recipe.cuda_sets import read_cuda
 from extdeps.recipe.schema import normal_machine, normal_name, normal_version
+from extdeps.session import Session
 from extdeps.settings import absolute
 
 
@@ -36,8 +36,8 @@ def add_command(specs: tuple[str, ...], offline: bool) -> None:
 @common.offline_option
 def lock_command(names: tuple[str, ...], upgrade: bool, check: bool, offline: bool) -> None:
     """Pin [tool.extdeps] of the nearest pyproject.toml in extdeps.lock."""
-    from extdeps.api.locking import open_lock
-    from extdeps.lock.lockfile import lock_differences
+    from extdeps.resolve.lockfile import lock_differences
+    from extdeps.resolve.locking import open_lock
 
     if (names and not upgrade) or (upgrade and check):
         raise click.UsageError("A NAME goes with --upgrade, and --check does not.")

@@ -5,16 +5,16 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from extdeps import records
-from extdeps.api.locking import hold_to
-from extdeps.api.session import Session
 from extdeps.commands.lock import plan_lock
-from extdeps.library.model import Library
-from extdeps.library.options import Options
-from extdeps.lock.editing import listed_libraries, with_library
-from extdeps.lock.lockfile import LOCK_FILE
-from extdeps.lock.project import PROJECT_FILE, nearest_pyproject, project_in
-from extdeps.lock.updating import update_files
+from extdeps.commands.project_files import update_files
+from extdeps.commands.pyproject_editing import listed_libraries, with_library
+from extdeps.load.library import Library
+from extdeps.load.options import Options
 from extdeps.recipe.spec import parse_spec
+from extdeps.resolve.lockfile import LOCK_FILE
+from extdeps.resolve.locking import hold_to
+from extdeps.resolve.project import PROJECT_FILE, nearest_pyproject, project_in
+from extdeps.session import Session
 
 
 def add_libraries(specs: Sequence[str], options: Options) -> tuple[str, list[Library]]:

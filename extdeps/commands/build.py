@@ -8,15 +8,15 @@ from typing import NamedTuple
 
 from extdeps import tasks
 from extdeps.api.binding import build_binding
-from extdeps.api.session import Session
 from extdeps.build.cache import Build
+from extdeps.cxx.sources import OpSources, SourceFile, paired, read_sources
 from extdeps.errors import Error, RecipeError
-from extdeps.library.options import Options
+from extdeps.load.options import Options
 from extdeps.ops.descriptors import Descriptor, decode_entries, read_entries
-from extdeps.ops.sources import OpSources, SourceFile, paired, read_sources
 from extdeps.ops.targets import code_project
 from extdeps.platform.machine import job_count
 from extdeps.recipe.spec import Spec, parse_spec
+from extdeps.session import Session
 from extdeps.settings import Settings, absolute
 
 

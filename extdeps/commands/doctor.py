@@ -7,21 +7,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
-from extdeps.api.session import Session
 from extdeps.build.builder import Builder, Unit
 from extdeps.build.compiler import probe
 from extdeps.build.toolchain import Nvcc, Toolchain
 from extdeps.commands.info import Report
 from extdeps.cuda import archs, driver
 from extdeps.errors import Error, NotFoundError
-from extdeps.library.discovery import Candidate, Finding
-from extdeps.library.model import Library
-from extdeps.library.options import Options
-from extdeps.library.receipt import installed_entries, read_receipt, why_not_installed
+from extdeps.load.library import Library
+from extdeps.load.options import Options
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.spec import NVCC, Spec
+from extdeps.resolve.search import Candidate, Finding
+from extdeps.session import Session
 from extdeps.store.files import tree_size
 from extdeps.store.layout import Store
+from extdeps.store.receipt import installed_entries, read_receipt, why_not_installed
 
 Severity = Literal["error", "warning"]
 

@@ -7,20 +7,20 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from extdeps import events
-from extdeps.api.locking import Planner, pinned_choices, solve_choices
-from extdeps.api.session import Session
 from extdeps.errors import FetchError
 from extdeps.fetch.cache import cached_path, forget_downloads, take_out
 from extdeps.fetch.checksums import Hasher, Measurement
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.fetch.open_file import OpenFile
 from extdeps.fetch.pins import ExpectedFile, SourceError
-from extdeps.lock.pins import Choice
 from extdeps.platform import locks
 from extdeps.recipe.schema import Archive
-from extdeps.recipe.solutions import SOLUTION_FILE, solution_of
 from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import entry_name
+from extdeps.resolve.locking import Planner, pinned_choices, solve_choices
+from extdeps.resolve.plan import Choice
+from extdeps.resolve.solutions import SOLUTION_FILE, solution_of
+from extdeps.session import Session
 from extdeps.store.files import list_folder, remove_tree, unique_name, write_record
 
 _ONE_NAME_HINT = (

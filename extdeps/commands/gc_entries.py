@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple, TypeVar
 
 from extdeps import records
 from extdeps.build.cache import MANIFEST_FILE, Manifest, Roots
-from extdeps.library.receipt import RECEIPT_FILE, Receipt, why_not_installed
 from extdeps.store.files import list_folder, open_unnoticed, tree_size
 from extdeps.store.layout import Store
+from extdeps.store.receipt import RECEIPT_FILE, Receipt, why_not_installed
 from extdeps.store.users import entry_of
 
 ItemKind = Literal[

@@ -2,18 +2,18 @@
 
 from typing import Any
 
-from extdeps.api.session import Session
+from extdeps.cxx.sources import read_sources
 from extdeps.errors import NotFoundError
 from extdeps.fetch.unpack.selection import is_license
-from extdeps.library.model import Library
-from extdeps.library.receipt import TREE, Receipt, installed_entries, why_not_installed
-from extdeps.ops.sources import read_sources
+from extdeps.load.library import Library
 from extdeps.ops.targets import OpProject, library_target
 from extdeps.recipe.catalogue import RecipeFile
-from extdeps.recipe.solutions import read_solution
 from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import by_library_version, choose_variant, variants_for
+from extdeps.resolve.solutions import read_solution
+from extdeps.session import Session
 from extdeps.store.files import files_under, tree_size
+from extdeps.store.receipt import TREE, Receipt, installed_entries, why_not_installed
 
 Report = dict[str, Any]
 

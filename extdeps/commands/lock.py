@@ -6,19 +6,19 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from extdeps import events
-from extdeps.api.locking import Planner, draft, lock_of, lock_path, plan_project, solve_choices
-from extdeps.api.session import Session
+from extdeps.commands.project_files import update_files
 from extdeps.errors import RecipeError, SettingsError, suggest
-from extdeps.library.discovery import Candidate, Discovery
-from extdeps.library.places import Search
-from extdeps.lock import lockfile
-from extdeps.lock.lockfile import LockedContainer, LockedFile, LockedLibrary, LockFile
-from extdeps.lock.pins import Choice
-from extdeps.lock.project import Project, nearest_project, read_project
-from extdeps.lock.updating import update_files
 from extdeps.recipe.catalogue import Catalogue
 from extdeps.recipe.schema import CONDA, PYPI, Archive, normal_version
 from extdeps.recipe.spec import UNKNOWN_VERSION, Spec
+from extdeps.resolve import lockfile
+from extdeps.resolve.lockfile import LockedContainer, LockedFile, LockedLibrary, LockFile
+from extdeps.resolve.locking import Planner, draft, lock_of, lock_path, plan_project, solve_choices
+from extdeps.resolve.places import Search
+from extdeps.resolve.plan import Choice
+from extdeps.resolve.project import Project, nearest_project, read_project
+from extdeps.resolve.search import Candidate, Discovery
+from extdeps.session import Session
 
 File = TypeVar("File", LockedFile, LockedContainer)
 

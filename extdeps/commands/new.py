@@ -9,7 +9,6 @@ from pathlib import Path
 import tomli_w
 
 from extdeps import events, records
-from extdeps.api.session import Session
 from extdeps.build.builder import Builder, Unit
 from extdeps.build.compiler import RejectedError
 from extdeps.credentials import without_credentials
@@ -19,8 +18,7 @@ from extdeps.fetch.checksums import measure
 from extdeps.fetch.pins import ExpectedFile
 from extdeps.fetch.solver import solve
 from extdeps.fetch.unpinned import download_unpinned
-from extdeps.library.copies import find_library
-from extdeps.library.guessing import (
+from extdeps.install.guessing import (
     HEADERS_TRIED,
     has_layers,
     headers_among,
@@ -28,7 +26,7 @@ from extdeps.library.guessing import (
     libraries_among,
     usable_files,
 )
-from extdeps.library.smoke import program_text
+from extdeps.install.smoke import program_text
 from extdeps.platform.elf import read_object
 from extdeps.platform.machine import MACHINES
 from extdeps.recipe.catalogue import RECIPE_FILE
@@ -43,9 +41,11 @@ from extdeps.recipe.schema import (
     When,
     normal_file_name,
 )
-from extdeps.recipe.solutions import PackageRequest
 from extdeps.recipe.spec import parse_spec
 from extdeps.recipe.variants import Platform
+from extdeps.resolve.found import find_library
+from extdeps.resolve.solutions import PackageRequest
+from extdeps.session import Session
 from extdeps.settings import absolute
 from extdeps.store.files import files_under, remove_tree
 

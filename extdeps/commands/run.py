@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 
-from extdeps.api.locking import open_lock
-from extdeps.api.session import Session
 from extdeps.errors import RecipeError
 from extdeps.export.environment import check_store, export_environment
-from extdeps.library.options import Options
-from extdeps.library.prefix import Environment
-from extdeps.lock.project import is_in_project
+from extdeps.load.options import Options
+from extdeps.prefix.merged import Environment
 from extdeps.recipe.spec import parse_spec
+from extdeps.resolve.locking import open_lock
+from extdeps.resolve.project import is_in_project
+from extdeps.session import Session
 
 
 def environment_for(more: Sequence[str], options: Options) -> Environment:

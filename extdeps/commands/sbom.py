@@ -7,13 +7,13 @@ from urllib.parse import quote, urlencode
 
 from packaging.licenses import canonicalize_license_expression
 
-from extdeps.api.locking import Planner, pinned_choices, solve_choices
-from extdeps.api.session import Session
 from extdeps.errors import NotFoundError
-from extdeps.lock.pins import Choice
 from extdeps.recipe.channels import channel_name
 from extdeps.recipe.schema import Archive, Variant
 from extdeps.recipe.spec import Spec
+from extdeps.resolve.locking import Planner, pinned_choices, solve_choices
+from extdeps.resolve.plan import Choice
+from extdeps.session import Session
 
 Component = dict[str, Any]
 

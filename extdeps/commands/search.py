@@ -1,11 +1,11 @@
 """Finding recipes and conda packages by a part of their names."""
 
 from extdeps import events
-from extdeps.api.session import Session
 from extdeps.commands.info import Report
 from extdeps.errors import FetchError
 from extdeps.fetch.conda import Channel
 from extdeps.fetch.pins import SourceError
+from extdeps.session import Session
 
 
 def search(session: Session, text: str) -> list[Report]:

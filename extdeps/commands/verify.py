@@ -5,19 +5,19 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from extdeps import events
-from extdeps.api.session import Session
 from extdeps.build.cache import read_build
 from extdeps.errors import RecipeError, SmokeTestError
-from extdeps.library import opening, smoke
-from extdeps.library.file_digests import changed_files
-from extdeps.library.model import Library
-from extdeps.library.receipt import RECEIPT_FILE, TREE, Receipt, SmokeState, why_not_installed
-from extdeps.library.removal import builds_by_use, entries_of, name_and_version
+from extdeps.install import opening, smoke
+from extdeps.install.file_digests import changed_files
+from extdeps.install.removal import builds_by_use, entries_of, name_and_version
+from extdeps.load.library import Library
 from extdeps.platform import locks
 from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import by_library_version
+from extdeps.session import Session
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
+from extdeps.store.receipt import RECEIPT_FILE, TREE, Receipt, SmokeState, why_not_installed
 
 
 class Verdict(NamedTuple):

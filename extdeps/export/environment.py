@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from extdeps import events
-from extdeps.api.session import Session
 from extdeps.build.formats import RUN_PATH, Format, Responses
 from extdeps.errors import Error, ExportError, SettingsError
 from extdeps.export.cmake import cmake_files, warn_of_headers
 from extdeps.export.folder import Export
-from extdeps.library import pkgconfig
-from extdeps.library.model import nvcc_among, with_needs
-from extdeps.library.prefix import Environment, Files, Prefix
+from extdeps.load.library import nvcc_among, with_needs
+from extdeps.prefix import pkgconfig
+from extdeps.prefix.merged import Environment, Files, Prefix
 from extdeps.recipe.spec import NVCC, Spec
+from extdeps.session import Session
 from extdeps.settings import Settings, separator_of
 from extdeps.store.layout import Store
 

@@ -8,7 +8,6 @@ from functools import partial
 from typing import NamedTuple
 
 from extdeps import events, tasks
-from extdeps.api.session import Session
 from extdeps.build import flags
 from extdeps.build.builder import Builder, Job, Unit
 from extdeps.build.cache import BuildTarget, Roots
@@ -16,8 +15,9 @@ from extdeps.build.formats import RUN_PATH
 from extdeps.build.toolchain import Toolchain
 from extdeps.cuda.archs import archs_to_build
 from extdeps.errors import ArgumentValueError, CompileError
-from extdeps.library.model import Library, flags_of, linker_flags
+from extdeps.load.library import Library, flags_of, linker_flags
 from extdeps.ops.targets import identities, library_folders
+from extdeps.session import Session
 from extdeps.store.digests import digest_file
 from extdeps.store.files import remove_tree, unique_name
 

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from extdeps.build.flags import compile_flags, options
 from extdeps.build.formats import LINE, Format
 from extdeps.export.folder import Export
-from extdeps.library.model import Library, flags_of, linker_flags
-from extdeps.library.pkgconfig import include_dir
-from extdeps.library.prefix import Files
+from extdeps.load.library import Library, flags_of, linker_flags
+from extdeps.prefix.merged import Files
+from extdeps.prefix.pkgconfig import include_dir
 from extdeps.store.layout import Store
 
 # It hands these to a shell without quotes.

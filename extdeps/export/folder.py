@@ -8,8 +8,8 @@ from contextlib import suppress
 
 from extdeps.build.toolchain import INCLUDE
 from extdeps.errors import ExportError, StoreError
-from extdeps.library.model import Library, with_needs
-from extdeps.library.prefix import Files, LinkTo, write_files
+from extdeps.load.library import Library, with_needs
+from extdeps.prefix.merged import Files, LinkTo, write_files
 from extdeps.settings import user_folder
 from extdeps.store.digests import digest_key
 from extdeps.store.files import inodes, is_inside

@@ -7,8 +7,8 @@ from extdeps.errors import FetchError, NotFoundError, RecipeError
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.fetch.pins import SourceError, UnsolvableError
 from extdeps.recipe.schema import Archive, Variant
-from extdeps.recipe.solutions import PackageRequest
 from extdeps.recipe.spec import Spec, parse_spec
+from extdeps.resolve.solutions import PackageRequest
 
 _Package = tuple[Spec, str]
 """Its name, without the index, and a pattern for a conda package's build."""

@@ -10,24 +10,24 @@ from extdeps.build.cache import Build, BuildTarget, why_shadowed
 from extdeps.build.toolchain import INCLUDE
 from extdeps.cxx.conditionals import with_cuda_macros
 from extdeps.cxx.declarations import OpDeclaration
-from extdeps.cxx.header import parse_header
-from extdeps.cxx.snippet import TensorType, render_snippet
-from extdeps.cxx.source_map import line_directive
-from extdeps.cxx.template import live_text, specialise
-from extdeps.errors import CompileError
-from extdeps.library.model import cuda_runtime_among, flags_of, with_needs
-from extdeps.ops import glue
-from extdeps.ops.const_inputs import const_input_flags
-from extdeps.ops.effects import effect_marks
-from extdeps.ops.features import (
+from extdeps.cxx.features import (
     Features,
     expects_cublas_handle,
     features_of,
     scan_features,
     unincluded_cccl,
 )
-from extdeps.ops.headers import included_headers
-from extdeps.ops.sources import OpSources, SourceFile
+from extdeps.cxx.header import parse_header
+from extdeps.cxx.included_headers import included_headers
+from extdeps.cxx.snippet import TensorType, render_snippet
+from extdeps.cxx.source_map import line_directive
+from extdeps.cxx.sources import OpSources, SourceFile
+from extdeps.cxx.template import live_text, specialise
+from extdeps.errors import CompileError
+from extdeps.load.library import cuda_runtime_among, flags_of, with_needs
+from extdeps.ops import glue
+from extdeps.ops.const_inputs import const_input_flags
+from extdeps.ops.effects import effect_marks
 from extdeps.ops.streams import (
     CURRENT_STREAM,
     SNIPPET,

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from extdeps.build.cache import Build, Roots
 from extdeps.build.flags import options
-from extdeps.ops.sources import OpSources, read_text_file
+from extdeps.cxx.sources import OpSources, read_text_file
 
 HEADER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include")
 

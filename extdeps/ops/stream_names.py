@@ -2,7 +2,7 @@
 
 import re
 
-from extdeps.ops.features import STANDARD_WORDS
+from extdeps.cxx.features import STANDARD_WORDS
 
 
 def _any_of(*names: str) -> re.Pattern[str]:

@@ -12,11 +12,11 @@ from functools import cache
 from typing import NamedTuple
 
 from extdeps.cxx.definitions import Definition, Words, definitions, spaced, without_device_code
+from extdeps.cxx.included_headers import included_headers
 from extdeps.cxx.launches import name_streams
 from extdeps.cxx.lexer import tokenize
+from extdeps.cxx.sources import OpSources
 from extdeps.ops import stream_names as known
-from extdeps.ops.headers import included_headers
-from extdeps.ops.sources import OpSources
 
 CURRENT_STREAM = "::extdeps::current_stream()"
 SNIPPET = "extdeps_snippet"

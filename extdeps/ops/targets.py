@@ -7,9 +7,9 @@ from typing import Literal, NamedTuple
 
 from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.toolchain import Toolchain
+from extdeps.cxx.sources import OpSources, read_sources
 from extdeps.errors import CompileError
-from extdeps.library.model import Library, with_needs
-from extdeps.ops.sources import OpSources, read_sources
+from extdeps.load.library import Library, with_needs
 from extdeps.recipe.spec import Spec
 from extdeps.store.digests import digest_text
 from extdeps.store.files import is_inside, unique_name

@@ -8,8 +8,8 @@ from support.compilers import Wrapper, script
 from support.libraries import header_text, library_files, write_tree
 
 import extdeps
-from extdeps.api.session import Session
 from extdeps.recipe.spec import Spec
+from extdeps.session import Session
 
 
 def load(name):

@@ -10,9 +10,9 @@ from unittest import mock
 import pytest
 
 import extdeps
-from extdeps.api.session import Session
-from extdeps.library.options import Options
+from extdeps.load.options import Options
 from extdeps.recipe.spec import Spec
+from extdeps.session import Session
 
 
 @contextmanager

@@ -13,10 +13,10 @@ from support.injection import CHANGES, LOCKS, Injection
 from support.libraries import write_tree
 
 import extdeps
-from extdeps.api.session import Session
 from extdeps.build.builder import Job, Unit
 from extdeps.build.cache import BuildTarget, read_build
-from extdeps.library.removal import remove_entry
+from extdeps.install.removal import remove_entry
+from extdeps.session import Session
 
 REMEDIES = {errno.ENOSPC: "Free space", errno.EROFS: "writable", errno.ESTALE: "try again"}
 

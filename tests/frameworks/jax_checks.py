@@ -65,7 +65,7 @@ def test_inline_code_in_a_loop():
 def test_no_python_runs(ops, monkeypatch):
     step = jax.jit(jax.grad(lambda x: exponential(ops.scaled(x, 3), 0.25).sum())).lower(A)
     assert "extdeps_op" in step.as_text() and "callback" not in step.as_text()
-    monkeypatch.setattr("extdeps.api.loading.OpProvider.kernel", sys.exit)
+    monkeypatch.setattr("extdeps.runtime.provider.OpProvider.kernel", sys.exit)
     close(step.compile()(A), 0.75 * jnp.exp(0.75 * A))
 
 

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from support.children import COMMAND, finish, start
 
 from extdeps.commands import lock as lock_command
-from extdeps.lock.editing import with_library
+from extdeps.commands.pyproject_editing import with_library
 
 PYPROJECT, LOCK = Path("pyproject.toml"), Path("extdeps.lock")
 LISTS = [

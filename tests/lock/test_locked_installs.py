@@ -10,9 +10,9 @@ from support.children import run_python
 from support.libraries import detection, library_files, write_tree
 
 import extdeps
-from extdeps.api.locking import open_lock
-from extdeps.api.session import Session
-from extdeps.library.options import Options
+from extdeps.load.options import Options
+from extdeps.resolve.locking import open_lock
+from extdeps.session import Session
 
 LOAD = """
 try:
@@ -154,4 +154,4 @@ def test_a_platform_that_is_not_pinned_is_named(lock, run):
 def test_without_a_lock_none_of_this_is_imported(recipes):
     recipes.write()
     modules = run_python("extdeps.install('demo'); print(*sys.modules)").split()
-    assert not {"extdeps.lock.lockfile", "extdeps.api.locking"}.intersection(modules)
+    assert not {"extdeps.resolve.lockfile", "extdeps.resolve.locking"}.intersection(modules)

@@ -9,9 +9,9 @@ from support.traced_ops import EACH, SOURCES, effects_of, stateful_ops, writing_
 
 import extdeps
 from extdeps.api import inline
-from extdeps.api.snippets import InlineDispatcher
 from extdeps.runtime.calls import ARRAY, OpCall
 from extdeps.runtime.descriptions import HOST, MAY_KEEP_STATE, MAY_WRITE_INPUTS, Layout
+from extdeps.runtime.inline import InlineDispatcher
 
 X = np.ones(3, "f4")
 ANY = MAY_KEEP_STATE | MAY_WRITE_INPUTS

@@ -5,10 +5,10 @@ from pathlib import Path
 import pytest
 
 from extdeps.cxx.snippet import TensorType, render_snippet
+from extdeps.cxx.sources import OpSources, SourceFile, read_sources
 from extdeps.cxx.template import live_text
 from extdeps.ops import streams
 from extdeps.ops.jobs import declarations
-from extdeps.ops.sources import OpSources, SourceFile, read_sources
 from extdeps.ops.streams import SNIPPET, OpCode, Streams
 
 RECIPES = Path(__file__).parents[2] / "recipes"

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from extdeps import records
 from extdeps.build.cache import Manifest
-from extdeps.library.receipt import Receipt, SharedFile, SmokeRecord
 from extdeps.store.digests import Fingerprint, digest_key
+from extdeps.store.receipt import Receipt, SharedFile, SmokeRecord
 
 VERSION_1 = {
     Receipt: "name version origin root include_dirs link_dirs lib_dirs headers libraries "

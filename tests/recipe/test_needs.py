@@ -3,10 +3,10 @@
 import pytest
 
 import extdeps
-from extdeps.api.locking import Planner
-from extdeps.library.model import Library, with_needs
+from extdeps.load.library import Library, with_needs
 from extdeps.recipe.catalogue import Catalogue
 from extdeps.recipe.spec import Spec
+from extdeps.resolve.locking import Planner
 from extdeps.settings import Settings
 
 

@@ -4,11 +4,11 @@ from pathlib import Path
 
 import pytest
 
-from extdeps.api.session import Session
 from extdeps.build.builder import Job, Unit
 from extdeps.build.cache import BuildTarget
 from extdeps.build.loading import open_build
 from extdeps.build.toolchain import Toolchain
+from extdeps.session import Session
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
 from support.compilers import Wrapper

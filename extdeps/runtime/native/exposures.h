@@ -1,4 +1,4 @@
-// Reading what a ArrayBackend's `expose` returns: a DLPack capsule, or the fields of a View.
+// Reading what an ArrayBackend's `expose` returns: a DLPack capsule, or the fields of a View.
 #pragma once
 #include <string.h>
 

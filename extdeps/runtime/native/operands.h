@@ -6,7 +6,7 @@
 
 namespace bridge {
 
-// The names of a ArrayBackend's attributes.
+// The names of an ArrayBackend's attributes.
 static struct {
     PyObject *may_be_claimed, *makes_arrays, *lends_device_memory;
 } traits;

@@ -1,0 +1,1 @@
+"""Carrying out a plan: fetch, unpack, build, smoke-test and publish."""

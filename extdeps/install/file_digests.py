@@ -1,0 +1,66 @@
+"""The digest of every file of a download, kept so that it can be verified later."""
+
+import json
+import os
+from collections.abc import Sequence
+from functools import partial
+
+from extdeps import tasks
+from extdeps.store.digests import digest_file
+from extdeps.store.files import files_under
+from extdeps.store.receipt import TREE
+
+DIGESTS_FILE = "files.json"
+
+_HASHING_THREADS = 4
+
+
+def write_digests(entry: str, changed: Sequence[str] | None = None) -> None:
+    """`entry` is still in staging. With `changed`, the other files keep the digests they have."""
+    if changed is None:
+        digests = _take(entry)
+    else:
+        digests = read_digests(entry)
+        digests |= {name: digest_or_target(f"{entry}/{TREE}/{name}") for name in changed}
+        os.unlink(os.path.join(entry, DIGESTS_FILE))  # it may be a hard link
+    with open(os.path.join(entry, DIGESTS_FILE), "w", encoding="ascii") as file:
+        json.dump(digests, file, indent=0)  # in pieces, since it can be long
+
+
+def read_digests(entry: str) -> dict[str, str]:
+    with open(os.path.join(entry, DIGESTS_FILE), "rb") as file:
+        return dict(json.load(file))
+
+
+def digest_or_target(path: str) -> str:
+    return f"-> {os.readlink(path)}" if os.path.islink(path) else digest_file(path)
+
+
+def changed_files(entry: str) -> list[str]:
+    """One line for each file that is not as it was installed."""
+    try:
+        recorded, present = read_digests(entry), _take(entry)
+    except (OSError, ValueError, TypeError) as error:
+        return [f"the files of {entry} cannot be checked: {error}"]
+    lines = []
+    for name in sorted({*recorded, *present}):
+        if recorded.get(name) != present.get(name):
+            change = "changed" if name in recorded else "was added"
+            lines.append(f"{entry}/{TREE}/{name} {change if name in present else 'is missing'}")
+    return lines
+
+
+def _take(entry: str) -> dict[str, str]:
+    root = os.path.join(entry, TREE)
+    found = dict.fromkeys(sorted(path[len(root) + 1 :] for path in files_under(root)), "")
+
+    def describe(names: list[str]) -> None:
+        for name in names:
+            found[name] = digest_or_target(f"{root}/{name}")
+
+    # Threads pay only for large files, so each takes a share rather than one file.
+    by_size = sorted(found, key=lambda name: os.lstat(f"{root}/{name}").st_size)
+    tasks.run_all(
+        [partial(describe, by_size[at::_HASHING_THREADS]) for at in range(_HASHING_THREADS)]
+    )
+    return found

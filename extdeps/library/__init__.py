@@ -1,1 +1,0 @@
-"""Finding or installing one library."""

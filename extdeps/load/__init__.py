@@ -1,0 +1,1 @@
+"""Loading what is installed. It imports neither resolve nor install."""

@@ -1,1 +1,0 @@
-"""A project, its lock file, and what that admits."""

@@ -1,0 +1,170 @@
+"""What a pickle of ops holds: how to get them again, on any machine."""
+
+import atexit
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping
+from functools import cache
+from typing import NamedTuple
+
+from extdeps import records
+from extdeps.build import flags as compiler_flags
+from extdeps.cxx.sources import OpSources, SourceFile, paired
+from extdeps.errors import RecipeError
+from extdeps.load.options import Options, SourceChoice
+from extdeps.ops.snapshot import follow_includes, header_paths, read_if_present
+from extdeps.ops.targets import OpProject
+from extdeps.store.files import is_inside
+
+PICKLE_SCHEMA = 1
+
+
+class PickledFile(NamedTuple):
+    path: str
+    """From the folder that holds them all."""
+    text: str
+    is_bare: bool = False
+    is_included: bool = False
+    """Whether it was not given, but another includes it."""
+
+
+class Pickled(NamedTuple):
+    schema: int
+    op: str
+    """Empty for all the ops."""
+    library: str = ""
+    """The SPEC that was loaded. Without one, the ops are compiled from `files`."""
+    files: tuple[PickledFile, ...] = ()
+    flags: tuple[str, ...] = ()
+    needs: tuple[str, ...] = ()
+    source: SourceChoice = "auto"
+    offline: bool = False
+    install: bool = True
+    lock: str = ""
+    other_headers: tuple[PickledFile, ...] = ()
+    """Those that the flags led to, by their absolute paths."""
+
+    @property
+    def lock_if_present(self) -> str | None:
+        """Elsewhere, the SPECs still have the versions that it chose."""
+        return self.lock if os.path.exists(self.lock) else None
+
+
+def pickled(project: OpProject, options: Options, op: str, headers: Mapping[str, str]) -> object:
+    """`headers` are by path, as they were when the op was built."""
+    lock = options.lock.path if options.lock else ""
+    saved = Pickled(PICKLE_SCHEMA, op, lock=lock)._replace(
+        source=options.source, offline=options.offline, install=options.install
+    )
+    if project.recipe:
+        saved = saved._replace(library=options.spec_text(project.recipe, project.libraries[0]))
+    else:
+        needs = tuple(map(options.spec_text, project.needs, project.libraries))
+        sources = project.sources
+        beside = _headers_beside(sources, headers)
+        searched = header_paths(sources.flags)
+        others = tuple(
+            PickledFile(path, text)
+            for path, text in sorted(headers.items())
+            if path not in beside or any(is_inside(path, folder) for folder in searched)
+        )
+        saved = saved._replace(
+            files=_files(sources, beside), flags=sources.flags, needs=needs, other_headers=others
+        )
+    return records.encode(saved)
+
+
+def read_pickle(fields: object) -> Pickled:
+    return records.decode_document(Pickled, fields, "a pickled op", PICKLE_SCHEMA)
+
+
+def _headers_beside(sources: OpSources, headers: Mapping[str, str]) -> dict[str, str]:
+    """Those that the sources find without any flag."""
+    inside = {
+        path: text
+        for path, text in headers.items()
+        if any(is_inside(path, folder) for folder in sources.folders)
+    }
+    return inside | follow_includes(dict(sources.files) | inside, sources.folders, headers.get)
+
+
+def _files(sources: OpSources, headers: Mapping[str, str]) -> tuple[PickledFile, ...]:
+    given = dict(sources.files)
+    files = [SourceFile(*item) for item in sorted((dict(headers) | given).items())]
+    folders = [os.path.dirname(file.path) for file in files if not file.is_bare]
+    root = os.path.commonpath(folders) if folders else ""
+    return tuple(
+        PickledFile(
+            file.path if file.is_bare else os.path.relpath(file.path, root),
+            file.text,
+            file.is_bare,
+            file.path not in given,
+        )
+        for file in files
+    )
+
+
+def restore_sources(saved: Pickled) -> OpSources:
+    """The files last until the process ends, since later kernels are compiled from them."""
+    root = "" if all(file.is_bare for file in saved.files) else _write(saved.files)
+    files = (
+        SourceFile(file.path if file.is_bare else os.path.join(root, file.path), file.text)
+        for file in saved.files
+        if not file.is_included
+    )
+    return paired(OpSources(tuple(sorted(files, key=lambda file: file.name)), _flags(saved)))
+
+
+def _flags(saved: Pickled) -> tuple[str, ...]:
+    """The op's own; but if the headers that they led to have changed, they lead to copies."""
+    headers = saved.other_headers
+    if all(read_if_present(file.path) == file.text for file in headers):
+        return saved.flags
+    root = _write(tuple(file._replace(path=file.path.lstrip("/")) for file in headers))
+    flags: list[str] = []
+    for option in compiler_flags.options(saved.flags):
+        paths = [path for path in header_paths(option) if os.path.exists(root + path)]
+        if paths:
+            flags += [option[0] if option[1:] else "-I", root + paths[0]]
+        if not (paths and option[0] == "-include"):
+            flags += option
+    return tuple(flags)
+
+
+def require_pickled_headers(saved: Pickled, headers: Mapping[str, str]) -> None:
+    """An include by absolute path, or through CPATH, cannot be led to a copy."""
+    for file in saved.other_headers:
+        is_read_in_place = file.path in headers and not any(
+            path != file.path and path.endswith(file.path) for path in headers
+        )
+        if is_read_in_place and headers[file.path] != file.text:
+            raise RecipeError(
+                f"{file.path} has changed since the op was pickled",
+                "Put the earlier header back, or compile the op again from its sources.",
+            )
+
+
+@cache
+def _write(files: tuple[PickledFile, ...]) -> str:
+    try:
+        root = os.path.realpath(tempfile.mkdtemp(prefix="extdeps-sources-"))
+        atexit.register(_remove, root, os.getpid())
+        for file in files:
+            path = os.path.normpath(os.path.join(root, file.path))
+            if not is_inside(path, root):
+                raise RecipeError(f"a pickled op is damaged: it has a source at {file.path}")
+            os.makedirs(os.path.dirname(path), exist_ok=True)
+            with open(path, "wb") as written:
+                written.write(file.text.encode("utf-8", "surrogateescape"))
+    except OSError as error:
+        raise RecipeError(
+            f"cannot write the sources of a pickled op: {error}",
+            "Set TMPDIR to a folder that can be written.",
+        ) from None
+    return root
+
+
+def _remove(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # and not a forked child
+        shutil.rmtree(folder, ignore_errors=True)

@@ -1,0 +1,1 @@
+"""Several libraries as one conventional prefix, with .pc and CMake files."""

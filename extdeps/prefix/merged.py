@@ -1,0 +1,200 @@
+"""One conventional prefix for several libraries, and the variables that lead a build to it."""
+
+import os
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from extdeps.build.flags import unique
+from extdeps.build.formats import SEARCH_PATH, Responses
+from extdeps.load.library import Library, with_needs
+from extdeps.platform.machine import underscored
+from extdeps.prefix import pkgconfig
+from extdeps.prefix.cmake_files import cmake_packages
+from extdeps.recipe.schema import Recipe
+from extdeps.recipe.spec import GXX
+from extdeps.settings import separator_of
+from extdeps.store.files import is_inside, list_folder
+
+_OURS = ("lib/pkgconfig", "lib/cmake", "share/pkgconfig", "share/cmake", "include/extdeps")
+_DRIVERS = ("cc", "gcc", "c++", "g++")
+# ld ignores LD_RUN_PATH once it has a -rpath, and conda-forge's compiler always gives it one.
+_SPECS = "*link:\n+ %{!static:%{!static-pie:-rpath %:getenv(LD_RUN_PATH /)}}\n\n"
+_SPECS_FILE = "lib/flags/run-path.specs"
+_PLAIN = re.compile(r"[\w@%+=:./~-]*")
+"""What make, configure and a shell all read alike."""
+
+
+class LinkTo(NamedTuple):
+    target: str
+
+
+Files = Mapping[str, str | LinkTo]
+"""Texts and symbolic links, by relative path. The texts in bin/ are executable."""
+
+
+class Environment(NamedTuple):
+    values: dict[str, str]
+    prepended: dict[str, list[str]]
+    """Items for the front of lists such as PATH."""
+
+    def applied_to(self, environ: Mapping[str, str]) -> dict[str, str]:
+        """The variables that change."""
+        lists = {}
+        for name, new in self.prepended.items():
+            old, joint = environ.get(name, ""), separator_of(name)
+            is_there = f"{old}{joint}".startswith(joint.join(new) + joint)
+            lists[name] = old if is_there else joint.join([*new, old] if old else new)
+        return self.values | lists
+
+
+class Prefix:
+    """Where two libraries have a file of one name, the first has its way."""
+
+    def __init__(self, libraries: Sequence[Library], recipes: Mapping[str, Recipe]) -> None:
+        self._asked, self._recipes = libraries, recipes
+        self._all = with_needs(libraries)
+        # What has only programs stays out, since its own needs would hide the system's.
+        linkable = (one for one in self._all if one.receipt.headers or one.receipt.libraries)
+        self._merged = sorted(linkable, key=lambda one: one.origin != "download")
+        self._nvcc = next((one for one in self._all if one.as_nvcc()), None)
+
+    def files(self, responses: Responses) -> Files:
+        SEARCH_PATH.check([responses.folder])
+        whole = [one for one in self._merged if not one.has_shared_prefix]
+        toolkit = [self._nvcc.root] if self._nvcc and self._nvcc in whole else []
+        # A toolkit's headers belong to its nvcc, but its libraries may have been chosen elsewhere.
+        includes = sorted(whole, key=lambda one: one is not self._nvcc)
+        links = dict(_merge("include", [d for one in includes for d in _include_roots(one)]))
+        links |= _merge("lib", [d for one in whole for d in _lib_roots(one)], depth=1)
+        links |= _merge("share", [f"{one.root}/share" for one in whole], depth=1)
+        links |= _merge("bin", [f"{root}/bin" for root in toolkit], depth=1)
+        links |= [("lib64", "lib"), *(("nvvm", f"{root}/nvvm") for root in toolkit)]
+        for library in reversed(self._merged):
+            links |= _provided(library, links)
+        files: dict[str, str | LinkTo] = {name: LinkTo(path) for name, path in links.items()}
+        # A script, since a program may look for its parts beside the name that started it.
+        for library, path in ((one, path) for one in self._all for path in one.programs):
+            name, command = os.path.basename(path), shlex.quote(path)
+            if library.name == GXX.name and name in _DRIVERS:
+                files[_SPECS_FILE] = _SPECS
+                option = shlex.quote(f"-specs={responses.folder}/{_SPECS_FILE}")
+                command += f" ${{LD_RUN_PATH:+{option}}}"
+            files.setdefault(f"bin/{name}", f'#!/bin/sh\nexec {command} "$@"\n')
+        texts = pkgconfig.pc_files(self._asked, responses) | cmake_packages(
+            self._merged, self._recipes
+        )
+        return files | texts
+
+    def environment(self, folder: str) -> Environment:
+        lib, include = os.path.join(folder, "lib"), pkgconfig.include_dir(folder)
+        run_path = unique([*(d for one in self._merged for d in one.own_flags.lib_dirs), lib])
+        finding = [f"-L{lib}", f"-Wl,-rpath,{':'.join(run_path)}"]
+        prepended = {
+            "PKG_CONFIG_PATH": [os.path.join(folder, pkgconfig.FOLDER)],
+            "CMAKE_PREFIX_PATH": [folder],
+            "PATH": self._program_dirs(folder),
+        }
+        if self._merged:
+            prepended |= {
+                "CPATH": [
+                    include,
+                    *(path for one in self._merged for path in self._nested(one, include)),
+                ],
+                "LIBRARY_PATH": [lib],
+                "LD_RUN_PATH": run_path,
+                "LDFLAGS": finding if _PLAIN.fullmatch("".join(run_path)) else [],
+            }
+        SEARCH_PATH.check(
+            item for name in ("PATH", "LD_RUN_PATH") for item in prepended.get(name, ())
+        )
+        values = dict.fromkeys(("CUDA_HOME", "CUDA_PATH") if self._nvcc else (), folder)
+        for library in self._merged:
+            root = folder if library.origin in ("download", "python") else library.root
+            values |= dict.fromkeys(_root_variables(self._recipes[library.name]), root)
+        return Environment(values, {name: items for name, items in prepended.items() if items})
+
+    def _nested(self, library: Library, include: str) -> list[str]:
+        """Its include folders below the top one, such as include/eigen3, as the prefix has them."""
+        top = f"{library.root}/include"
+        folders = (one for one in library.own_flags.include_dirs if one.startswith(f"{top}/"))
+        is_meant = not (library.has_shared_prefix or self._recipes[library.name].is_generated)
+        return [include + folder[len(top) :] for folder in folders if is_meant]
+
+    def _program_dirs(self, folder: str) -> list[str]:
+        """A folder that holds other packages' programs too, such as /usr/bin, stays where it is."""
+        with_programs = [one for one in self._all if one.programs]
+        alone = [
+            one
+            for one in with_programs
+            if one.origin == "download" and not one.is_isolated and one is not self._nvcc
+        ]
+        own = unique(os.path.dirname(path) for one in alone for path in one.programs)
+        return own if alone == with_programs else [*own, os.path.join(folder, "bin")]
+
+
+def _root_variables(recipe: Recipe) -> list[str]:
+    """Those of its variables that are named after it, such as CUDNN_ROOT but not CUDA_HOME."""
+    words = [underscored(word) for word in (recipe.name, *recipe.aliases)]
+    return [
+        name
+        for name in recipe.detect.variables
+        if name.isascii() and name.isidentifier() and not name.startswith("CUDA_")
+        if any(word in name.lower() for word in words)
+    ]
+
+
+def _include_roots(library: Library) -> list[str]:
+    top = f"{library.root}/include"
+    return [top, *(one for one in library.own_flags.include_dirs if not is_inside(one, top))]
+
+
+def _lib_roots(library: Library) -> list[str]:
+    beside = (f"{os.path.dirname(one)}/lib" for one in library.own_flags.include_dirs)
+    own = (folder for folder in beside if is_inside(folder, library.root))
+    return [*library.own_flags.link_dirs, *own, f"{library.root}/lib64", f"{library.root}/lib"]
+
+
+def _provided(library: Library, links: Mapping[str, str]) -> dict[str, str]:
+    """The library's own names, which nothing that another one came with may take."""
+    own: dict[str, str] = {}
+    for file, path in zip(library.receipt.libraries, library.load_order, strict=True):
+        stem = f"lib/lib{file.name}.so"
+        names = [stem, f"lib/{file.soname}", *(one for one in links if one.startswith(f"{stem}."))]
+        homes = (os.path.join(home, stem[4:]) for home in library.own_flags.link_dirs)
+        own |= {name: path for name in names if file.name and "/" not in name[4:]}
+        own |= [(stem, home) for home in homes if file.name and os.path.exists(home)]
+    if library.has_shared_prefix:
+        for top in {header.partition("/")[0] for header in library.headers}:
+            paths = (os.path.join(folder, top) for folder in library.own_flags.include_dirs)
+            if not any(is_inside(name, f"include/{top}") for name in links):
+                own[f"include/{top}"] = next(filter(os.path.exists, paths))
+    return own
+
+
+def _merge(name: str, folders: Sequence[str], depth: int = 20) -> Iterator[tuple[str, str]]:
+    """Links for what the folders hold. One that several have is merged too, down to `depth`."""
+    children: dict[str, list[str]] = {}
+    for folder in unique(map(os.path.realpath, folders)):
+        for child in list_folder(folder):
+            children.setdefault(f"{name}/{child}", []).append(os.path.join(folder, child))
+    for path, sources in children.items():
+        if path in _OURS:
+            continue
+        if depth > 1 and len(sources) > 1 and os.path.isdir(sources[0]):
+            yield from _merge(path, sources, depth - 1)
+        else:
+            yield path, sources[0]
+
+
+def write_files(folder: str, files: Files) -> None:
+    for name, content in files.items():
+        path = os.path.join(folder, name)
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        if isinstance(content, LinkTo):
+            os.symlink(content.target, path)
+            continue
+        mode = 0o777 if name.startswith("bin/") else 0o666
+        with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
+            file.write(os.fsencode(content))

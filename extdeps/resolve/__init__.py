@@ -1,0 +1,1 @@
+"""Deciding which libraries some SPECs stand for. Nothing here changes the store."""

@@ -1,0 +1,197 @@
+"""Inline code that is ready to call. Each gradient source is a snippet of its own."""
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import count, starmap
+from typing import Any, NamedTuple
+
+from extdeps import records
+from extdeps.api.arguments import read_lock_argument, read_source_text
+from extdeps.build.cache import Build
+from extdeps.cxx.sources import OpSources
+from extdeps.errors import OpError
+from extdeps.forks import cached_property
+from extdeps.load.options import Options
+from extdeps.ops.implied import Built
+from extdeps.ops.snapshot import users_files
+from extdeps.ops.targets import DeviceName, Snippet, code_project
+from extdeps.recipe.spec import Spec
+from extdeps.runtime.calls import ARRAY, ON_ZEROS, Dispatcher, GradientOf, OpCall
+from extdeps.runtime.descriptions import CUDA, CallDescription, Device
+from extdeps.runtime.functions import publish
+from extdeps.runtime.provider import OpProvider, kernel_key_of, load_builds, load_libraries
+from extdeps.session import Session
+from extdeps.store.digests import Fingerprint, digest_key, fingerprint, is_unchanged
+
+_OWN_INCLUDE = re.compile(r'include\s*("|</)')
+
+_revisions = count(1)
+
+
+class Program(NamedTuple):
+    snippets: Mapping[DeviceName, Snippet]
+    needs: tuple[Spec, ...]
+    lock: str | None = None
+    offline: bool = False
+    revision: int = 0
+    """Tells it from the same program before its headers were edited."""
+    files: dict[str, Fingerprint] | None = None
+    """The user's files that its kernels and their gradients' have read, if they can read any."""
+
+    @property
+    def name(self) -> str:
+        """It stands in a kernel's key, and so in descriptors. A lock may choose other libraries."""
+        snippets = {
+            device: records.key_of(one, released=5) for device, one in self.snippets.items()
+        }
+        needs = [records.key_of(spec, released=3) for spec in self.needs]
+        return digest_key([snippets, needs, *filter(None, (self.lock, self.revision))])
+
+
+_programs: dict[str, Program] = {}
+"""By the name that stands for each in a kernel's key."""
+
+
+_global_kernels: dict[str, tuple[bool, Build]] = {}
+"""Those with GLOBAL_VAR, by path, and whether each was only compiled and not called."""
+
+
+class _SnippetProvider(OpProvider):
+    def build_kernel(self, call: CallDescription, is_called: bool = True) -> Built:
+        key = kernel_key_of(call)
+        program = _programs[key.pairs["snippet"]]
+        snippet = program.snippets[key.device]
+        session = self.session()
+        project = session.for_device(
+            session.project(OpSources((), snippet.flags), program.needs), key
+        )
+        load_libraries(project.libraries)
+        project, kernel = session.kernel(project, self.op_library, key, snippet, self._earlier())
+        if program.files is not None:
+            # Not the manifest's, which never holds for a file whose clock is ahead of ours.
+            for path in users_files(kernel):
+                with suppress(OSError):
+                    program.files.setdefault(path, fingerprint(path))
+        if self.recorder:
+            self.recorder.call(project, [], call, key, snippet)
+        is_global = any(flag.partition("=")[0] == "-DGLOBAL_VAR" for flag in snippet.flags)
+        if is_global and (is_called or kernel.path not in _global_kernels):
+            _global_kernels[kernel.path] = not is_called, kernel
+        return project, kernel
+
+    def _earlier(self) -> list[Build]:
+        """In the order in which they are searched: those that were called, and the latest first."""
+        latest_first = list(_global_kernels.values())[::-1]
+        kernels = (kernel for _, kernel in sorted(latest_first, key=lambda pair: pair[0]))
+        return [
+            one for one in kernels if one.manifest.key["op library"] == self.op_library.identity
+        ]
+
+
+Gradients = tuple[tuple[str, ...], tuple[str, ...]]
+"""The gradient sources for the CPU, and those for CUDA."""
+
+
+class InlineDispatcher(Dispatcher):
+    """The op that runs snippets, for one program."""
+
+    has_op_gradient = False
+
+    def __init__(self, program: Program, gradients: Gradients = ((), ())) -> None:
+        name = program.name
+        _programs[name] = program
+        session = Session(Options(offline=program.offline, lock=read_lock_argument(program.lock)))
+        op = load_builds(session, session.build_ops(code_project()), None, _SnippetProvider)["code"]
+        super().__init__(op.dispatcher.library, "code")
+        self._program = program
+        self._gradients: dict[DeviceName, Sequence[str]] = {
+            "cpu": gradients[0],
+            "cuda": gradients[1],
+        }
+        self._gradient_ops: dict[tuple[int, ...], InlineDispatcher] = {}
+        self.key = f"{digest_key([program._replace(revision=0).name, gradients])}/code"
+        self.build_key = name
+        self.first_arguments = name, "cpu" in program.snippets, "cuda" in program.snippets
+        publish(self)
+
+    @cached_property
+    def writes_inputs(self) -> bool:
+        from extdeps.cxx.writes import assigns_to_an_input
+
+        snippets = self._program.snippets.values()
+        return any(assigns_to_an_input(f"{one.header}\n{one.body}") for one in snippets)
+
+    def own_arguments(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
+        return (self.first_arguments[0], *arguments[1:])
+
+    def saves_outputs(self, gradient_reads_outputs: bool) -> bool:
+        sources = [text for texts in self._gradients.values() for text in texts]
+        headers = [one.header for one in self._program.snippets.values()]
+        return bool(sources) and any("pout" in text for text in (*sources, *headers))
+
+    def gradient_call(
+        self, call: OpCall, of: GradientOf, arrays: Sequence[Any], device: Device
+    ) -> tuple[OpCall, Sequence[Any]] | None:
+        from extdeps.runtime.gradients import layout_of
+
+        snippets = self._program.snippets
+        if any(snippet.argument != "src" for snippet in snippets.values()):
+            raise OpError(
+                "the gradient of inline code cannot be differentiated again",
+                "Write an op whose grad() calls other ops, or detach the gradient.",
+            )
+        sources = self._gradients["cuda" if device[0] == CUDA or "cpu" not in snippets else "cpu"]
+        if not sources:  # the op says so when it runs, which a traced backward pass may never do
+            return super().gradient_call(call, of, arrays[: of.input_count + 1], device)
+        if of.input >= len(sources) or not sources[of.input].strip():
+            return None
+        outputs = arrays[of.input_count + 1 :]
+        arrays = [*arrays, outputs[of.output]] if outputs else arrays
+        op = self._gradient_op(of.input, len(outputs))
+        dtype, shape = layout_of(arrays[of.input])
+        arguments = (ARRAY,) * len(arrays), (shape,), (dtype,), *call.arguments[-2:]
+        # Zeros, for a source that adds into only some of the elements.
+        return OpCall(op, 0, (*op.first_arguments, *arguments), mode=ON_ZEROS), arrays
+
+    def _gradient_op(self, wanted: int, output_count: int) -> "InlineDispatcher":
+        if (wanted, output_count) not in self._gradient_ops:
+            pouts = [*(f"pout{index}" for index in range(output_count)), "pout"]
+            extra, argument = ("dout", *(pouts if output_count else ())), f"grad_src[{wanted}]"
+            snippets = {
+                device: forward._replace(
+                    body=read_source_text(f"code: {device}_{argument}", body),
+                    argument=argument,
+                    extra_inputs=extra,
+                )
+                for device, forward in self._program.snippets.items()
+                for body in self._gradients[device][wanted : wanted + 1]
+            }
+            op = InlineDispatcher(self._program._replace(snippets=snippets))
+            self._gradient_ops[wanted, output_count] = op
+        return self._gradient_ops[wanted, output_count]
+
+
+def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
+    """A function of the inputs, the shapes, the dtypes, and the data's names and values."""
+    snippets = program.snippets.values()
+    if not any(one.flags or _OWN_INCLUDE.search(one.header + one.body) for one in snippets):
+        return _function(program, gradients)
+    # With other gradient sources it has the same name, and so the same kernels and files.
+    program = _programs.setdefault(program.name, program._replace(files={}))
+    function = _function(program, gradients)
+
+    def with_todays_headers(*arguments: Any, **keywords: Any) -> Any:
+        nonlocal program, function
+        if program.files and not all(starmap(is_unchanged, list(program.files.items()))):
+            program = program._replace(revision=next(_revisions), files={})
+            function = _function(program, gradients)
+        return function(*arguments, **keywords)
+
+    return with_todays_headers
+
+
+def _function(program: Program, gradients: Gradients) -> Callable[..., Any]:
+    op = InlineDispatcher(program, gradients)
+    return partial(op.function, *op.first_arguments)
