@@ -34,12 +34,12 @@ if TYPE_CHECKING:
     from extdeps.api.custom import compile_custom_op, compile_custom_ops
     from extdeps.api.inline import code
     from extdeps.api.libraries import install, load
-    from extdeps.load.library import Library
+    from extdeps.loading.library import Library
     from extdeps.runtime.functions import Op
     from extdeps.runtime.ops_module import Ops
 
 _MODULES = {
-    "Library": "load.library",
+    "Library": "loading.library",
     "Op": "runtime.functions",
     "Ops": "runtime.ops_module",
     "bind": "api.binding",

@@ -1,6 +1,6 @@
 """Every failure that extdeps reports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from extdeps.credentials import scrub_urls
 
@@ -84,6 +84,11 @@ class OutOfMemoryError(OpError, MemoryError):
 
 class DeviceError(Error):
     """A GPU or its driver is missing, or failed."""
+
+
+def some_of(names: Sequence[str]) -> str:
+    """For a message: the first few of a list that may be long."""
+    return ", ".join(names[:5]) + (f" and {len(names) - 5} more" if names[5:] else "")
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

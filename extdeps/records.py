@@ -11,6 +11,7 @@ from functools import cache, partial
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, cast, get_args, get_origin
 
+from extdeps import facts
 from extdeps.errors import RecipeError, suggest
 
 MAX_FILE_BYTES = 1 << 20
@@ -42,32 +43,34 @@ class FieldError(ValueError):
         self.hint = hint
 
 
-def decode(kind: type[Record], value: object, key: str = "") -> Record:
+def decode(kind: type[Record], value: object, key: str = "", tolerant: bool = False) -> Record:
     """Builds `kind` from parsed data, or raises FieldError.
 
     A field written `Annotated[T, check]` passes through `check`, which returns the value in its
-    normal form or raises ValueError.
+    normal form or raises ValueError. A `tolerant` reading passes over unknown keys.
     """
-    decoded: Record = _decoder(cast(Hashable, kind))(value, key)
+    decoded: Record = _decoder(cast(Hashable, kind), tolerant)(value, key)
     return decoded
 
 
 @cache  # a manifest has hundreds of values of one type, and taking a type apart is slow
-def _decoder(kind: Any) -> Decoder:
-    if kind is str or kind is int or kind is bool:  # `in` would ask typing's slow __eq__
+def _decoder(kind: Any, tolerant: bool) -> Decoder:
+    if (
+        kind is str or kind is int or kind is bool or kind is float
+    ):  # `in` would ask typing's slow __eq__
         return partial(_expect, kind)
     if kind is Any:
         return lambda value, key: value
     if isinstance(kind, type) and issubclass(kind, tuple):
-        fields = {name: _decoder(field) for name, field in kind.__annotations__.items()}
-        return partial(_decode_fields, kind, fields)
+        fields = {name: _decoder(field, tolerant) for name, field in kind.__annotations__.items()}
+        return partial(_decode_fields, kind, fields, tolerant)
     origin: Any = get_origin(kind)
     arguments: tuple[Any, ...] = get_args(kind)
     if origin is Literal:
         return partial(_decode_word, arguments)
     if origin in (Mapping, dict):
-        return partial(_decode_table, _decoder(arguments[1]))
-    inner = _decoder(arguments[0])
+        return partial(_decode_table, _decoder(arguments[1], tolerant))
+    inner = _decoder(arguments[0], tolerant)
     if origin is tuple:
         return partial(_decode_list, inner)
     if origin in (Union, UnionType):
@@ -113,12 +116,14 @@ def _expect(kind: type, value: Any, key: str) -> Any:
     return value
 
 
-def _decode_fields(kind: Any, fields: dict[str, Decoder], value: Any, key: str) -> Any:
+def _decode_fields(
+    kind: Any, fields: dict[str, Decoder], tolerant: bool, value: Any, key: str
+) -> Any:
     table, prefix = _expect(dict, value, key), f"{key}." if key else ""
     if table.keys() != fields.keys():
-        for name in table:
-            if name not in fields:
-                raise FieldError(prefix + name, "unknown key", suggest(name, fields))
+        for name in () if tolerant else (name for name in table if name not in fields):
+            raise FieldError(prefix + name, "unknown key", suggest(name, fields))
+        table = {name: item for name, item in table.items() if name in fields}
         for name in fields:
             if name not in table and name not in kind._field_defaults:
                 raise FieldError(prefix + name, "this key is required", "Add it.")
@@ -200,7 +205,8 @@ def _parse_toml(text: str, path: str) -> Any:
     return tomllib.loads(text)
 
 
-def read_text(path: str, limit: int) -> str:
+def read_text(path: str, limit: int = MAX_FILE_BYTES) -> str:
+    facts.note_content(path)
     try:
         with open(path, "rb") as file:
             content = file.read(limit + 1)

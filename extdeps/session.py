@@ -1,57 +1,31 @@
-"""One command or API call: its options, its libraries, and building ops against them."""
+"""One command or API call: its settings, its compiler, and the libraries that it has asked for."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
-from functools import partial
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING
 
-from extdeps import events
-from extdeps.build.cache import Build, BuildTarget, twins_of
+from extdeps import events, facts
+from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.toolchain import Toolchain
-from extdeps.cxx.sources import OpSources, read_sources
-from extdeps.errors import (
-    ArgumentValueError,
-    CompileError,
-    Error,
-    RecipeError,
-    ToolchainError,
-    suggest,
-)
-from extdeps.forks import cached_property
-from extdeps.load.library import Library, cuda_runtime_among
-from extdeps.load.options import SOURCE_CHOICES, Options
-from extdeps.ops.checked import keep_sources, keeping_sources
-from extdeps.ops.implied import Built, Implied
-from extdeps.ops.targets import (
-    KernelKey,
-    OpProject,
-    Snippet,
-    index_kernel,
-    is_checked,
-    kernel_target,
-    library_target,
-    runtime_target,
-)
-from extdeps.recipe.catalogue import SHIPPED, Catalogue, RecipeFile
-from extdeps.recipe.spec import CUDA_RUNTIME, Spec
-from extdeps.resolve.resolver import Resolver
-from extdeps.runtime.bridge import bridge_job, bridge_target
+from extdeps.errors import ArgumentValueError, Error, LoadError, suggest
+from extdeps.loading.library import Library, cuda_runtime_among, with_needs
+from extdeps.loading.options import SOURCE_CHOICES, Options
+from extdeps.loading.record import Answer, Request, read_answer, write_answer
+from extdeps.recipe.spec import CUDA_RUNTIME, NVCC, Spec
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
-    from extdeps.runtime.recording import Recorder
 
-
-class OpBuilds(NamedTuple):
-    project: OpProject
-    op_library: Build
-    bridge: Build
+OnInstall = Callable[[bool], None]
+"""Is told that an install begins, and whether any of its libraries has ops."""
 
 
 class Session:
+    """The other steps are imported only when they are needed, since a warm load needs none."""
+
     def __init__(self, options: Options | None = None, **environ: str) -> None:
         """`environ` holds settings that take the place of the environment's."""
         self.options = options = options or Options()
@@ -62,80 +36,69 @@ class Session:
         self.settings = Settings({**os.environ, **environ})
         self.store = Store(self.settings.home)
         self.toolchain = Toolchain(self.settings, self.store)
-        self.catalogue = Catalogue(self.settings, self._project_specs)
-        self.resolver = Resolver(self.toolchain, self.catalogue, options)
-        self.toolchain.get_compiler = self.resolver.get_compiler if options.install else None
+        self._asked: dict[Spec, None] = {}
+        self._chosen: dict[str, Library] = {}
+        self._warned: set[str] = set()
 
-    def _project_specs(self) -> Sequence[Spec]:
-        from extdeps.resolve.project import nearest_specs
+    def request(self, specs: Sequence[Spec]) -> Request:
+        named = {(spec.name, spec.path) for spec in specs}
+        earlier = (spec for spec in self._asked if (spec.name, spec.path) not in named)
+        return Request(tuple(specs), self.options, tuple(earlier))
 
-        return self.options.lock.specs if self.options.lock else nearest_specs()
+    def libraries(
+        self,
+        specs: Sequence[Spec],
+        on_install: OnInstall | None = None,
+        passed_over: Mapping[str, str] = {},
+    ) -> list[Library]:
+        """One for each SPEC, and they fit together. What is missing is installed."""
+        outcomes = self.outcomes(specs, on_install, passed_over)
+        for error in (outcome for outcome in outcomes if isinstance(outcome, Error)):
+            raise error
+        return [outcome for outcome in outcomes if isinstance(outcome, Library)]
 
-    @cached_property
-    def recorder(self) -> "Recorder | None":
-        if path := self.settings.path("EXTDEPS_RECORD"):
-            from extdeps.runtime.recording import Recorder
+    def outcomes(
+        self,
+        specs: Sequence[Spec],
+        on_install: OnInstall | None = None,
+        passed_over: Mapping[str, str] = {},
+    ) -> list[Library | Error]:
+        """Like `libraries`, but one library's failure does not stop the others."""
+        # Two SPECs of one library ask for two copies, so they are not resolved together.
+        firsts = list({(spec.name, spec.path): spec for spec in reversed(specs)}.values())[::-1]
+        firsts.sort(key=list(specs).index)
+        request = self.request(firsts)._replace(passed_over=passed_over)
+        found = dict(zip(firsts, self._provide(request, on_install), strict=True))
+        if others := [spec for spec in specs if spec not in found]:
+            found.update(zip(others, self.outcomes(others, on_install), strict=True))
+        return [found[spec] for spec in specs]
 
-            return Recorder(path, self.store, self.options, self.resolver)
-        return None
-
-    def locate(self, spec: Spec) -> Spec:
-        """A name stays one if it leads to the pinned recipe, since a path may be recorded."""
-        located = self.options.lock.locate(spec) if self.options.lock else spec
-        with suppress(RecipeError):
-            if located != spec and self.catalogue.find(spec).path == located.path:
-                return spec
-        return located
-
-    def install(self, spec: Spec, with_ops: bool = True) -> tuple[Library, OpBuilds | None]:
-        """Finds or installs a library, and then finds or compiles its ops."""
-        spec = self.locate(spec)
-        file = self.catalogue.find(spec)
-        self.resolver.specs.expect([spec])
-        folder = file.ops_folder if with_ops else None
-        with self._building_meanwhile([spec] if folder else []):
-            library, ops = self.resolver.resolve(spec), None
-            project = OpProject(OpSources(()), [library], recipe=spec)
-            if folder and self._gets_ops(file, library):
-                project = self._project_of_recipe(spec, read_sources([folder]))
-                library, ops = project.libraries[0], self.build_ops(project, self.options.force)
-        if ops:
-            self._build_listed_kernels(file, ops)
-        if with_ops and self.recorder:
-            self.recorder.library(project)
-        return library, ops
-
-    def expect(self, specs: Sequence[Spec]) -> None:
-        """Comes before installing several, so that they are made to fit together."""
-        for spec in specs:
-            self.catalogue.find(spec)  # a typing mistake should not wait behind a download
-        self.resolver.specs.expect(specs)
-
-    def _gets_ops(self, file: RecipeFile, library: Library) -> bool:
-        if not file.has_ops_for(library.version):
-            needed = file.name + file.recipe.ops_versions
-            events.warn(f"{file.name} {library.version} comes without ops: they need {needed}")
-            return False
-        # A load must have them, but an install without a compiler has done what it can.
-        return not (library.smoke == "loaded" and self.options.recheck)
-
-    def project(self, sources: OpSources, needs: Sequence[Spec]) -> OpProject:
-        """The user's sources, with the libraries that they name or call for."""
-        needs = list(map(self.locate, needs))
-        self.resolver.specs.expect(needs)
-        with self._building_meanwhile(needs):
-            libraries = [self.resolver.resolve(spec, is_need=True) for spec in needs]
-            if sources.may_use_cuda:
-                from extdeps.cxx.features import cuda_recipes
-
-                if cuda_recipes(sources, with_kernels=False):
-                    libraries = self.with_cuda(libraries)
-        return OpProject(sources, libraries, needs)
+    def need(self, spec: Spec) -> Library:
+        """A library that code turns out to need: the copy that this call has, if it has one."""
+        if spec.name in self._chosen:
+            return self._chosen[spec.name]
+        [outcome] = self._provide(self.request([spec])._replace(options=self.options.lasting))
+        if isinstance(outcome, Error):
+            raise outcome
+        return outcome
 
     def with_cuda(self, libraries: Sequence[Library]) -> list[Library]:
-        if cuda_runtime_among(libraries):
-            return list(libraries)
-        return [*libraries, self.resolver.resolve(CUDA_RUNTIME, is_need=True)]
+        return (
+            [*libraries] if cuda_runtime_among(libraries) else [*libraries, self.need(CUDA_RUNTIME)]
+        )
+
+    def can_fetch_compiler(self) -> bool:
+        return self.options.install and self.toolchain.can_fetch
+
+    def with_compiler(self, toolchain: Toolchain, work: str) -> Toolchain:
+        """On a machine without a compiler, one is fetched. `work` completes "cannot ..."."""
+        if not (toolchain.no_compiler_error and self.can_fetch_compiler()):
+            root = self.toolchain.fetched if toolchain.no_compiler_error else ""
+            return toolchain.with_fetched(root) if root else toolchain
+        from extdeps.installing.pipeline import fetch_compiler
+
+        self.toolchain = fetch_compiler(self.toolchain, self.options, work)
+        return toolchain.with_fetched(self.toolchain.fetched)
 
     def build(
         self, target: BuildTarget, make_job: Callable[[], "Job"], force: bool = False
@@ -145,161 +108,72 @@ class Session:
             return found
         from extdeps.build.builder import build
 
+        if target.toolchain.no_compiler_error:
+            target = target.with_toolchain(self.with_compiler(target.toolchain, target.work()))
         target.require_compiler()
         job = make_job()
-        return build(target, job, self.resolver.nvcc() if job.needs_nvcc else None, force)
+        return build(target, job, self.need(NVCC).require_nvcc() if job.needs_nvcc else None, force)
 
-    def build_ops(self, project: OpProject, force: bool = False) -> OpBuilds:
-        project = self._with_checks(project)
-        implied = Implied(self.resolver, project, partial(library_target, toolchain=self.toolchain))
-        found, bridge = None if force else implied.find(), bridge_target(self.toolchain).find()
-        if not (found and bridge):
-            from extdeps import tasks
-            from extdeps.ops import jobs
+    def _provide(
+        self, request: Request, on_install: OnInstall | None = None
+    ) -> Sequence[Library | Error]:
+        answer = self._recorded(request)
+        if answer is None and request.options == request.options.lasting:
+            answer = self._installed(request)
+        if answer is None:
+            from extdeps.installing.pipeline import install
 
-            def attempt(project: OpProject) -> Build:
-                target = library_target(project, self.toolchain)
-                return self.build(
-                    target,
-                    keeping_sources(project, target, partial(jobs.library_job, project)),
-                    force,
-                )
+            answer, self.toolchain = install(request, self.toolchain, on_install)
+            with suppress(Error):  # only for its record
+                self._installed(request._replace(options=request.options.lasting))
+        self._asked.update(dict.fromkeys(spec for spec in request.specs if spec.constraint))
+        for outcome in (outcome for outcome in answer.libraries if isinstance(outcome, Library)):
+            self._chosen.update((library.name, library) for library in with_needs([outcome]))
+        for warning in (*answer.warnings, *self._mixed_cuda()):
+            self.warn(warning)
+        return answer.libraries
 
-            steps: list[Callable[[], Any]] = [lambda: found or implied.build(attempt)]
-            steps += self._shared_builds()[: 1 if found else 2]
-            found, bridge, *_ = tasks.run_all(steps)
-        assert found and bridge
-        if project.is_checked:
-            keep_sources(found[0], library_target(found[0], self.toolchain))
-        return OpBuilds(found[0], found[1], bridge)
+    def warn(self, text: str) -> None:
+        """Once in each session."""
+        if text not in self._warned:
+            self._warned.add(text)
+            events.warn(text)
 
-    def build_kernel(
-        self, project: OpProject, op_library: Build, key: KernelKey, snippet: Snippet | None = None
-    ) -> Build:
-        return self.kernel(project, op_library, key, snippet)[1]
+    def _recorded(self, request: Request) -> Answer | None:
+        options = request.options
+        if options.force or options.require_gpu or request.passed_over:
+            return None
+        answer = read_answer(request, self.settings, self.store)
+        if not (answer and options.recheck):
+            return answer
+        from extdeps.loading.loadable import require_loadable
 
-    def kernel(
-        self,
-        project: OpProject,
-        op_library: Build,
-        key: KernelKey,
-        snippet: Snippet | None = None,
-        earlier: Sequence[Build] = (),
-    ) -> Built:
-        """With its project, which has all its libraries. `earlier` may define what it declares."""
-        project = self.for_device(project, key)._replace(is_checked=is_checked(op_library))
-        texts = snippet.texts(key.device) if snippet else {}
+        with suppress(LoadError):  # which the long way reports
+            for root in answer.libraries if answer.is_final else ():
+                for library in with_needs([root]) if isinstance(root, Library) else ():
+                    require_loadable(library, self.settings)
+            return answer if answer.is_final else None
+        return None
 
-        def target_of(project: OpProject) -> BuildTarget:
-            return kernel_target(project, op_library, key, snippet, self.toolchain)
+    def _installed(self, request: Request) -> Answer | None:
+        """The long way to what is installed. None if that is not enough."""
+        from extdeps.resolving.choosing import find_installed
 
-        def attempt(project: OpProject) -> Build:
-            from extdeps.ops import jobs
+        with facts.watching() as watch:
+            # A new toolchain, so that what it looks at is watched too.
+            answer, is_lasting = find_installed(request, Toolchain(self.settings, self.store))
+        if answer and is_lasting and request.options.install and not request.passed_over:
+            write_answer(request, answer, watch, self.store)
+        return answer
 
-            target = target_of(project)
-            make_job = partial(jobs.kernel_job, project, op_library, key, target)
-            if snippet:
-                make_job = partial(jobs.snippet_job, project, op_library, key, snippet)
-            return self.build(target, keeping_sources(project, target, make_job, texts))
-
-        alone = Implied(self.resolver, project, target_of)
-        linked = earlier and Implied(
-            self.resolver, project._replace(earlier_kernels=earlier), target_of
-        )
-        found = alone.find() or (linked and linked.find())
-        if not (found or self.toolchain.can_build):
-            # Where we cannot choose a compiler, the store's kernels may be divided among several.
-            for twin in twins_of(op_library):
-                if kernel := target_of(project).with_input("op library", twin.identity).find():
-                    return project, kernel
-        try:
-            found = found or alone.build(attempt)
-        except CompileError as error:
-            from extdeps.ops.missing import lacks_symbols
-
-            if not (linked and lacks_symbols(error)):
-                raise
-            found = linked.build(attempt)
-        if project.is_checked:
-            keep_sources(found[0], target_of(found[0]), texts)
-        index_kernel(self.store, op_library, key, found[1])
-        return found
-
-    def _with_checks(self, project: OpProject) -> OpProject:
-        """Our own recipes' ops are not what the user is debugging."""
-        return project._replace(is_checked=self.settings.debug and not self.is_shipped(project))
-
-    def is_shipped(self, project: OpProject) -> bool:
-        return bool(project.recipe and self.catalogue.find(project.recipe).path.startswith(SHIPPED))
-
-    def for_device(self, project: OpProject, key: KernelKey) -> OpProject:
-        is_cuda = key.device == "cuda"
-        return project._replace(libraries=self.with_cuda(project.libraries)) if is_cuda else project
-
-    def _project_of_recipe(self, spec: Spec, sources: OpSources) -> OpProject:
-        """Where nothing can be compiled, it takes the first copy whose ops have been."""
-        passed_over: dict[str, str] = {}
-        while True:
-            try:
-                library = self.resolver.resolve(spec, passed_over=passed_over)
-            except ToolchainError:
-                if not self.toolchain.can_fetch:
-                    raise
-                self.toolchain.require_compiler(f"compile the ops of {spec}")
-                library = self.resolver.resolve(spec)
-            project = self._with_checks(OpProject(sources, [library], recipe=spec))
-            if (
-                self.toolchain.can_build
-                or (target := library_target(project, self.toolchain)).find()
-            ):
-                return project
-            if not self.toolchain.can_fetch and (outdated := target.outdated_error()):
-                raise outdated
-            passed_over[library.entry] = f"its ops are not compiled: {target.explain_miss()}"
-
-    def _build_listed_kernels(self, file: RecipeFile, ops: OpBuilds) -> None:
-        if not (self.toolchain.can_build and self.options.install):
-            return
-        project, op_library, _ = ops
-        keys = (KernelKey(one.op, one.device, one.key) for one in file.recipe.kernel)
-        missing = [
-            partial(self.build_kernel, project, op_library, key)
-            for key in keys
-            if not kernel_target(project, op_library, key, None, self.toolchain).find()
-        ]
-        if missing:
-            from extdeps import tasks
-
-            tasks.run_all(missing)
-
-    def _shared_builds(self) -> list[partial[Build]]:
-        """The steps that build what all ops use, and that needs no library."""
-        from extdeps.ops.jobs import runtime_job
-
+    def _mixed_cuda(self) -> list[str]:
+        libraries = reversed(list(self._chosen.values()))
+        minors = {library.recipe.cuda_minor: library for library in libraries}
+        minors.pop("", None)
+        parts = [f"{lib.name} {lib.version} is of CUDA {minor}" for minor, lib in minors.items()]
+        if len(parts) < 2:
+            return []
         return [
-            partial(self.build, bridge_target(self.toolchain), bridge_job),
-            partial(self.build, runtime_target(self.toolchain), runtime_job),
+            f"CUDA's minor versions are mixed: {', and '.join(parts)}. "
+            f"To get one set, set EXTDEPS_CUDA={max(minors)} or the like."
         ]
-
-    @contextmanager
-    def _building_meanwhile(self, specs: Sequence[Spec]) -> Iterator[None]:
-        """In a store with no builds yet, starts the shared ones while libraries are installed."""
-        is_first = (
-            self.options.install
-            and self.toolchain.can_build
-            and not os.path.isdir(self.store.builds)
-        )
-        if not (is_first and any(map(self.resolver.first_to_install, specs))):
-            yield
-            return
-        from extdeps import tasks
-
-        def attempt(step: Callable[[], Build]) -> None:
-            with suppress(Error):  # the step that needs it will try again, and report
-                step()
-
-        workers = [tasks.Worker(partial(attempt, step)) for step in self._shared_builds()]
-        with tasks.joining(workers):
-            for worker in workers:
-                worker.start()
-            yield

@@ -4,6 +4,7 @@ import os
 from collections.abc import Mapping
 
 from extdeps.errors import SettingsError
+from extdeps.facts import fact
 
 EXPORTS = "exports-v1"
 _SWITCH_VALUES = {
@@ -25,13 +26,24 @@ class Settings:
                 joint = separator_of(name)
                 items = (item for item in value.split(joint) if f"/{EXPORTS}/" not in item)
                 self.environ[name] = joint.join(items)
+        # Read now, so that a bad value is refused at once.
         self.offline = self.switch("EXTDEPS_OFFLINE")
-        self.no_compile = self.switch("EXTDEPS_NO_COMPILE")
+        self.switch("EXTDEPS_NO_COMPILE")
         self.debug = self.switch("EXTDEPS_DEBUG")
         self.compile_all = self.switch("EXTDEPS_COMPILE_ALL")
 
+    @property
+    def no_compile(self) -> bool:
+        return self.switch("EXTDEPS_NO_COMPILE")
+
+    @fact
     def text(self, name: str) -> str:
         return self.environ.get(name, "").strip()
+
+    @fact
+    def is_set(self, name: str) -> bool:
+        """For a value that may hold a secret, which a load record must not depend on."""
+        return bool(self.text(name))
 
     def switch(self, name: str, default: bool = False) -> bool:
         value = self.text(name)
@@ -120,6 +132,7 @@ def separator_of(variable: str) -> str:
     return " " if variable.endswith("FLAGS") else ":"
 
 
-def absolute(path: str | os.PathLike[str]) -> str:
+@fact
+def absolute(path: str) -> str:
     """A path as a person typed it, made absolute."""
     return os.path.abspath(os.path.expanduser(path))

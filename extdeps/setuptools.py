@@ -21,11 +21,9 @@ from extdeps.build.toolchain import Toolchain
 from extdeps.errors import ArgumentValueError, CompileError, Error, SettingsError, suggest
 from extdeps.export.extension import ExtensionBuilder, ExtensionPlan
 from extdeps.export.folder import Export
-from extdeps.load.library import Library, with_needs
-from extdeps.load.options import Options
+from extdeps.loading.library import Library, with_needs
+from extdeps.loading.options import LOCK_FILE, Options, read_lock_text
 from extdeps.prefix.pkgconfig import include_dir
-from extdeps.resolve.lockfile import LOCK_FILE
-from extdeps.resolve.locking import open_lock
 from extdeps.session import Session
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
@@ -97,13 +95,11 @@ class BuildExtension(_build_ext):
             self.warn(f"the optional extension {ext.name} was not built: {error}")
 
     def _build(self, ext: Extension) -> None:
-        is_locked = os.path.exists(LOCK_FILE)
-        lock = open_lock(LOCK_FILE) if is_locked else None
+        lock = read_lock_text(LOCK_FILE) if os.path.exists(LOCK_FILE) else None
         session = Session(Options(lock=lock))
         plan = self._plan(ext, session.settings)
         plan.check()
-        needs = map(session.locate, read_needs(ext.needs))
-        libraries = [session.resolver.resolve(spec, is_need=True) for spec in needs]
+        libraries = session.libraries(read_needs(ext.needs))
         if plan.uses_cuda:
             libraries = session.with_cuda(libraries)
         _refuse_temporary(libraries)
@@ -122,9 +118,7 @@ class BuildExtension(_build_ext):
         store = session.store
         if not store.is_writable():
             store = Store(os.path.join(self.build_temp, "extdeps"))
-        return Toolchain(
-            Settings(os.environ | unset, keep_exports=True), store, session.resolver.get_compiler
-        )
+        return Toolchain(Settings(os.environ | unset, keep_exports=True), store)
 
     def _plan(self, ext: Extension, settings: Settings) -> ExtensionPlan:
         both = ["-fopenmp"] if ext.openmp else []

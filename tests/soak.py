@@ -77,7 +77,7 @@ def scenarios(stocked, with_mkl):
     def restock(store):
         subprocess.run(["cp", "-aT", stocked, store], check=True)
 
-    libraries = removing("libraries-v1/*")
+    libraries = removing("libraries-v2/*")
     yield Scenario("install", 22, command("install", "plain"), libraries)
     yield Scenario("install --force", 10, command("install", "--force", "plain"), removing())
     yield Scenario("install from source", 10, command("install", "top"), libraries)
@@ -88,10 +88,10 @@ def scenarios(stocked, with_mkl):
     yield Scenario("repair a moved store", 6, command("install", "conda:top"), restock)
     yield Scenario("compile a kernel", 16, USE, removing("builds-v1/demo_add-*", "kernels-v1/*"))
     yield Scenario("compile ops", 7, USE, removing("builds-v1/demo*"))
-    yield Scenario("first use", 3, USE, removing("libraries-v1/*", "builds-v1/*"))
+    yield Scenario("first use", 3, USE, removing("libraries-v2/*", "builds-v1/*"))
     yield Scenario("gc", 24, command("gc", "--max-size", "0"), restock)
     if with_mkl:
-        yield Scenario("install mkl", 3, USE_MKL, removing("libraries-v1/*", "builds-v1/mkl*"))
+        yield Scenario("install mkl", 3, USE_MKL, removing("libraries-v2/*", "builds-v1/mkl*"))
 
 
 def write_recipes(folder, server):

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from extdeps import frameworks as frameworks  # which registers their adapters
-from extdeps.api.arguments import LockLike, read_lock_argument
 from extdeps.bindings.binding import Binding
 from extdeps.bindings.probe import Probe
 from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.loading import open_build
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
-from extdeps.load.library import Library, with_needs
-from extdeps.load.options import Options, SourceChoice
+from extdeps.loading.library import Library, with_needs
+from extdeps.loading.options import LockLike, Options, SourceChoice, read_lock_text
 from extdeps.ops.targets import identities, library_folders
+from extdeps.recipe.names import index_of
 from extdeps.recipe.spec import Spec, SpecLike, parse_spec
+from extdeps.runtime.recorder import recorder_for
 from extdeps.session import Session
 
 if TYPE_CHECKING:
@@ -43,10 +44,10 @@ def bind(
     """
     names = None if headers is None else _read_lines(headers, "headers", "<>")
     macros = _read_lines(defines, "defines", "")
-    session = Session(Options(source, offline, read_lock_argument(lock), install))
-    library, built = build_binding(session, session.locate(parse_spec(spec)), names, macros)
+    session = Session(Options(source, offline, read_lock_text(lock), install))
+    library, built = build_binding(session, parse_spec(spec), names, macros)
     if (built.path, check) not in _bound:
-        recipes = (session.resolver.recipes[one.name] for one in with_needs([library]))
+        recipes = (used.recipe for used in with_needs([library]))
         statuses = [recipe.status for recipe in recipes if recipe.status and check]
         library.load()
         _bound.setdefault((built.path, check), Binding(library, Probe(open_build(built)), statuses))
@@ -56,10 +57,9 @@ def bind(
 def build_binding(
     session: Session, spec: Spec, headers: Sequence[str] | None, defines: Sequence[str]
 ) -> tuple[Library, Build]:
-    library = session.resolver.resolve(spec)
+    [library] = session.libraries([spec])
     if headers is None:
-        is_guessed = session.resolver.recipes[library.name].is_generated
-        headers = library.headers[:1] if is_guessed else library.headers
+        headers = library.headers[:1] if index_of(library.name) else library.headers
     if not headers:
         raise ArgumentValueError(
             f"bind: no header of {library.name} is named",
@@ -82,8 +82,8 @@ def build_binding(
         return binding_job(library, headers, defines)
 
     built = session.build(target, make_job)
-    if session.recorder:
-        session.recorder.binding(spec, library, headers, defines)
+    if recorder := recorder_for(session):
+        recorder.binding(library.located(spec), library, headers, defines)
     return library, built
 
 

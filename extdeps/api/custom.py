@@ -5,18 +5,18 @@ from collections.abc import Sequence
 from functools import partial
 from typing import Any, cast
 
+from extdeps import frameworks as frameworks  # which registers their adapters
 from extdeps.api.arguments import (
     Flags,
-    LockLike,
     NeedsLike,
     read_flags,
-    read_lock_argument,
     read_needs,
-    read_source_text,
 )
-from extdeps.cxx.sources import OpSources, SourceFile, read_sources
+from extdeps.cxx.sources import OpSources, SourceFile, read_source_text, read_sources
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, CompileError
-from extdeps.load.options import Options
+from extdeps.loading.options import LockLike, Options, read_lock_text
+from extdeps.ops.building import OpBuilder
+from extdeps.ops.pickles import read_pickle, require_pickled_headers, restore_sources
 from extdeps.runtime.functions import Op
 from extdeps.runtime.ops_module import Ops
 from extdeps.runtime.provider import OpProvider, load_builds
@@ -80,11 +80,12 @@ def compile_custom_op(
 def _load(
     sources: OpSources, needs: NeedsLike, lock: LockLike, offline: bool
 ) -> tuple[dict[str, Op], Ops]:
-    session = Session(Options(offline=offline, lock=read_lock_argument(lock)))
-    builds = session.build_ops(session.project(sources, read_needs(needs)))
+    session = Session(Options(offline=offline, lock=read_lock_text(lock)))
+    builder = OpBuilder(session)
+    builds = builder.build_ops(builder.project(sources, read_needs(needs)))
     ops = load_builds(session, builds, unpickle)
-    if session.recorder:
-        session.recorder.library(builds.project, [builds.op_library])
+    if recorder := _provider(ops).recorder:
+        recorder.library(builds.project, [builds.op_library])
     reduce = partial(_provider(ops).reduce, "")
     return ops, Ops(sources.label, "Ops compiled by extdeps.", ops, reduce)
 
@@ -95,8 +96,6 @@ def _provider(ops: dict[str, Op]) -> OpProvider:
 
 def unpickle(fields: object) -> Any:
     """Pickles name this function, so it must stay where it is."""
-    from extdeps.ops.pickles import read_pickle, require_pickled_headers, restore_sources
-
     saved = read_pickle(fields)
     by_name, ops = _load(restore_sources(saved), saved.needs, saved.lock_if_present, saved.offline)
     require_pickled_headers(saved, _provider(by_name).headers_by_path())

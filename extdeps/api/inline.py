@@ -5,16 +5,16 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any
 
+from extdeps import frameworks as frameworks  # which registers their adapters
 from extdeps.api.arguments import (
     Flags,
-    LockLike,
     NeedsLike,
-    lock_path_of,
     read_flags,
     read_needs,
-    read_source_text,
 )
+from extdeps.cxx.sources import read_source_text
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError, suggest
+from extdeps.loading.options import LockLike, lock_path_of
 from extdeps.ops.targets import DeviceName, Snippet
 from extdeps.runtime.functions import Traceable
 from extdeps.runtime.hooks import backend_of

@@ -3,13 +3,12 @@
 from functools import partial
 from typing import Any
 
-from extdeps.api.arguments import LockLike, read_lock_argument
-from extdeps.cxx.sources import OpSources
-from extdeps.load.library import Library
-from extdeps.load.options import Options, SourceChoice
-from extdeps.ops.targets import OpProject
-from extdeps.recipe.spec import SpecLike, parse_spec
+from extdeps.loading.library import Library
+from extdeps.loading.options import LockLike, Options, SourceChoice, read_lock_text
+from extdeps.ops.building import Installed, OpBuilder
+from extdeps.recipe.spec import Spec, SpecLike, parse_spec
 from extdeps.runtime.ops_module import Ops, reduce_ops
+from extdeps.runtime.recorder import recorder_for
 from extdeps.session import Session
 
 
@@ -28,9 +27,9 @@ def install(
     `spec` is a name, a name and version such as "mkl==2.2.0", or a recipe's path. `lock` holds it
     to a lock file: its path, or True for that of the project around the current folder.
     """
-    wanted, held = parse_spec(spec), read_lock_argument(lock)
+    wanted, held = parse_spec(spec), read_lock_text(lock)
     options = Options(source, offline, held, force=force, require_gpu=require_gpu, recheck=True)
-    return Session(options).install(wanted, with_ops=ops)[0]
+    return _install(Session(options), wanted, ops).library
 
 
 def load(
@@ -43,20 +42,27 @@ def load(
 ) -> Ops:
     """A library's ops, with the library itself as `.library`. Installs it if it is missing."""
     wanted = parse_spec(spec)
-    session = Session(Options(source, offline, read_lock_argument(lock), install))
-    library, builds = session.install(wanted)
+    session = Session(Options(source, offline, read_lock_text(lock), install))
+    library, project, builds = _install(session, wanted, with_ops=True)
     library.load()
     ops = {}
-    if builds:
+    if builds:  # only ops need NumPy
+        from extdeps import frameworks as frameworks  # which registers their adapters
         from extdeps.runtime.provider import load_builds
 
         ops = load_builds(session, builds, unpickle)
-    summary = session.catalogue.find(session.locate(wanted)).recipe.summary
-    project = OpProject(OpSources(()), [library], recipe=wanted)
     reduce = partial(reduce_ops, unpickle, project, session.options)
-    loaded = Ops(library.name, summary, ops, reduce, prefix=f"{library.name.replace('-', '_')}_")
+    prefix = f"{library.name.replace('-', '_')}_"
+    loaded = Ops(library.name, library.recipe.summary, ops, reduce, prefix)
     loaded.library = library
     return loaded
+
+
+def _install(session: Session, spec: Spec, with_ops: bool) -> Installed:
+    installed = OpBuilder(session).install_one(spec, with_ops)
+    if with_ops and (recorder := recorder_for(session)):
+        recorder.library(installed.project)
+    return installed
 
 
 def unpickle(fields: object) -> Any:

@@ -16,8 +16,8 @@ from extdeps.bindings.probe import Probe, UnbindableError, is_aggregate
 from extdeps.bindings.structs import AssignmentError, StructMember
 from extdeps.bindings.types import Types
 from extdeps.errors import OpError, suggest
-from extdeps.load.library import Library
-from extdeps.recipe.schema import StatusType
+from extdeps.loading.library import Library
+from extdeps.recipe.summary import StatusType
 from extdeps.tasks import thread_limit
 
 

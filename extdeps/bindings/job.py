@@ -13,7 +13,7 @@ from extdeps.build import flags
 from extdeps.build.builder import Builder, Job, Unit
 from extdeps.build.compiler import RejectedError
 from extdeps.errors import CompileError
-from extdeps.load.library import Library, flags_of, with_needs
+from extdeps.loading.library import Library, flags_of, with_needs
 
 _FOLDER = os.path.dirname(os.path.realpath(__file__))
 _OUTPUT = "binding.so"

@@ -23,8 +23,6 @@ _FEW = 8  # names, which are quicker to look up than their folder is to list
 
 
 class Manifest(NamedTuple):
-    """Add no field: to an earlier release's gc, a key that it does not know is damage."""
-
     key: Mapping[str, Any]
     output: str
     output_file: Fingerprint
@@ -197,12 +195,17 @@ class BuildTarget:
         return sorted(builds, key=lambda built: is_of_another_release(built.manifest, self.roots))
 
     def require_compiler(self) -> None:
-        """Raises unless this miss can be made good."""
-        is_stuck = not (self.toolchain.can_build or self.toolchain.can_fetch)
-        if is_stuck and (outdated := self.outdated_error()):
+        """Raises unless it can be compiled."""
+        if not self.toolchain.can_build and (outdated := self.outdated_error()):
             raise outdated
         if self.toolchain.no_compiler_error:
-            self.toolchain.require_compiler(f"compile {self.description} ({self.explain_miss()})")
+            self.toolchain.require_compiler(self.work())
+
+    def work(self) -> str:
+        return f"compile {self.description} ({self.explain_miss()})"
+
+    def with_toolchain(self, toolchain: Toolchain) -> "BuildTarget":
+        return BuildTarget(toolchain, self.label, self.description, self.key, self._folders)
 
     def with_input(self, name: str, value: object) -> "BuildTarget":
         inputs = {**self.key, name: value}

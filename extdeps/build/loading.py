@@ -6,7 +6,7 @@ import os
 from extdeps.build.cache import MANIFEST_FILE, Build
 from extdeps.platform import locks
 from extdeps.platform.loader import load_error, open_library
-from extdeps.store.layout import NAMES_FILE
+from extdeps.store.receipt import read_receipt
 
 
 def open_build(built: Build, kind: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CDLL:
@@ -17,7 +17,8 @@ def open_build(built: Build, kind: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CD
 def _is_isolated(built: Build) -> bool:
     """Whether it is linked with a library that has private names."""
     store = os.path.join(built.folder, "../../..")
-    return any(os.path.exists(f"{store}/{entry}/{NAMES_FILE}") for entry in built.manifest.uses)
+    receipts = (read_receipt(f"{store}/{entry}") for entry in built.manifest.uses)
+    return any(receipt and receipt.is_isolated for receipt in receipts)
 
 
 def open_kernel(kernel: Build, op_library: Build) -> ctypes.CDLL:

@@ -2,11 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from extdeps.errors import Error, ToolchainError
+from extdeps import facts
+from extdeps.cuda import archs as gpu_archs
+from extdeps.errors import ToolchainError
 from extdeps.forks import cached_property
 from extdeps.platform.machine import host_machine, which
 from extdeps.recipe.spec import GXX
@@ -28,7 +30,7 @@ _NVCC_VARIABLES = (
     *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
 )
 _PER_SHELL = {"HOME", "LANG", "LC_ALL", "OLDPWD", "PATH", "PWD", "SHLVL", "TMPDIR", "USER"}
-_GET_A_COMPILER = (
+GET_A_COMPILER = (
     "Install one: `apt install g++`, `dnf install gcc-c++` or `conda install cxx-compiler`; "
     "or set CXX to its path."
 )
@@ -41,11 +43,10 @@ class Nvcc(NamedTuple):
 
 
 class Toolchain:
-    def __init__(
-        self, settings: Settings, store: Store, get_compiler: Callable[[], str] | None = None
-    ) -> None:
-        """`get_compiler` installs one, and returns its root."""
-        self.get_compiler = get_compiler
+    """It never changes. Once a compiler has been fetched, `with_fetched` gives another."""
+
+    def __init__(self, settings: Settings, store: Store, fetched: str = "") -> None:
+        self._fetched = fetched
         self.settings = settings
         self.store = store
         self.machine = host_machine()
@@ -55,7 +56,7 @@ class Toolchain:
         """The setting that names the compiler, and its words."""
         if self.settings.text("CXX"):
             whole = self.settings.text("CXX")  # a path with spaces is often left unquoted
-            return "CXX", [whole] if os.path.isfile(whole) else self.settings.words("CXX")
+            return "CXX", [whole] if facts.is_file(whole) else self.settings.words("CXX")
         if self.settings.text("cc_path"):
             return "cc_path", [self.settings.text("cc_path")]
         found = (name for name in ("g++", "c++", "clang++") if which(name, self.settings))
@@ -64,23 +65,14 @@ class Toolchain:
     @cached_property
     def fetched(self) -> str:
         """The root of the compiler in the store, if that is the one to use."""
-        setting, words = self._requested
-        if setting or which(words[0], self.settings):
-            return ""
+        if self._fetched or self.is_named or which(self._requested[1][0], self.settings):
+            return self._fetched
         roots = (f"{entry}/root" for entry in self.store.libraries_named(f"{GXX.name}-"))
-        return next(
-            (
-                one
-                for one in roots
-                if os.path.isfile(f"{one}/bin/{self.machine}-conda-linux-gnu-g++")
-            ),
-            "",
-        )
+        program = f"bin/{self.machine}-conda-linux-gnu-g++"
+        return next((root for root in roots if facts.is_file(f"{root}/{program}")), "")
 
     def with_fetched(self, root: str) -> "Toolchain":
-        other = Toolchain(self.settings, self.store)
-        other.fetched = root
-        return other
+        return Toolchain(self.settings, self.store, root)
 
     @property
     def is_named(self) -> bool:
@@ -89,7 +81,7 @@ class Toolchain:
     @property
     def can_fetch(self) -> bool:
         is_wanted = not (self.cxx or self.is_named or self.settings.no_compile)
-        return is_wanted and self.get_compiler is not None and self.store.is_writable()
+        return is_wanted and self.store.is_writable()
 
     @cached_property
     def cxx(self) -> tuple[str, ...]:
@@ -112,7 +104,7 @@ class Toolchain:
                 problem = f"the C++ compiler '{words[0]}', which {setting} names, was not found"
             else:
                 problem = "no C++ compiler was found: none of g++, c++ and clang++ is on PATH"
-            return ToolchainError(problem, _GET_A_COMPILER)
+            return ToolchainError(problem, GET_A_COMPILER)
         return None
 
     @cached_property
@@ -120,20 +112,6 @@ class Toolchain:
         return self.no_compiler_error is None and self.store.is_writable()
 
     def require_compiler(self, work: str) -> None:
-        """Fetches one, if the machine has none."""
-        if self.can_fetch and self.get_compiler:
-            try:
-                fetched = self.get_compiler()
-            except Error as error:
-                assert self.no_compiler_error
-                raise ToolchainError(
-                    f"cannot {work}: {self.no_compiler_error.message}, and none could be fetched: "
-                    f"{error.message}",
-                    f"{_GET_A_COMPILER} {error.hint}",
-                ) from None
-            vars(self).update(
-                fetched=fetched, cxx=(f"{fetched}/bin/g++",), no_compiler_error=None, can_build=True
-            )
         if self.no_compiler_error:
             raise ToolchainError(
                 f"cannot {work}: {self.no_compiler_error.message}", self.no_compiler_error.hint
@@ -141,26 +119,25 @@ class Toolchain:
 
     def why_not_covered(self, archs: Sequence[str], files: Sequence[str]) -> str:
         """Why device code will not do for this machine's GPUs, or nothing if it will."""
-        if not archs:
-            return ""
-        from extdeps.cuda.archs import why_not_covered
-
-        return why_not_covered(archs, files, self.settings, self.can_build)
+        return (
+            gpu_archs.why_not_covered(archs, files, self.settings, self.can_build) if archs else ""
+        )
 
     def environment(self, with_nvcc: bool) -> dict[str, str]:
         """What decides which compilers and system files a build uses."""
         names = _SEARCH_VARIABLES + _NVCC_VARIABLES if with_nvcc else _SEARCH_VARIABLES
-        facts = {name: self.settings.text(name) for name in names}
+        values = {name: self.settings.text(name) for name in names}
         programs = [which(word, self.settings) or word for word in self.cxx]
         for name in {name for program in programs for name in _variables_read_by(program)}:
-            if name not in (*facts, *_PER_SHELL) and (value := self.settings.text(name)):
-                facts[name] = f"a value with the digest {digest_key(value)}"  # it may be a secret
-        facts["the compiler"] = " ".join(_identify(program) for program in programs)
+            if name not in (*values, *_PER_SHELL) and (value := self.settings.text(name)):
+                values[name] = f"a value with the digest {digest_key(value)}"  # it may be a secret
+        values["the compiler"] = " ".join(_identify(program) for program in programs)
         if with_nvcc:
-            facts["nvcc on PATH"] = _identify(which("nvcc", self.settings) or "")
-        return {name: value for name, value in facts.items() if value}
+            values["nvcc on PATH"] = _identify(which("nvcc", self.settings) or "")
+        return {name: value for name, value in values.items() if value}
 
 
+@facts.fact
 def _variables_read_by(program: str) -> list[str]:
     """Those that a wrapper names, if it is a script."""
     with suppress(OSError), open(program, "rb") as file:
@@ -174,4 +151,4 @@ def _identify(program: str) -> str:
     # The name counts too: ccache is one file under many names.
     if not os.path.isabs(program):
         return program
-    return f"{os.path.basename(program)}={os.path.realpath(program)}"
+    return f"{os.path.basename(program)}={facts.real_path(program)}"

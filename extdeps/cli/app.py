@@ -1,4 +1,4 @@
-"""The command group. A command's module is imported only when it is used."""
+"""The command group. Each command imports what does its work when it runs, so --help is quick."""
 
 from importlib import import_module
 
@@ -9,7 +9,8 @@ from extdeps.cli.common import verbosity_options
 from extdeps.errors import suggest
 
 _MODULES = {
-    **dict.fromkeys(("install", "list", "search", "info", "verify", "remove"), "libraries"),
+    "install": "install",
+    **dict.fromkeys(("list", "search", "info", "verify", "remove"), "libraries"),
     "doctor": "maintenance",
     **dict.fromkeys(("flags", "env", "run", "sbom"), "exports"),
     **dict.fromkeys(("build", "add", "lock", "fetch", "new"), "projects"),

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from functools import wraps
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 import click
 
@@ -11,11 +11,10 @@ from extdeps import events
 from extdeps.cli.reporting import reporter_for
 from extdeps.credentials import scrub_urls
 from extdeps.errors import Error
-
-if TYPE_CHECKING:
-    from extdeps.load.options import Options
-    from extdeps.recipe.spec import Spec
-    from extdeps.session import Session
+from extdeps.loading.options import Options, nearest_pyproject, read_lock_text
+from extdeps.recipe.spec import Spec, parse_spec
+from extdeps.session import Session
+from extdeps.settings import Settings
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -99,7 +98,6 @@ def _complete_spec(context: click.Context, parameter: click.Parameter, start: st
     from click.shell_completion import CompletionItem
 
     from extdeps.recipe.catalogue import Catalogue
-    from extdeps.settings import Settings
 
     if "/" in start or start.startswith((".", "~")):
         return [CompletionItem(start, type="file")]
@@ -128,22 +126,19 @@ source_option = click.option(
 )
 
 
-def open_session(specs: Sequence[str], options: "Options") -> "tuple[Session, list[Spec]]":
+def open_session(specs: Sequence[str], options: Options) -> tuple[Session, Sequence[Spec]]:
     """A session with the libraries that were named, or else with those of the project's lock."""
-    from extdeps.recipe.spec import parse_spec
-    from extdeps.session import Session
-
     if specs:
-        session, wanted = Session(options), [parse_spec(spec) for spec in specs]
-        session.expect(wanted)
-        return session, wanted
-    from extdeps.resolve.locking import open_lock
-    from extdeps.resolve.project import nearest_pyproject
+        return Session(options), [parse_spec(spec) for spec in specs]
+    from extdeps.resolving.locking import (
+        open_lock,  # named SPECs that are installed need no resolving
+    )
 
     if nearest_pyproject() is None:
         raise click.UsageError("Give a SPEC, or run this in a project that has a pyproject.toml.")
-    lock = open_lock(True)
-    return Session(options._replace(lock=lock)), lock.specs
+    session = Session(options._replace(lock=(lock := read_lock_text(True))))
+    assert lock
+    return session, open_lock(lock, session.toolchain).specs
 
 
 def print_json(data: object) -> None:

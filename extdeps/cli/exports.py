@@ -6,8 +6,9 @@ import sys
 
 import click
 
+from extdeps.build.formats import LINE, RUN_PATH
 from extdeps.cli import common
-from extdeps.load.options import Options, SourceChoice
+from extdeps.loading.options import Options, SourceChoice
 
 _NOT_FOUND, _NOT_STARTED = 127, 126  # as a shell has them
 
@@ -31,14 +32,13 @@ def flags_command(
 
     Installs what is missing. With no SPEC, uses the project's lock file.
     """
-    from extdeps.build.formats import LINE, RUN_PATH
     from extdeps.export.flags import flags_line
 
     session, wanted = common.open_session(specs, Options(source, offline))
     cflags, libs = cflags or not libs, libs or not cflags
     for form in (LINE, RUN_PATH) if libs else (LINE,):
         form.check([session.store.root])  # before anything is installed there
-    libraries = [session.resolver.resolve(spec) for spec in wanted]
+    libraries = session.libraries(wanted)
     line = flags_line(libraries, session.store, cflags, libs, nvcc)
     click.echo(line, color=True)  # else click would cut escape characters out of a path
 

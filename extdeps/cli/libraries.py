@@ -1,4 +1,4 @@
-"""The commands that install, show, verify and remove libraries."""
+"""The commands that show, verify and remove libraries."""
 
 import shlex
 
@@ -6,61 +6,15 @@ import click
 
 from extdeps import events
 from extdeps.cli import common
-from extdeps.cli.reporting import SMOKE_TEXT, announce, print_table, size_text
+from extdeps.cli.reporting import SMOKE_TEXT, print_table, size_text
 from extdeps.errors import Error, NotFoundError
-from extdeps.load.options import Options, SourceChoice
+from extdeps.loading.options import Options, SourceChoice
 from extdeps.recipe.spec import parse_spec
 from extdeps.session import Session
 from extdeps.store.receipt import Receipt, installed_entries
 
 _SHOWN_PROBLEMS = 10
 _SHOWN_VERSIONS = 4
-
-
-@click.command("install", cls=common.Command)
-@common.specs_argument(required=False)
-@common.source_option
-@common.offline_option
-@click.option("--force", is_flag=True, help="Install again, even if it is installed.")
-@click.option("--no-ops", is_flag=True, help="Do not compile its ops.")
-@click.option("--require-gpu", is_flag=True, help="Fail unless the GPU smoke tests really ran.")
-@common.json_option
-def install_command(
-    specs: tuple[str, ...],
-    source: SourceChoice,
-    offline: bool,
-    force: bool,
-    no_ops: bool,
-    require_gpu: bool,
-    as_json: bool,
-) -> None:
-    """Find or fetch libraries, smoke-test them and compile their ops.
-
-    With no SPEC, install exactly what the project's extdeps.lock pins.
-    """
-    options = Options(source, offline, force=force, require_gpu=require_gpu, recheck=True)
-    session, wanted = common.open_session(specs, options)
-    session.store.remove_old_index()  # even with nothing to install, as CI then saves the store
-    installed, shown = [], set()
-    for spec in wanted:
-        try:
-            library = session.install(spec, with_ops=not no_ops)[0]
-        except Error as error:
-            if len(wanted) == 1:
-                raise
-            # One library's failure does not stop the others. Those solved together fail alike.
-            if error.message not in shown:
-                common.show_error(error)
-            shown.add(error.message)
-        else:
-            announce(library)
-            installed.append((spec, library))
-    if as_json:
-        from extdeps.commands.info import describe
-
-        common.print_json([describe(session, spec, library) for spec, library in installed])
-    if len(installed) < len(wanted):
-        raise click.exceptions.Exit(1)
 
 
 @click.command("list", cls=common.Command)
@@ -181,7 +135,7 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
 def remove_command(specs: tuple[str, ...], as_json: bool) -> None:
     """Uninstall libraries, with their ops. A bare name removes every version."""
     from extdeps.commands.verify import installed_as
-    from extdeps.install.removal import name_and_version, remove_entry
+    from extdeps.installing.removal import name_and_version, remove_entry
 
     session = Session()
     entries: dict[str, Receipt | None] = {}

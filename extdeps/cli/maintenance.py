@@ -8,7 +8,6 @@ import click
 from extdeps import events
 from extdeps.cli import common
 from extdeps.cli.reporting import SMOKE_TEXT, print_table, size_text
-from extdeps.commands.gc import Collector
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
 
@@ -108,6 +107,8 @@ def gc_command(
     dry_run: bool, max_size: int | None, older_than: float | None, as_json: bool
 ) -> None:
     """Free space in the store. What a process uses, or exported flags point at, stays."""
+    from extdeps.commands.gc import Collector
+
     result = Collector(Store(Settings().home), dry_run).collect(max_size, older_than)
     lists = {"removed": result.removed, "spared": result.spared}
     if as_json:
@@ -120,7 +121,7 @@ def gc_command(
                 (verbs[key], item.entry, size_text(item.bytes), item.reason)
                 for key, items in lists.items()
                 for item in items
-                if item.kind != "lock"  # every install leaves some, and they take no room
+                if item.kind not in ("lock", "record")  # every install leaves some small ones
             ]
         )
     freed, remaining = size_text(result.freed_bytes), size_text(result.remaining_bytes)

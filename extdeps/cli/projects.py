@@ -9,9 +9,10 @@ from extdeps import events
 from extdeps.api.arguments import read_flags, read_needs
 from extdeps.cli import common
 from extdeps.cli.reporting import announce, size_text
-from extdeps.load.options import Options
+from extdeps.loading.options import Options, read_lock_text
 from extdeps.recipe.cuda_sets import read_cuda
-from extdeps.recipe.schema import normal_machine, normal_name, normal_version
+from extdeps.recipe.names import normal_name
+from extdeps.recipe.schema import normal_machine, normal_version
 from extdeps.session import Session
 from extdeps.settings import absolute
 
@@ -36,16 +37,17 @@ def add_command(specs: tuple[str, ...], offline: bool) -> None:
 @common.offline_option
 def lock_command(names: tuple[str, ...], upgrade: bool, check: bool, offline: bool) -> None:
     """Pin [tool.extdeps] of the nearest pyproject.toml in extdeps.lock."""
-    from extdeps.resolve.lockfile import lock_differences
-    from extdeps.resolve.locking import open_lock
+    from extdeps.commands.lock import lock_project
+    from extdeps.resolving.lockfile import lock_differences
+    from extdeps.resolving.locking import open_lock
 
     if (names and not upgrade) or (upgrade and check):
         raise click.UsageError("A NAME goes with --upgrade, and --check does not.")
     if check:
-        events.note(f"{open_lock(True).path} is up to date")
+        source = read_lock_text(True)
+        assert source
+        events.note(f"{open_lock(source, Session().toolchain).path} is up to date")
         return
-    from extdeps.commands.lock import lock_project
-
     session = Session(Options(offline=offline, install=False))
     path, lock, earlier = lock_project(session, names if upgrade else None)
     if lock == earlier:
@@ -89,10 +91,10 @@ def fetch_command(
 
     With no SPEC, fetch what the project's extdeps.lock pins.
     """
-    if not dest.strip():
-        raise click.BadParameter("it is empty", param_hint="--dest")
     from extdeps.commands.fetch import fill_mirror
 
+    if not dest.strip():
+        raise click.BadParameter("it is empty", param_hint="--dest")
     folder = absolute(dest)
     session, wanted = common.open_session(specs, Options(offline=offline, install=False))
     files = fill_mirror(session, wanted, folder, arches, majors)

@@ -13,7 +13,7 @@ from extdeps import events
 
 if TYPE_CHECKING:
     from extdeps.cli.bars import Bars
-    from extdeps.load.library import Library
+    from extdeps.loading.library import Library
 
 _STATES = {
     "ran": "is ready",

@@ -6,14 +6,16 @@ from pathlib import Path
 
 from extdeps import records
 from extdeps.commands.lock import plan_lock
+from extdeps.commands.planning import catalogue_of
 from extdeps.commands.project_files import update_files
 from extdeps.commands.pyproject_editing import listed_libraries, with_library
-from extdeps.load.library import Library
-from extdeps.load.options import Options
+from extdeps.errors import Error
+from extdeps.loading.library import Library
+from extdeps.loading.options import LOCK_FILE, PROJECT_FILE, LockText, Options, nearest_pyproject
+from extdeps.ops.building import OpBuilder
 from extdeps.recipe.spec import parse_spec
-from extdeps.resolve.lockfile import LOCK_FILE
-from extdeps.resolve.locking import hold_to
-from extdeps.resolve.project import PROJECT_FILE, nearest_pyproject, project_in
+from extdeps.resolving.lockfile import lock_text
+from extdeps.resolving.project import project_in
 from extdeps.session import Session
 
 
@@ -30,9 +32,13 @@ def add_libraries(specs: Sequence[str], options: Options) -> tuple[str, list[Lib
             text = _add(text, spec, session, path)
         project = project_in(records.parse_text(text.removeprefix("\ufeff"), "TOML", path), path)
         planned = plan_lock(session, project, upgrade=None)
-        lock = hold_to(planned.lock, planned.path, project)
-        locked = Session(options._replace(lock=lock))
-        return [locked.install(spec)[0] for spec in lock.specs], {path: text, **planned.texts}
+        lock = LockText(planned.path, lock_text(planned.lock), text.removeprefix("\ufeff"))
+        libraries = []
+        for outcome in list(OpBuilder(Session(options._replace(lock=lock))).install(project.specs)):
+            if isinstance(outcome, Error):
+                raise outcome
+            libraries.append(outcome.library)
+        return libraries, {path: text, **planned.texts}
 
     return path, update_files([path, os.path.join(os.path.dirname(path), LOCK_FILE)], work)
 
@@ -49,11 +55,13 @@ def _add(text: str, wanted: str, session: Session, path: str) -> str:
     folder, spec, wanted = os.path.dirname(path), parse_spec(wanted), wanted.strip()
     table = {"libraries": listed_libraries(text, path)}
     listed = project_in({"tool": {"extdeps": table}}, path).specs
-    names = [session.catalogue.find(one).name for one in listed]
-    name = session.catalogue.find(spec).name
+    catalogue = catalogue_of(session)
+    names, name = [catalogue.find(other).name for other in listed], catalogue.find(spec).name
     index = names.index(name) if name in names else len(names)
     if spec.path and not wanted.startswith(("/", "~")):
         wanted = f"./{os.path.relpath(spec.path, folder)}{spec.constraint}"
-    elif name in names and not spec.path and (own := listed[index].path):
-        wanted = f"./{os.path.relpath(own, folder)}{spec.constraint}"  # a name keeps its path
+    elif name in names and not spec.path and (listed_path := listed[index].path):
+        wanted = (
+            f"./{os.path.relpath(listed_path, folder)}{spec.constraint}"  # a name keeps its path
+        )
     return with_library(text, path, index, wanted)

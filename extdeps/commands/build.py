@@ -1,4 +1,4 @@
-"""extdeps build_ahead: compiling without running."""
+"""extdeps build: compiling without running."""
 
 import os
 import tempfile
@@ -11,7 +11,8 @@ from extdeps.api.binding import build_binding
 from extdeps.build.cache import Build
 from extdeps.cxx.sources import OpSources, SourceFile, paired, read_sources
 from extdeps.errors import Error, RecipeError
-from extdeps.load.options import Options
+from extdeps.loading.options import Options
+from extdeps.ops.building import OpBuilder
 from extdeps.ops.descriptors import Descriptor, decode_entries, read_entries
 from extdeps.ops.targets import code_project
 from extdeps.platform.machine import job_count
@@ -68,34 +69,35 @@ def _attempt(name: str, where: str, work: Callable[[], Builds]) -> BuildResult:
 
 
 def _build_folder(folder: str, flags: Sequence[str], needs: Sequence[Spec]) -> Builds:
-    session = Session(EXTDEPS_RECORD="")
-    return session.build_ops(session.project(read_sources([folder], flags), needs)).op_library, None
+    builder = OpBuilder(Session())
+    return builder.build_ops(builder.project(read_sources([folder], flags), needs)).op_library, None
 
 
 def _build_descriptor(descriptor: Descriptor) -> Builds:
     cuda = Settings().text("EXTDEPS_CUDA") or descriptor.cuda
     session = Session(Options(descriptor.source), EXTDEPS_RECORD="", EXTDEPS_CUDA=cuda)
+    builder = OpBuilder(session)
     key, needs = descriptor.kernel_key, tuple(map(parse_spec, descriptor.needs))
     if descriptor.headers:
         spec = parse_spec(descriptor.library)
         return build_binding(session, spec, descriptor.headers, descriptor.defines)[1], None
     if descriptor.snippet and key:
-        code_op = session.build_ops(code_project()).op_library
+        code_op = builder.build_ops(code_project()).op_library
         snippet = descriptor.snippet._replace(flags=descriptor.flags)
-        inline = session.project(OpSources((), snippet.flags), needs)
-        return code_op, session.build_kernel(inline, code_op, key, snippet)
+        inline = builder.project(OpSources((), snippet.flags), needs)
+        return code_op, builder.kernel(inline, code_op, key, snippet)[1]
     with tempfile.TemporaryDirectory(prefix="extdeps-sources-") as folder:
         if descriptor.library:
-            ops = session.install(parse_spec(descriptor.library))[1]
+            ops = builder.install_one(parse_spec(descriptor.library)).ops
             project = ops.project if ops else None
         else:
-            project = session.project(_restore(descriptor, os.path.realpath(folder)), needs)
+            project = builder.project(_restore(descriptor, os.path.realpath(folder)), needs)
         if project is None:
             return None, None
         if descriptor.device == "cuda":
             session.with_cuda(project.libraries)  # every call on a GPU goes through the runtime
-        op_library = session.build_ops(project).op_library
-        return op_library, session.build_kernel(project, op_library, key) if key else None
+        op_library = builder.build_ops(project).op_library
+        return op_library, builder.kernel(project, op_library, key)[1] if key else None
 
 
 def _restore(descriptor: Descriptor, root: str) -> OpSources:

@@ -11,17 +11,21 @@ from extdeps.build.builder import Builder, Unit
 from extdeps.build.compiler import probe
 from extdeps.build.toolchain import Nvcc, Toolchain
 from extdeps.commands.info import Report
+from extdeps.commands.planning import task_of
 from extdeps.cuda import archs, driver
 from extdeps.errors import Error, NotFoundError
-from extdeps.load.library import Library
-from extdeps.load.options import Options
+from extdeps.loading.library import Library
+from extdeps.loading.options import Options
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.spec import NVCC, Spec
-from extdeps.resolve.search import Candidate, Finding
+from extdeps.resolving.choosing import Chooser
+from extdeps.resolving.plan import Candidate, PlannedLibrary
+from extdeps.resolving.resolver import machine_cuda, resolve
+from extdeps.resolving.search import Finding
 from extdeps.session import Session
 from extdeps.store.files import tree_size
 from extdeps.store.layout import Store
-from extdeps.store.receipt import installed_entries, read_receipt, why_not_installed
+from extdeps.store.receipt import installed_entries, read_receipt, why_damaged
 
 Severity = Literal["error", "warning"]
 
@@ -32,10 +36,12 @@ class Doctor:
     def __init__(self) -> None:
         self._session = Session(Options(install=False))
         self._problems: list[Report] = []
-        self._winners: dict[str, Candidate] = {}
+        self._task = task_of(self._session)._replace(searches_everywhere=True)
+        self._winners: dict[str, tuple[Candidate, str]] = {}
+        """With their versions."""
 
     def report(self) -> Report:
-        files, unreadable = self._session.catalogue.everything()
+        files, unreadable = self._task.catalogue.everything()
         for error in unreadable:
             self._note("error", error)
         report: Report = {"machine": self._session.toolchain.machine, "store": self._store()}
@@ -76,7 +82,7 @@ class Doctor:
                 "error", Error(f"{existing} is mounted noexec", f"Remount it, or {elsewhere}")
             )
         for entry, receipt in installed_entries(store).items():
-            if damage := why_not_installed(entry, receipt):
+            if damage := why_damaged(entry, receipt):
                 self._note("warning", Error(damage, "Install that library again, or remove it."))
         size = tree_size(store.root)
         return {"path": store.root, "writable": is_writable, "bytes": size, "free_bytes": free}
@@ -111,14 +117,14 @@ class Doctor:
     def _cuda(self) -> Report | None:
         with self._noting():
             chosen = archs.archs_to_build(self._session.settings)
-            return {**self._session.resolver.specs.cuda._asdict(), "archs": list(chosen)}
+            return {**machine_cuda(self._task)._asdict(), "archs": list(chosen)}
         return None
 
     def _nvcc(self) -> Report | None:
-        candidate = self._winners.get(NVCC.name)
-        receipt = read_receipt(candidate.entry) if candidate else None
-        if candidate and candidate.copy:
-            nvcc: Nvcc | None = Nvcc(candidate.copy.programs[0], candidate.copy.include_dirs)
+        candidate, version = self._winners.get(NVCC.name, (None, ""))
+        receipt = read_receipt(candidate.entry) if candidate and candidate.entry else None
+        if candidate and candidate.found:
+            nvcc: Nvcc | None = Nvcc(candidate.found.programs[0], candidate.found.include_dirs)
         else:
             nvcc = (
                 Library(candidate.entry, receipt, []).as_nvcc() if candidate and receipt else None
@@ -129,7 +135,7 @@ class Doctor:
             builder.compile(
                 [Unit("an empty kernel", text="__global__ void empty() {}\n", cuda=True)]
             )
-        return {"path": nvcc.program, "version": candidate.version}
+        return {"path": nvcc.program, "version": version}
 
     @contextmanager
     def _trial(self, nvcc: Nvcc | None = None) -> Iterator[Builder]:
@@ -150,18 +156,21 @@ class Doctor:
     def _library(self, file: RecipeFile) -> Report:
         findings: list[Finding] = []
         within = file.recipe.detect.within
+        task = self._task._replace(request=self._session.request([Spec(path=file.path)]))
+        planned = (plan := resolve(task)).libraries[file.path]
         with self._noting():
             try:
-                findings += self._session.resolver.discover(Spec(path=file.path))
+                if planned.error:
+                    raise planned.error
+                findings += Chooser(task, plan).findings(planned)
             except NotFoundError:
-                if not within:
-                    raise
+                pass  # it is turned off, or what it comes with is not installed
         usable = [found for found in findings if isinstance(found, Candidate)]
         copies = [found for found in findings if isinstance(found, Candidate) or not found.is_empty]
         winner = usable[0] if usable else None
         if winner:
-            self._winners[file.name] = winner
-        is_stored = any(not found.copy and not found.may_download for found in usable)
+            self._winners[file.name] = winner, _version(winner, planned)
+        is_stored = any(not found.found and not found.may_download for found in usable)
         return {
             "name": file.name,
             "chosen": str(winner) if winner else None,
@@ -171,7 +180,7 @@ class Doctor:
             if within
             else "none fits",
             "copies": [
-                _copy(found, found is winner)
+                _copy(found, found is winner, planned)
                 for found in copies
                 if not (is_stored and isinstance(found, Candidate) and found.may_download)
             ],
@@ -181,22 +190,27 @@ class Doctor:
 def _why_first(winner: Candidate) -> str:
     if winner.is_override:
         return "an override comes before all else"
-    if winner.copy is None:
+    if winner.found is None:
         return "no other copy fits" if winner.may_download else "the store comes before the system"
-    if winner.origin == "python":
+    if winner.found.place.origin == "python":
         return "this Python's packages come before the store"
     return "the store has none, and it is the first that fits"
 
 
-def _copy(finding: Finding, is_chosen: bool) -> dict[str, Any]:
+def _version(candidate: Candidate, planned: PlannedLibrary) -> str:
+    chosen = candidate.found or planned.variant
+    return chosen.version if chosen else ""
+
+
+def _copy(finding: Finding, is_chosen: bool, planned: PlannedLibrary) -> dict[str, Any]:
     if not isinstance(finding, Candidate):
         return {"place": finding.place, "usable": False, "chosen": False, "reason": finding.reason}
-    receipt = read_receipt(finding.entry)
+    receipt = read_receipt(finding.entry) if finding.entry else None
     return {
         "place": str(finding),
         "usable": True,
         "chosen": is_chosen,
-        "version": finding.version,
-        "origin": finding.origin,
+        "version": _version(finding, planned),
+        "origin": finding.found.place.origin if finding.found else "download",
         "smoke": Library(finding.entry, receipt, []).smoke if receipt else None,
     }

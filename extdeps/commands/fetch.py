@@ -7,6 +7,7 @@ from contextlib import contextmanager, suppress
 from typing import NamedTuple
 
 from extdeps import events
+from extdeps.commands.planning import catalogue_of, fetcher_of, show_warnings, task_of
 from extdeps.errors import FetchError
 from extdeps.fetch.cache import cached_path, forget_downloads, take_out
 from extdeps.fetch.checksums import Hasher, Measurement
@@ -14,12 +15,13 @@ from extdeps.fetch.fetcher import Fetcher
 from extdeps.fetch.open_file import OpenFile
 from extdeps.fetch.pins import ExpectedFile, SourceError
 from extdeps.platform import locks
+from extdeps.platform.machine import glibc_version
 from extdeps.recipe.schema import Archive
 from extdeps.recipe.spec import Spec
-from extdeps.recipe.variants import entry_name
-from extdeps.resolve.locking import Planner, pinned_choices, solve_choices
-from extdeps.resolve.plan import Choice
-from extdeps.resolve.solutions import SOLUTION_FILE, solution_of
+from extdeps.resolving.locking import plan_targets
+from extdeps.resolving.plan import PlannedLibrary
+from extdeps.resolving.search import download_name
+from extdeps.resolving.solutions import Target
 from extdeps.session import Session
 from extdeps.store.files import list_folder, remove_tree, unique_name, write_record
 
@@ -62,13 +64,11 @@ class Mirror:
                 self._write(pin, file)
                 take_out(cached_path(pin, fetcher.store))
 
-    def add_solution(self, choice: Choice) -> None:
+    def add_solution(self, planned: PlannedLibrary) -> None:
         """With it, a SPEC that names packages can be installed without their index."""
-        if choice.variant and choice.variant.packages:
-            name = entry_name(choice.file.recipe, choice.variant, choice.platform)
-            solution = solution_of(choice.variant, choice.platform.arch)
+        if solution := planned.solution:
             with self._writing():
-                write_record(self.path(f"{name}.{SOLUTION_FILE}"), solution)
+                write_record(self.path(solution.file_name(download_name(planned))), solution)
 
     def _write(self, pin: ExpectedFile, source: OpenFile) -> None:
         unfinished = self.path(_UNFINISHED + unique_name())
@@ -106,11 +106,11 @@ class Mirrored(NamedTuple):
 
 
 class _Wanted(NamedTuple):
-    choice: Choice
+    planned: PlannedLibrary
     archive: Archive
 
     def __str__(self) -> str:
-        return f"{self.choice.file.name} for {self.choice.platform} ({self.pin.describe()})"
+        return f"{self.planned.file.name} for {self.planned.platform} ({self.pin.describe()})"
 
     @property
     def pin(self) -> ExpectedFile:
@@ -125,48 +125,51 @@ def fill_mirror(
     majors: Sequence[str] = (),
 ) -> list[Mirrored]:
     """For this machine, unless told otherwise. What this machine has installed has no bearing."""
-    choices = _plan(session, specs, arches or [session.toolchain.machine], majors)
-    files, mirror = _files(choices), Mirror(folder)
-    _announce(choices)
+    libraries = _plan(session, specs, arches or [session.toolchain.machine], majors)
+    files, mirror = _files(libraries), Mirror(folder)
+    _announce(libraries)
     missing = {
         name: wanted
         for name, wanted in files.items()
-        if not _is_there(wanted, mirror, session, choices)
+        if not _is_there(wanted, mirror, session, libraries)
     }
     mirror.prepare()
-    for choice in choices:
-        if archives := [one.archive for one in missing.values() if one.choice is choice]:
-            mirror.add(archives, session.resolver.fetcher(choice.platform.arch))
-        mirror.add_solution(choice)
+    for planned in libraries:
+        if archives := [item.archive for item in missing.values() if item.planned is planned]:
+            mirror.add(archives, fetcher_of(session, planned.platform.arch))
+        mirror.add_solution(planned)
     forget_downloads([wanted.archive for wanted in missing.values()], session.store)
     return [
         Mirrored(
             name,
-            choice.file.name,
-            choice.variant.version if choice.variant else "",
+            planned.file.name,
+            planned.variant.version if planned.variant else "",
             os.path.getsize(mirror.path(name)),
             name in missing,
         )
-        for name, (choice, _) in sorted(files.items())
+        for name, (planned, _) in sorted(files.items())
     ]
 
 
 def _plan(
     session: Session, specs: Sequence[Spec], arches: Sequence[str], majors: Sequence[str]
-) -> list[Choice]:
-    lock = session.options.lock
-    planner, resolver = Planner(session.catalogue, lock.pinned if lock else None), session.resolver
-    choices = planner.plan(specs, arches, lambda: majors or [resolver.specs.cuda.text])
-    if lock is None:
-        return solve_choices(choices, resolver.fetcher())
-    return pinned_choices(lock, choices)
+) -> list[PlannedLibrary]:
+    task = task_of(session, specs)._replace(may_solve=True, with_ops=True)
+    machines = [Target(arch, glibc_version()) for arch in arches]
+    targets = [
+        machine._replace(cuda=major).with_cuda_builds() for machine in machines for major in majors
+    ]
+    libraries = plan_targets(task, targets or machines)
+    show_warnings(session, task)
+    return libraries
 
 
-def _files(choices: Sequence[Choice]) -> dict[str, _Wanted]:
+def _files(libraries: Sequence[PlannedLibrary]) -> dict[str, _Wanted]:
     files: dict[str, _Wanted] = {}
-    for choice in choices:
-        for archive in choice.variant.archive if choice.variant else ():
-            wanted = _Wanted(choice, archive)
+    for planned in libraries:
+        rest_of_prefix = planned.solution.others if planned.solution else ()
+        for archive in (*(planned.download.archive if planned.download else ()), *rest_of_prefix):
+            wanted = _Wanted(planned, archive)
             first = files.setdefault(archive.file, wanted)
             if not _are_one_file(first.pin, wanted.pin):
                 raise FetchError(
@@ -179,33 +182,35 @@ def _files(choices: Sequence[Choice]) -> dict[str, _Wanted]:
 
 def _are_one_file(first: ExpectedFile, second: ExpectedFile) -> bool:
     pairs = [(first.md5, second.md5), (first.sha256, second.sha256)]
-    return {one == other for one, other in pairs if one and other} == {True}
+    return {left == right for left, right in pairs if left and right} == {True}
 
 
-def _announce(choices: Sequence[Choice]) -> None:
+def _announce(libraries: Sequence[PlannedLibrary]) -> None:
     terms: dict[tuple[str, str], dict[str, None]] = {}
-    for choice in choices:
-        recipe = choice.file.recipe
-        if choice.variant:
-            licence = recipe.license or choice.variant.archive[0].license or "not stated"
+    for planned in libraries:
+        recipe = planned.file.recipe
+        if planned.variant:
+            licence = recipe.license or planned.variant.archive[0].license or "not stated"
             terms.setdefault((licence, recipe.notice), {})[recipe.name] = None
         elif not recipe.detect.within:
             events.warn(
-                f"{recipe.name}{choice.constraint} has no download for {choice.platform}, so that "
-                f"machine must have a copy. {recipe.detect.help}".rstrip()
+                f"{recipe.name}{planned.constraint} has no download for {planned.platform}, so "
+                f"that machine must have a copy. {recipe.detect.help}".rstrip()
             )
     for (licence, notice), names in terms.items():
         show = events.warn if notice else events.note
         show(f"Licence of {', '.join(names)}: {licence}. {notice}".rstrip())
 
 
-def _is_there(wanted: _Wanted, mirror: Mirror, session: Session, choices: Sequence[Choice]) -> bool:
+def _is_there(
+    wanted: _Wanted, mirror: Mirror, session: Session, libraries: Sequence[PlannedLibrary]
+) -> bool:
     """A damaged file is to be replaced, but not one that another install relies on."""
     found = mirror.measure(wanted.archive.file)
     if found is None or found.matches(wanted.pin):
         return found is not None
     path = mirror.path(wanted.archive.file)
-    if owner := _owner(found, wanted.archive.file, session, choices):
+    if owner := _owner(found, wanted.archive.file, session, libraries):
         raise FetchError(
             f"two different files are named {wanted.archive.file}: {path} is that of {owner}, and "
             f"that of {wanted} is asked for",
@@ -215,8 +220,10 @@ def _is_there(wanted: _Wanted, mirror: Mirror, session: Session, choices: Sequen
     return False
 
 
-def _owner(found: Measurement, name: str, session: Session, choices: Sequence[Choice]) -> str:
-    files = [*(choice.file for choice in choices), *session.catalogue.everything()[0]]
+def _owner(
+    found: Measurement, name: str, session: Session, libraries: Sequence[PlannedLibrary]
+) -> str:
+    files = [*(planned.file for planned in libraries), *catalogue_of(session).everything()[0]]
     owners = (
         f"{file.name} {variant.version}"
         for file in files

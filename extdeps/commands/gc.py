@@ -20,8 +20,10 @@ from extdeps.commands.gc_entries import (
     list_entries,
 )
 from extdeps.errors import StoreError
+from extdeps.loading.record import LoadRecord
 from extdeps.platform import locks
-from extdeps.store.files import list_folder, remove_tree, tree_size
+from extdeps.resolving.solutions import Solution
+from extdeps.store.files import list_folder, read_record, remove_tree, tree_size
 from extdeps.store.layout import Store
 from extdeps.store.users import entry_of, exports_in, used_by_export, used_by_processes
 
@@ -74,7 +76,9 @@ class Collector:
                 self._evict(entry, dead[entry.name])
         self._clear_references()
         if (max_size, older_than) != (None, None) and order:
-            self._enforce([one for one in order if one[0].name not in dead], max_size, older_than)
+            self._enforce(
+                [item for item in order if item[0].name not in dead], max_size, older_than
+            )
             self._clear_references()
         freed = sum(item.bytes for item in self._removed)
         return Collection(self._removed, self._spared, freed, max(self._size, 0))
@@ -88,7 +92,7 @@ class Collector:
                 link: entry_of(os.path.realpath(link), store) for link in links
             }
         self._entries = list_entries(store)
-        references = store.kernels, store.exports
+        references = store.kernels, store.exports, store.solutions, store.loads
         leftovers = store.downloads, store.logs, store.locks, store.staging_area
         self._size = sum(entry.size for entry in self._entries.values())
         self._size += sum(map(tree_size, (*references, *leftovers)))
@@ -130,7 +134,7 @@ class Collector:
                     visit(other, used)
                 ordered.append((entry, used))
 
-        for entry in sorted(self._entries.values(), key=lambda one: -one.last_use):
+        for entry in sorted(self._entries.values(), key=lambda entry: -entry.last_use):
             visit(entry.name, entry.last_use)
         return ordered[::-1]
 
@@ -150,6 +154,14 @@ class Collector:
             return reasons[name]
 
         return {name: reason for name in self._entries if (reason := why_dead(name))}
+
+    def _clear_prefixes(self) -> None:
+        alive = (entry for entry in self._entries.values() if self._exists(entry.name))
+        viewed = {need for entry in alive for need in entry.needs}
+        kept = viewed | {item.entry for item in self._spared}
+        for entry in self._entries.values():
+            if entry.kind == "prefix" and entry.name not in kept and self._exists(entry.name):
+                self._evict(entry, "no library uses it")
 
     def _enforce(
         self, order: list[tuple[Entry, float]], max_size: int | None, older_than: float | None
@@ -186,8 +198,6 @@ class Collector:
             return
         if aside:
             remove_tree(aside)
-        else:
-            self._pretended.add(entry.name)
         self._note(path, entry.kind, entry.size, reason)
 
     def _clear_leftovers(self) -> None:
@@ -208,7 +218,12 @@ class Collector:
                     self._delete(lock, "lock", "nobody holds it")
 
     def _clear_references(self) -> None:
-        """Removes the links and exports that lead nowhere, and empty folders."""
+        """Removes what leads nowhere, or serves nothing any more."""
+        self._clear_prefixes()
+        for path, entries in _records_in(self._store):
+            is_new = os.path.relpath(path, self._store.root) not in self._pretended
+            if is_new and not (entries and all(map(self._exists, entries))):
+                self._delete(path, "record", "its library is gone")
         present = {os.path.basename(name) for name in self._entries if self._exists(name)}
         for identity, links in self._kernels.items():
             for link, build in list(links.items()):
@@ -241,8 +256,20 @@ class Collector:
         self._note(path, kind, size, reason)
 
     def _note(self, path: str, kind: ItemKind, size: int, reason: str) -> None:
+        if self._dry_run:
+            self._pretended.add(os.path.relpath(path, self._store.root))
         self._size -= size
         self._removed.append(Item(os.path.relpath(path, self._store.root), kind, size, reason))
+
+
+def _records_in(store: Store) -> Iterator[tuple[str, list[str]]]:
+    """Each solution and load record, with the libraries that it names."""
+    for path in _paths_in(store.solutions):
+        solution = read_record(Solution, path)
+        yield path, [entry_of(store.library(solution.entry), store)] if solution else []
+    for path in _paths_in(store.loads):
+        records = read_record(tuple[LoadRecord, ...], path) or ()
+        yield path, [library.entry for record in records[:1] for library in record.libraries]
 
 
 def _paths_in(bucket: str) -> Iterator[str]:

@@ -4,15 +4,24 @@ import json
 import os
 from typing import Literal, NamedTuple, TypeVar
 
-from extdeps import records
+from extdeps import facts, records
 from extdeps.build.cache import MANIFEST_FILE, Manifest, Roots
-from extdeps.store.files import list_folder, open_unnoticed, tree_size
+from extdeps.store.files import list_folder, tree_size
 from extdeps.store.layout import Store
-from extdeps.store.receipt import RECEIPT_FILE, Receipt, why_not_installed
+from extdeps.store.receipt import RECEIPT_FILE, Receipt, why_damaged
 from extdeps.store.users import entry_of
 
 ItemKind = Literal[
-    "library", "build", "kernel link", "export", "download", "log", "staging", "lock"
+    "library",
+    "prefix",
+    "record",
+    "build",
+    "kernel link",
+    "export",
+    "download",
+    "log",
+    "staging",
+    "lock",
 ]
 Record = TypeVar("Record")
 
@@ -20,7 +29,7 @@ UNREADABLE = "its record cannot be read"
 
 
 class Entry(NamedTuple):
-    """A library or a build. Names are relative to the store."""
+    """A library, a prefix or a build. Names are relative to the store."""
 
     name: str
     kind: ItemKind
@@ -53,13 +62,17 @@ def folders_in(bucket: str) -> list[str]:
 
 
 def list_entries(store: Store) -> dict[str, Entry]:
-    entries = [_library(folder, store) for folder in folders_in(store.libraries)]
-    entries += [_build(one, store) for key in folders_in(store.builds) for one in folders_in(key)]
+    buckets = (*store.library_buckets, store.prefixes)
+    entries = [_library(folder, store) for bucket in buckets for folder in folders_in(bucket)]
+    entries += [
+        _build(built, store) for key in folders_in(store.builds) for built in folders_in(key)
+    ]
     return {entry.name: entry for entry in entries}
 
 
 def _library(folder: str, store: Store) -> Entry:
-    entry = _bare(folder, "library", RECEIPT_FILE, os.path.basename(folder), store)
+    kind: ItemKind = "prefix" if os.path.dirname(folder) == store.prefixes else "library"
+    entry = _bare(folder, kind, RECEIPT_FILE, os.path.basename(folder), store)
     receipt = _read(Receipt, entry.record)
     if isinstance(receipt, str):
         return entry._replace(damage=receipt)
@@ -75,8 +88,8 @@ def _library(folder: str, store: Store) -> Entry:
     return entry._replace(
         last_use=_last_use(entry.record, [os.path.join(folder, file) for file in files]),
         needs=(host,) if host not in ("", entry.name) else (),
-        wants=tuple(entry_of(os.path.join(store.libraries, name), store) for name in linked),
-        damage=why_not_installed(folder, ours),
+        wants=tuple(entry_of(store.library(name), store) for name in linked),
+        damage=why_damaged(folder, ours),
     )
 
 
@@ -107,8 +120,8 @@ def _bare(folder: str, kind: ItemKind, record: str, lock: str, store: Store) -> 
 def _read(kind: type[Record], path: str) -> Record | str:
     """The record, or what is wrong with it."""
     try:
-        with open(path, "rb", opener=open_unnoticed) as file:
-            return records.decode(kind, json.load(file))
+        with open(path, "rb", opener=facts.open_unnoticed) as file:
+            return records.decode(kind, json.load(file), tolerant=True)
     except (FileNotFoundError, IsADirectoryError, ValueError, RecursionError):
         return f"its {os.path.basename(path)} is missing or damaged"
     except OSError:

@@ -1,44 +1,54 @@
 """What `extdeps list` and `extdeps info` report, as data for JSON."""
 
+from collections import Counter
 from typing import Any
 
+from extdeps.commands.planning import catalogue_of, show_warnings, task_of
+from extdeps.cxx.declarations import signature_text
 from extdeps.cxx.sources import read_sources
 from extdeps.errors import NotFoundError
 from extdeps.fetch.unpack.selection import is_license
-from extdeps.load.library import Library
+from extdeps.loading.library import Library
+from extdeps.ops.jobs import declarations
 from extdeps.ops.targets import OpProject, library_target
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.spec import Spec
-from extdeps.recipe.variants import by_library_version, choose_variant, variants_for
-from extdeps.resolve.solutions import read_solution
+from extdeps.recipe.variants import variants_for
+from extdeps.resolving.choosing import Chooser
+from extdeps.resolving.resolver import resolve
 from extdeps.session import Session
 from extdeps.store.files import files_under, tree_size
-from extdeps.store.receipt import TREE, Receipt, installed_entries, why_not_installed
+from extdeps.store.receipt import TREE, Receipt, files_entry, installed_entries, why_damaged
 
 Report = dict[str, Any]
 
 
 def describe(session: Session, spec: Spec, library: Library | None = None) -> Report:
     """One recipe in full, with the copy that `load` would use if one is installed."""
-    file = session.catalogue.find(spec)
-    session.resolver.specs.expect([spec])
-    recipe, platform = file.recipe, session.resolver.specs.platform(file)
+    task = task_of(session, [spec])
+    plan = resolve(task)
+    show_warnings(session, task)
+    planned = plan.libraries[plan.roots[0]]
+    file, recipe, platform, variant = (
+        planned.file,
+        planned.file.recipe,
+        planned.platform,
+        planned.variant,
+    )
     try:
-        library = library or session.resolver.resolve(spec)
+        library = library or Chooser(task, plan).library(plan.roots[0])
     except NotFoundError:
-        variant = choose_variant(recipe, platform, by_library_version(recipe, spec))
         if spec.constraint and variant is None:
             raise
     default = (
-        None if library or not variant or not spec.admits(variant.version) else variant.version
+        variant.version if variant and variant.version and planned.admits(variant.version) else None
     )
-    versions = (one.version for one in variants_for(recipe, platform) if one.version)
-    solution = read_solution(library.entry) if library else None
-    packages = solution.archive if solution else ()
+    versions = (other.version for other in variants_for(recipe, platform) if other.version)
+    packages = variant.archive if variant and library and library.receipt.is_solved else ()
     report = {
         **_about(file),
-        "license": recipe.license or "".join(one.license for one in packages[:1]),
-        "version": library.version if library else default or None,
+        "license": recipe.license or "".join(package.license for package in packages[:1]),
+        "version": library.version if library else default,
         "versions": list(dict.fromkeys(versions)),
         "cuda": platform.cuda or None,
         "needs": list(recipe.needs),
@@ -58,20 +68,24 @@ def describe(session: Session, spec: Spec, library: Library | None = None) -> Re
 
 def overview(session: Session) -> tuple[list[Report], list[str]]:
     """Every recipe with its installed copies, and what is wrong with unreadable recipes."""
-    files, problems = session.catalogue.everything()
+    files, problems = catalogue_of(session).everything()
     reports = {file.name: {**_about(file), "copies": []} for file in files}
-    for entry, receipt in installed_entries(session.store).items():
-        if receipt and not why_not_installed(entry, receipt):
+    entries = installed_entries(session.store).items()
+    views = Counter(files_entry(entry, receipt) for entry, receipt in entries if receipt)
+    for entry, receipt in entries:
+        if receipt and not why_damaged(entry, receipt):
             # One that was installed by its recipe's path is in no catalogue.
             unlisted: Report = {"name": receipt.name, "summary": "", "recipe": None, "copies": []}
-            reports.setdefault(receipt.name, unlisted)["copies"].append(_copy(entry, receipt))
-    listed = [{**one, "installed": bool(one["copies"])} for _, one in sorted(reports.items())]
+            reports.setdefault(receipt.name, unlisted)["copies"].append(
+                _copy(entry, receipt, views)
+            )
+    listed = [{**row, "installed": bool(row["copies"])} for _, row in sorted(reports.items())]
     return listed, [problem.message for problem in problems]
 
 
 def _licenses(library: Library) -> list[str]:
     """The licence texts that came with a download."""
-    if library.receipt.root != TREE:
+    if not (library.receipt.root == TREE or library.receipt.is_solved):
         return []
     names = (path[len(library.root) + 1 :] for path in files_under(library.root))
     return sorted(f"{library.root}/{name}" for name in names if is_license(tuple(name.split("/"))))
@@ -88,7 +102,10 @@ def _about(file: RecipeFile) -> Report:
     }
 
 
-def _copy(entry: str, receipt: Receipt) -> Report:
+def _copy(entry: str, receipt: Receipt, views: Counter[str]) -> Report:
+    size, prefix = tree_size(entry), files_entry(entry, receipt)
+    if receipt.is_solved and prefix != entry:
+        size += tree_size(prefix) // views[prefix]
     library = Library(entry, receipt, [])
     return {
         "version": library.version,
@@ -96,16 +113,13 @@ def _copy(entry: str, receipt: Receipt) -> Report:
         "cuda": receipt.cuda or None,
         "smoke": library.smoke,
         "root": library.root,
-        "bytes": tree_size(entry),
+        "bytes": size,
     }
 
 
 def _ops(session: Session, file: RecipeFile, library: Library | None) -> Report:
     if not file.ops_folder or (library and not file.has_ops_for(library.version)):
         return {"op_library": None, "ops": []}
-    from extdeps.cxx.declarations import signature_text
-    from extdeps.ops.jobs import declarations
-
     sources = read_sources([file.ops_folder])
     built = (
         library_target(OpProject(sources, [library]), session.toolchain).find() if library else None

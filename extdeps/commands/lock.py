@@ -6,18 +6,21 @@ from contextlib import suppress
 from typing import NamedTuple, TypeVar
 
 from extdeps import events
+from extdeps.commands.planning import fetcher_of, show_warnings
 from extdeps.commands.project_files import update_files
 from extdeps.errors import RecipeError, SettingsError, suggest
-from extdeps.recipe.catalogue import Catalogue
-from extdeps.recipe.schema import CONDA, PYPI, Archive, normal_version
-from extdeps.recipe.spec import UNKNOWN_VERSION, Spec
-from extdeps.resolve import lockfile
-from extdeps.resolve.lockfile import LockedContainer, LockedFile, LockedLibrary, LockFile
-from extdeps.resolve.locking import Planner, draft, lock_of, lock_path, plan_project, solve_choices
-from extdeps.resolve.places import Search
-from extdeps.resolve.plan import Choice
-from extdeps.resolve.project import Project, nearest_project, read_project
-from extdeps.resolve.search import Candidate, Discovery
+from extdeps.loading.options import LOCK_FILE, read_lock_text
+from extdeps.recipe.names import CONDA, PYPI
+from extdeps.recipe.schema import Archive, normal_version
+from extdeps.recipe.spec import UNKNOWN_VERSION
+from extdeps.resolving import lockfile
+from extdeps.resolving.lockfile import LockedContainer, LockedFile, LockedLibrary, LockFile
+from extdeps.resolving.locking import draft, like_earlier, lock_of, plan_project, project_task
+from extdeps.resolving.plan import Candidate, PlannedLibrary
+from extdeps.resolving.project import DEFAULT_GLIBC, Project, nearest_project, read_project
+from extdeps.resolving.resolver import Task
+from extdeps.resolving.search import Search
+from extdeps.resolving.solutions import needing_newer_glibc
 from extdeps.session import Session
 
 File = TypeVar("File", LockedFile, LockedContainer)
@@ -47,23 +50,56 @@ def lock_project(session: Session, upgrade: Sequence[str] | None = None) -> Lock
 
 def plan_lock(session: Session, project: Project, upgrade: Sequence[str] | None) -> LockResult:
     """What came from an index stays, unless `upgrade` names it or is empty."""
-    path, specs = lock_path(project), project.specs
-    earlier = lockfile.read_lock(path) if os.path.lexists(path) else None
+    path = lock_path(project)
+    text = source.text if (source := read_lock_text(path)) else None
+    earlier = None if text is None else lockfile.parse_lock(text, path)
     known = earlier.pins if earlier else {}
-    solved = [pinned for pinned in known.values() if pinned.packages]
     is_free = _freedom(upgrade, list(known.values()))
-    kept = {one.key: one for one in solved if not is_free(one, one.packages[0])}
-    catalogue = Catalogue(session.settings, lambda: specs)
-    choices = plan_project(Planner(catalogue, kept), project)
-    choices = solve_choices(choices, session.resolver.fetcher(), solved, is_free)
+    solved = {key: pin for key, pin in known.items() if pin.packages}
+    free = {
+        item.package_name for pin in solved.values() for item in pin.packages if is_free(pin, item)
+    }
+    keep = {
+        key: [package for package in pin.packages if package.package_name not in free]
+        for key, pin in solved.items()
+    }
+    task = project_task(project, session.toolchain, session.options.offline)._replace(
+        may_solve=True,
+        earlier={key: pin for key, pin in solved.items() if not is_free(pin, pin.packages[0])},
+        solve_again=[key for key, pin in solved.items() if keep[key] != pin.packages],
+        keep=keep,
+    )
     digests = _Digests(session, list(known.values()))
-    pins = [
-        digests.complete(choice)
-        if choice.variant
-        else _pin_found(session, choice, known.get(choice.key))
-        for choice in choices
-    ]
-    return LockResult(path, lock_of(project, catalogue, pins), earlier)
+
+    def pin_all(task: Task) -> LockFile:
+        pins = [
+            digests.complete(planned, project.glibc)
+            if planned.variant
+            else _pin_found(session, planned, known.get(planned.key))
+            for planned in plan_project(task, project)
+        ]
+        show_warnings(session, task)
+        return lock_of(project, task.catalogue, pins)
+
+    if earlier is None:
+        return LockResult(path, pin_all(task), None)
+    header = lock_of(project, task.catalogue, ())
+    if _target_of(like_earlier(header, earlier, project)) == _target_of(earlier):
+        lock = pin_all(task)
+        if earlier.glibc or like_earlier(lock, earlier, project) == earlier:
+            return LockResult(path, like_earlier(lock, earlier, project), earlier)
+    # The target has changed, or was never recorded, so no pin can be taken on trust.
+    is_same_cuda = not earlier.glibc or _target_of(header)[1:] == _target_of(earlier)[1:]
+    task = task._replace(solve_again=list(solved), keep_cuda_builds=is_same_cuda)
+    return LockResult(path, pin_all(task), earlier)
+
+
+def lock_path(project: Project) -> str:
+    return os.path.join(project.folder, LOCK_FILE)
+
+
+def _target_of(lock: LockFile) -> tuple[str, tuple[str, ...]]:
+    return lock.glibc, lock.cuda if lock.cuda_for_conda else ()
 
 
 def _freedom(
@@ -71,7 +107,7 @@ def _freedom(
 ) -> Callable[[LockedLibrary, Archive], bool]:
     """Whether a package may move. A library's name frees all of its packages."""
     names = {name.strip().lower() for name in upgrade or ()}
-    known = {name for pin in pins for one in pin.packages for name in _names_of(one)}
+    known = {name for pin in pins for package in pin.packages for name in _names_of(package)}
     known |= {pin.name for pin in pins}
     for name in sorted(names - known):
         raise RecipeError(f"the lock file pins no {name}", suggest(name, known or ["nothing"]))
@@ -95,15 +131,23 @@ class _Digests:
             if outer := archive.inside:
                 self._remember(outer.size, outer.md5, outer.sha256)
 
-    def complete(self, choice: Choice) -> LockedLibrary:
-        assert choice.variant
+    def complete(self, planned: PlannedLibrary, glibc: str) -> LockedLibrary:
+        assert planned.variant
+        pinned_before = (self._known.get(archive.digest) for archive in planned.variant.archive)
+        too_new = needing_newer_glibc(planned.variant.archive, glibc)
+        if too_new and (glibc != DEFAULT_GLIBC or not all(pinned_before)):
+            raise RecipeError(
+                f"{planned.name} takes {too_new.file}, which needs glibc {too_new.oldest_glibc}, "
+                f"and the lock file must serve {glibc}",
+                f'Set glibc = "{too_new.oldest_glibc}" in [tool.extdeps], or use another version.',
+            )
         archives = []
-        for archive in choice.variant.archive:
+        for archive in planned.variant.archive:
             pinned = lockfile.pin_of_archive(archive)
-            self._measure(archive, choice.platform.arch)
+            self._measure(archive, planned.platform.arch)
             inside = pinned.inside and self._filled(pinned.inside)
             archives.append(self._filled(pinned)._replace(inside=inside))
-        return draft(choice, None)._replace(archive=tuple(archives))
+        return draft(planned, None)._replace(archive=tuple(archives))
 
     def _measure(self, archive: Archive, machine: str) -> None:
         files = [archive]
@@ -118,7 +162,7 @@ class _Digests:
             for file in files
             if not (file.md5 and file.sha256) and (file.sha256 or file.md5) not in self._known
         ]
-        for measured in self._session.resolver.fetcher(machine).measure(lacking) if lacking else ():
+        for measured in fetcher_of(self._session, machine).measure(lacking) if lacking else ():
             self._remember(*measured)
 
     def _remember(self, size: int | None, md5: str, sha256: str) -> None:
@@ -131,25 +175,28 @@ class _Digests:
         return file._replace(size=file.size or size, md5=md5, sha256=sha256)
 
 
-def _pin_found(session: Session, choice: Choice, earlier: LockedLibrary | None) -> LockedLibrary:
+def _pin_found(
+    session: Session, planned: PlannedLibrary, earlier: LockedLibrary | None
+) -> LockedLibrary:
     """Of a library with no download, only the version can be pinned."""
-    pinned = draft(choice, earlier)
-    if choice.file.recipe.detect.within:
+    pinned = draft(planned, earlier)
+    if planned.file.recipe.detect.within:
         return pinned
-    if choice.platform.arch == session.toolchain.machine:
-        pinned = pinned._replace(version=_version_here(session, choice) or pinned.version)
-    wanted = f"version {pinned.version}" if pinned.version else choice.constraint or "any version"
+    if planned.platform.arch == session.toolchain.machine:
+        pinned = pinned._replace(version=_version_here(session, planned) or pinned.version)
+    wanted = f"version {pinned.version}" if pinned.version else planned.constraint or "any version"
     events.note(
-        f"{pinned.name} has no download for {choice.platform}: {wanted} must be found there"
+        f"{pinned.name} has no download for {planned.platform}: {wanted} must be found there"
     )
     return pinned
 
 
-def _version_here(session: Session, choice: Choice) -> str:
-    search = Search(choice.narrowed_recipe, choice.platform, session.settings)
+def _version_here(session: Session, planned: PlannedLibrary) -> str:
+    """Of the first copy that this machine has."""
+    planned = planned._replace(file=planned.file._replace(recipe=planned.narrowed_recipe))
     try:
-        for found in Discovery(search, Spec(), "auto", session.store):
-            if isinstance(found, Candidate) and choice.admits(found.version):
+        for candidate in Search(planned, session.toolchain, "auto", None).candidates(True):
+            if isinstance(candidate, Candidate) and (found := candidate.found):
                 with suppress(ValueError):
                     return "" if found.version == UNKNOWN_VERSION else normal_version(found.version)
     except SettingsError as error:

@@ -5,20 +5,21 @@ import re
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from urllib.parse import unquote
 
 import tomli_w
 
 from extdeps import events, records
 from extdeps.build.builder import Builder, Unit
 from extdeps.build.compiler import RejectedError
+from extdeps.commands.planning import fetcher_of
 from extdeps.credentials import without_credentials
 from extdeps.errors import RecipeError, ToolchainError
 from extdeps.fetch.cache import cached_path, forget_downloads, move_in
 from extdeps.fetch.checksums import measure
 from extdeps.fetch.pins import ExpectedFile
-from extdeps.fetch.solver import solve
 from extdeps.fetch.unpinned import download_unpinned
-from extdeps.install.guessing import (
+from extdeps.installing.guessing import (
     HEADERS_TRIED,
     has_layers,
     headers_among,
@@ -26,12 +27,12 @@ from extdeps.install.guessing import (
     libraries_among,
     usable_files,
 )
-from extdeps.install.smoke import program_text
+from extdeps.installing.smoke import program_text
 from extdeps.platform.elf import read_object
-from extdeps.platform.machine import MACHINES
+from extdeps.platform.machine import MACHINES, glibc_version
 from extdeps.recipe.catalogue import RECIPE_FILE
+from extdeps.recipe.names import PYPI
 from extdeps.recipe.schema import (
-    PYPI,
     RECIPE_SCHEMA,
     Archive,
     Provides,
@@ -42,9 +43,9 @@ from extdeps.recipe.schema import (
     normal_file_name,
 )
 from extdeps.recipe.spec import parse_spec
-from extdeps.recipe.variants import Platform
-from extdeps.resolve.found import find_library
-from extdeps.resolve.solutions import PackageRequest
+from extdeps.resolving.found import find_library
+from extdeps.resolving.indexes import solve
+from extdeps.resolving.solutions import PackageRequest, Target
 from extdeps.session import Session
 from extdeps.settings import absolute
 from extdeps.store.files import files_under, remove_tree
@@ -67,7 +68,7 @@ def new_recipe(
             archives = _from_packages(session, source)
         # They stay among the downloads, so the first install needs no network and no login.
         if_it_fails.callback(forget_downloads, archives, session.store)
-        listed = session.resolver.fetcher().unpack(archives, root).files
+        listed = fetcher_of(session).unpack(archives, root).files
         first, named = archives[0], archives[: len(source)]
         everything = (os.path.relpath(path, root) for path in files_under(root))
         files = [path for one in named for path in listed.get(one) or everything]
@@ -103,11 +104,8 @@ def _from_url(session: Session, url: str, name: str, work: str) -> Archive:
 def _from_packages(session: Session, packages: Sequence[str]) -> list[Archive]:
     """With the wheels that they need."""
     texts = tuple(str(parse_spec(f"{PYPI}:{one.removeprefix(f'{PYPI}:')}")) for one in packages)
-    unsolved = PackageRequest(
-        texts[0], Variant(packages=texts), Platform(session.toolchain.machine), ""
-    )
-    fetcher = session.resolver.fetcher()
-    archives = solve([unsolved], fetcher)[unsolved].archive
+    group, fetcher = {"": PackageRequest(texts[0], Variant(packages=texts))}, fetcher_of(session)
+    archives = solve(group, Target(fetcher.machine, glibc_version()), fetcher)[""].archive
     measured = map(measure, fetcher.prefetch(archives))
     return [
         archive._replace(md5=found.md5, size=found.size, needs=())
@@ -128,8 +126,6 @@ def _as_url(url: str) -> str:
 
 
 def _archive(path: str, url: str, name: str) -> Archive:
-    from urllib.parse import unquote
-
     size, md5, sha256 = measure(path)
     try:
         file = normal_file_name(unquote(os.path.basename(path)))
@@ -165,9 +161,10 @@ def _provides(
 def _main_header(session: Session, root: str, provides: Provides, work: str) -> str:
     """The likeliest one that compiles by itself."""
     flags = [f"-I{os.path.join(root, folder)}" for folder in provides.include_dirs]
-    builder = Builder(session.toolchain, work)
     with suppress(ToolchainError):
-        session.toolchain.require_compiler("try its headers")
+        toolchain = session.with_compiler(session.toolchain, "try its headers")
+        toolchain.require_compiler("try its headers")
+        builder = Builder(toolchain, work)
         for header in provides.headers[:HEADERS_TRIED]:
             try:
                 builder.compile([Unit(header, flags, text=f"#include <{header}>\n")])

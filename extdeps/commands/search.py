@@ -2,6 +2,7 @@
 
 from extdeps import events
 from extdeps.commands.info import Report
+from extdeps.commands.planning import catalogue_of
 from extdeps.errors import FetchError
 from extdeps.fetch.conda import Channel
 from extdeps.fetch.pins import SourceError
@@ -19,7 +20,7 @@ def search(session: Session, text: str) -> list[Report]:
             "license": recipe.license,
             "summary": recipe.summary,
         }
-        for _, recipe in session.catalogue.everything()[0]
+        for _, recipe in catalogue_of(session).everything()[0]
         if any(text.replace("_", "-") in name for name in (recipe.name, *recipe.aliases))
     ]
     channel = Channel(session.store, session.settings, session.options.offline)

@@ -1,23 +1,22 @@
 """extdeps verify and extdeps remove: the installed libraries that some SPECs name."""
 
-import os
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from extdeps import events
 from extdeps.build.cache import read_build
+from extdeps.commands.planning import catalogue_of
 from extdeps.errors import RecipeError, SmokeTestError
-from extdeps.install import opening, smoke
-from extdeps.install.file_digests import changed_files
-from extdeps.install.removal import builds_by_use, entries_of, name_and_version
-from extdeps.load.library import Library
-from extdeps.platform import locks
+from extdeps.installing import opening, smoke
+from extdeps.installing.file_digests import changed_files
+from extdeps.installing.removal import builds_by_use, entries_of, name_and_version
+from extdeps.loading.library import Library
 from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import by_library_version
 from extdeps.session import Session
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
-from extdeps.store.receipt import RECEIPT_FILE, TREE, Receipt, SmokeState, why_not_installed
+from extdeps.store.receipt import TREE, Receipt, SmokeState, files_entry, lease, why_damaged
 
 
 class Verdict(NamedTuple):
@@ -39,10 +38,11 @@ def _verify(entry: str, receipt: Receipt | None, builds: list[str], settings: Se
     name, version = name_and_version(entry, receipt)
     if receipt is None:
         return Verdict(entry, name, version, None, [f"the receipt in {entry} is damaged"])
-    locks.lease(os.path.join(entry, RECEIPT_FILE))
+    lease(entry)
+    has_files = receipt.root == TREE or receipt.is_solved
     with events.task(f"Verifying {name} {version}"):
-        problems = changed_files(entry) if receipt.root == TREE else []
-        problems = problems or list(filter(None, [why_not_installed(entry, receipt)]))
+        problems = changed_files(files_entry(entry, receipt)) if has_files else []
+        problems = problems or list(filter(None, [why_damaged(entry, receipt)]))
         result = None
         if not problems:  # a program that loads changed files is not run
             try:
@@ -66,7 +66,7 @@ def _test(library: Library, settings: Settings) -> SmokeState:
 
 def installed_as(session: Session, spec: Spec) -> dict[str, Receipt | None]:
     try:
-        recipe = session.catalogue.find(spec).recipe
+        recipe = catalogue_of(session).find(spec).recipe
         return entries_of(session.store, recipe.name, by_library_version(recipe, spec))
     except RecipeError:
         # What was installed by a recipe's path is known here by its name alone.

@@ -4,6 +4,9 @@ import ctypes
 from functools import cache
 from typing import NamedTuple
 
+from extdeps.facts import fact
+from extdeps.platform.loader import path_of
+
 _STUB_LIBRARY = 34
 NO_DRIVER_HINT = (
     "Install NVIDIA's driver, or give the container a GPU (`docker run --gpus all`). "
@@ -23,10 +26,9 @@ class Gpu(NamedTuple):
     """Such as 90."""
 
 
+@fact
 @cache
 def driver() -> Driver:
-    from extdeps.platform.loader import path_of
-
     try:
         library = ctypes.CDLL("libcuda.so.1")
     except OSError:
@@ -60,6 +62,7 @@ def gpus() -> tuple[Gpu, ...]:
         nvml.nvmlShutdown()
 
 
+@fact
 def capabilities() -> list[int]:
     """Those of the GPUs present, each once, and the oldest first."""
     return sorted({gpu.capability for gpu in gpus()})

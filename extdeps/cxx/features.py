@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
+from extdeps import facts
 from extdeps.build.toolchain import INCLUDE
 from extdeps.cxx.definitions import spaced
 from extdeps.cxx.lexer import identifiers, includes, tokenize
@@ -146,6 +147,6 @@ def _words_and_headers(text: str) -> tuple[frozenset[str], frozenset[str]]:
 
 def _read(name: str, folders: Sequence[str]) -> list[str]:
     for path in (os.path.join(folder, name) for folder in folders):
-        if os.path.isfile(path) and os.access(path, os.R_OK):
+        if facts.is_file(path) and os.access(path, os.R_OK):
             return [read_text_file(path)]
     return []

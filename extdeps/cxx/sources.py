@@ -4,9 +4,9 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
-from extdeps.errors import CompileError
+from extdeps import facts
+from extdeps.errors import ArgumentTypeError, ArgumentValueError, CompileError
 from extdeps.store.digests import digest_text
-from extdeps.store.files import list_folder
 
 HEADER_SUFFIXES = (".h", ".hpp", ".cuh")
 SOURCE_SUFFIXES = (".cc", ".cpp", ".cu")
@@ -86,11 +86,13 @@ class OpSources(NamedTuple):
 def read_sources(paths: Iterable[str], flags: Sequence[str] = ()) -> OpSources:
     """Reads files, and the files in folders."""
     files: list[str] = []
-    for path in map(os.path.realpath, paths):
-        if os.path.isdir(path):
+    for path in map(facts.real_path, paths):
+        if facts.is_folder(path):
             suffixes = HEADER_SUFFIXES + SOURCE_SUFFIXES
             names = (
-                name for name in list_folder(path) if name.endswith(suffixes) and name[0] != "."
+                name
+                for name in facts.names_in(path, "")
+                if name.endswith(suffixes) and name[0] != "."
             )
             files += [os.path.join(path, name) for name in names]
         else:
@@ -111,6 +113,7 @@ def _read(path: str) -> SourceFile:
 
 def read_text_file(path: str) -> str:
     """The text exactly, so that writing it back gives the same bytes."""
+    facts.note_content(path)
     try:
         with open(path, encoding="utf-8", errors="surrogateescape", newline="") as file:
             return file.read()
@@ -137,3 +140,14 @@ def paired(sources: OpSources) -> OpSources:
         given = ", ".join(file.path for file in sources.files) or "nothing"
         raise CompileError(f"there is no op among {given}", "An op is NAME_op.h with NAME_op.cc.")
     return sources
+
+
+def read_source_text(name: str, text: str) -> str:
+    """Checks that an argument can be written to a source file."""
+    if not isinstance(text, str):
+        raise ArgumentTypeError(f"{name} must be a string, not {type(text).__name__}")
+    try:
+        text.encode("utf-8", "surrogateescape")
+    except UnicodeEncodeError:
+        raise ArgumentValueError(f"{name} holds a lone surrogate", "Take it out.") from None
+    return text

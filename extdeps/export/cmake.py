@@ -7,10 +7,10 @@ from collections.abc import Iterator, Sequence
 from extdeps import __version__, events
 from extdeps.build.flags import LibraryFlags, include_order, options
 from extdeps.build.formats import Format, Responses, quoted
-from extdeps.load.library import Library, flags_of, linker_flags, with_needs
+from extdeps.loading.library import Library, flags_of, linker_flags, with_needs
 from extdeps.prefix.cmake_files import cmake_list, from_template
 from extdeps.prefix.pkgconfig import include_dir
-from extdeps.recipe.schema import file_name_of
+from extdeps.recipe.names import file_name_of
 
 FOLDER = "lib/cmake/extdeps"
 

@@ -10,7 +10,7 @@ from extdeps.build.formats import RUN_PATH, Format, Responses
 from extdeps.errors import Error, ExportError, SettingsError
 from extdeps.export.cmake import cmake_files, warn_of_headers
 from extdeps.export.folder import Export
-from extdeps.load.library import nvcc_among, with_needs
+from extdeps.loading.library import nvcc_among, with_needs
 from extdeps.prefix import pkgconfig
 from extdeps.prefix.merged import Environment, Files, Prefix
 from extdeps.recipe.spec import NVCC, Spec
@@ -30,14 +30,15 @@ def check_store(store: Store) -> None:
 
 def export_environment(specs: Sequence[Spec], session: Session) -> Environment:
     """Installs what is missing."""
-    resolver = session.resolver
-    libraries = [resolver.resolve(spec) for spec in specs]
-    if any(one.receipt.cuda for one in with_needs(libraries)) and not nvcc_among(libraries):
+    libraries = session.libraries(specs)
+    if any(library.receipt.cuda for library in with_needs(libraries)) and not nvcc_among(libraries):
         try:
-            libraries.append(resolver.resolve(NVCC, is_need=True))
+            libraries.append(session.need(NVCC))
         except Error as error:
             events.warn(f"CUDA_HOME is not set, for lack of nvcc: {error.message}")
-    prefix = Prefix(libraries, resolver.recipes)
+    prefix = Prefix(libraries)
+    for warning in prefix.clash_warnings():
+        session.warn(warning)
 
     def render(folder: str) -> Files:
         responses = Responses(folder)

@@ -15,7 +15,7 @@ from extdeps.build.formats import RUN_PATH
 from extdeps.build.toolchain import Toolchain
 from extdeps.cuda.archs import archs_to_build
 from extdeps.errors import ArgumentValueError, CompileError
-from extdeps.load.library import Library, flags_of, linker_flags
+from extdeps.loading.library import Library, flags_of, linker_flags
 from extdeps.ops.targets import identities, library_folders
 from extdeps.session import Session
 from extdeps.store.digests import digest_file
@@ -94,7 +94,8 @@ class ExtensionBuilder:
             for unit in map(self._unit, self._plan.sources)
         ]
         objects = tasks.run_all(steps, threads=64)
-        self._toolchain.require_compiler(f"link {self._plan.name}")
+        toolchain = self._session.with_compiler(self._toolchain, work := f"link {self._plan.name}")
+        toolchain.require_compiler(work)
         output = os.path.abspath(output)
         # A running process may have the old file mapped, so it is replaced and not overwritten.
         staged = os.path.join(os.path.dirname(output), f".{unique_name()}")
@@ -103,7 +104,7 @@ class ExtensionBuilder:
         try:
             with events.task(f"Linking {self._plan.name}"):
                 # In the project's folder, where the relative paths in a user's -Wl flags start.
-                builder = Builder(self._toolchain, self._project)
+                builder = Builder(toolchain, self._project)
                 builder.link([built.path for built in objects], linked, linking)
             os.replace(linked, output)
         finally:

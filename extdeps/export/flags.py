@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from extdeps.build.flags import compile_flags, options
 from extdeps.build.formats import LINE, Format
 from extdeps.export.folder import Export
-from extdeps.load.library import Library, flags_of, linker_flags
+from extdeps.loading.library import Library, flags_of, linker_flags
 from extdeps.prefix.merged import Files
 from extdeps.prefix.pkgconfig import include_dir
 from extdeps.store.layout import Store

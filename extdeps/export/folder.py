@@ -8,13 +8,13 @@ from contextlib import suppress
 
 from extdeps.build.toolchain import INCLUDE
 from extdeps.errors import ExportError, StoreError
-from extdeps.load.library import Library, with_needs
+from extdeps.loading.library import Library, with_needs
 from extdeps.prefix.merged import Files, LinkTo, write_files
 from extdeps.settings import user_folder
 from extdeps.store.digests import digest_key
-from extdeps.store.files import inodes, is_inside
+from extdeps.store.files import inodes
 from extdeps.store.layout import Store
-from extdeps.store.users import USES_FILE
+from extdeps.store.users import USES_FILE, entry_of
 
 _HEADER = "extdeps/op_abi.h"
 
@@ -70,11 +70,8 @@ class Export:
 
 def _entries_used(libraries: Sequence[Library], store: Store) -> list[str]:
     # A found copy may lie inside another entry, which is then in use too.
-    paths = (path for one in with_needs(libraries) for path in (one.entry, one.root))
-    inside = (
-        os.path.relpath(path, store.root) for path in paths if is_inside(path, store.libraries)
-    )
-    return sorted({"/".join(path.split("/")[:2]) for path in inside})
+    paths = (path for lib in with_needs(libraries) for path in (lib.entry, lib.root))
+    return sorted({entry_of(path, store) for path in paths} - {""})
 
 
 def _publish(store: Store, name: str, files: Files) -> str:
@@ -90,7 +87,7 @@ def _publish(store: Store, name: str, files: Files) -> str:
 
 def _holds(folder: str, files: Files) -> bool:
     try:
-        return all(_is_at(os.path.join(folder, name), one) for name, one in files.items())
+        return all(_is_at(os.path.join(folder, name), content) for name, content in files.items())
     except OSError:
         return False
 

@@ -9,18 +9,25 @@ from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from extdeps import records, tasks
 from extdeps.credentials import TOKEN, scrub, shown_url, without_login
-from extdeps.fetch.http import download_timeout
-from extdeps.fetch.pins import SourceError, UnsolvableError, require_network
+from extdeps.errors import some_of
+from extdeps.fetch.pins import (
+    SourceError,
+    UnsolvableError,
+    authorities,
+    download_timeout,
+    require_network,
+)
 from extdeps.fetch.pip import find_python
 from extdeps.fetch.urls import local_path, login_in
-from extdeps.platform.machine import glibc_version
 from extdeps.recipe.channels import PRIVATE, channel_name, channel_setting
+from extdeps.recipe.names import for_conda
 from extdeps.recipe.schema import Archive
-from extdeps.recipe.spec import Spec, for_index, list_versions
+from extdeps.recipe.spec import Spec
 from extdeps.settings import Settings
 from extdeps.store.digests import digest_key
 from extdeps.store.layout import Store
@@ -36,6 +43,26 @@ _urls: dict[str, str] = {}
 """By a channel's name."""
 
 
+class CondaTask(NamedTuple):
+    """Every input of a solve, but the channel."""
+
+    specs: Sequence[Spec]
+    arch: str
+    glibc: str
+    cuda: str
+    driver: str
+    keep: Sequence[Archive]
+    """The packages to stay with, where they still fit."""
+    keep_cuda_builds: bool
+
+
+class CondaAnswer(NamedTuple):
+    packages: list[Archive]
+    cuda_matters: bool
+    """Whether any of them has a build for CUDA, chosen or not."""
+    needs_driver: bool
+
+
 class Channel:
     """Every failure is a SourceError."""
 
@@ -45,27 +72,37 @@ class Channel:
         self.shown = shown_url(self._where)
         self._channel = _stand_in(self._where)
 
-    def solve(
-        self, asked: Sequence[tuple[Spec, str]], arch: str, keep: Sequence[Archive]
-    ) -> list[Archive]:
-        """Takes each package with a pattern for its build. It stays with `keep` where it can."""
-        specs = [f"{one.name} {for_index(one) or '*'} {build}".strip() for one, build in asked]
-        specs = [re.sub(r"==([\d.]+\*)", r"\1", spec) for spec in specs]
-        machine = {"__unix": "0", "__linux": "4.18", "__glibc": glibc_version()}
-        machine["__archspec"] = f"1={arch}"
-        cuda = self._settings.text("EXTDEPS_CUDA")
+    def solve(self, task: CondaTask) -> CondaAnswer:
+        machine = {"__unix": "0", "__linux": "4.18", "__glibc": task.glibc}
+        machine["__archspec"] = f"1={task.arch}"
         answer = self._ask(
             "solve",
-            arch,
-            specs=specs,
-            constraints=[f"cuda-version {cuda}.*"] if cuda else [],
-            machine=machine | {"__cuda": cuda} if cuda else machine,
-            keep=[archive.file for archive in keep],
+            task.arch,
+            specs=[for_conda(spec.name, spec.constraint) for spec in task.specs],
+            constraints=[f"cuda-version {task.cuda}.*"] if task.cuda else [],
+            machine=machine | {"__cuda": task.driver} if task.driver else machine,
+            keep=[archive.file for archive in task.keep],
+            keep_cuda_builds=task.keep_cuda_builds,
         )
         if "unsolvable" in answer:
-            raise self._unsolvable([spec for spec, _ in asked], arch, answer)
-        names = {one["package"].partition("==")[0] for one in answer["packages"]}
-        return [self._archive(one, names) for one in answer["packages"]]
+            raise self._unsolvable(task, answer)
+        names = {facts["package"].partition("==")[0] for facts in answer["packages"]}
+        packages = [self._archive(facts, names) for facts in answer["packages"]]
+        return CondaAnswer(packages, answer["cuda_matters"], answer["needs_driver"])
+
+    def locate(self, files: Sequence[str], arch: str) -> dict[str, str]:
+        """The URLs that the channel's index gives, by file. They may lie outside its folder."""
+        given, real = without_login(self._channel), without_login(self._where).partition("?")
+        urls = {}
+        for file, url in self._ask("locate", arch, files=files)["urls"].items():
+            host = urlsplit(url).netloc
+            if host and host == urlsplit(self.url()).netloc.rpartition("@")[2]:  # its secrets apply
+                tokens = zip(*(re.finditer(TOKEN, text) for text in (given, real[0])), strict=False)
+                for stand_in, token in tokens:
+                    url = url.replace(stand_in[0], token[0])
+                url = url.replace(host, urlsplit(self.url()).netloc, 1) + real[1] + real[2]
+            urls[file] = url
+        return urls
 
     def search(self, text: str, arch: str) -> tuple[list[dict[str, Any]], int]:
         """The packages whose names hold the text, and how many more there are."""
@@ -94,12 +131,16 @@ class Channel:
             ) from None
         return archive
 
-    def _unsolvable(self, specs: Sequence[Spec], arch: str, answer: Any) -> UnsolvableError:
-        for spec, lack in zip(specs, answer["unsolvable"], strict=True):
+    def _unsolvable(self, task: CondaTask, answer: Any) -> UnsolvableError:
+        arch = task.arch
+        for spec, lack in zip(task.specs, answer["unsolvable"], strict=True):
             if lack and lack["versions"]:
+                what, offered = "version", ", ".join(lack["versions"])
+                if lack["builds"]:
+                    what, offered = "build", some_of(lack["builds"])
                 return UnsolvableError(
-                    f"no version of {spec.name} fits {spec.constraint}; for {arch}, {self.shown} "
-                    f"has {list_versions(lack['versions'])}",
+                    f"no {what} of {spec.name} fits {spec.constraint.strip()}; for {arch}, "
+                    f"{self.shown} has {offered}",
                     "Ask for one of those.",
                 )
             if lack:
@@ -108,10 +149,11 @@ class Channel:
                     f"{self.shown} has no package {spec.name} for {arch}",
                     f"Did you mean {near}?" if near else "`extdeps search TEXT` finds names.",
                 )
+        cuda = f" and CUDA {task.cuda or task.driver}" if task.driver else ""
         why = "\n".join(line[:200] for line in answer["why"].splitlines()[:_SHOWN_LINES])
         return UnsolvableError(
-            f"{', '.join(map(str, specs))} cannot be solved for {arch} with glibc "
-            f"{glibc_version()}:\n{why}",
+            f"{', '.join(map(str, task.specs))} cannot be solved for {arch} with glibc "
+            f"{task.glibc}{cuda}:\n{why}",
             "Ask for other versions, or install them in separate commands.",
         )
 
@@ -136,9 +178,13 @@ class Channel:
             json.dump(request, file)
         # Our own packages may be on a path that only this process was given.
         folders = os.pathsep.join(filter(os.path.isabs, [*site.getsitepackages(), *sys.path[1:]]))
+        _, bundle = authorities(self._settings)  # rattler knows only OpenSSL's two variables
+        trust = (
+            {"SSL_CERT_DIR" if os.path.isdir(bundle) else "SSL_CERT_FILE": bundle} if bundle else {}
+        )
         ended = tasks.run(
             [find_python(), "-P", _CHILD, path],
-            environ={**self._settings.environ, "PYTHONPATH": folders, **self._secrets()},
+            environ={**self._settings.environ, "PYTHONPATH": folders, **trust, **self._secrets()},
             timeout=_STALLS_TO_SOLVE * download_timeout(self._settings),
         )
         if ended.status == _UNREADABLE:
@@ -183,12 +229,12 @@ def _stand_in(where: str) -> str:
     return re.sub(TOKEN, lambda found: f"t/{digest_key(found[0])}/", base)
 
 
-def channel_url(name: str, store: Store, settings: Settings, offline: bool) -> str:
+def pinned_channel(name: str, store: Store, settings: Settings, offline: bool) -> Channel:
     """Where to get a package that is pinned to the channel `name`. The setting takes its place."""
     if settings.text("EXTDEPS_CONDA_CHANNEL"):
-        return Channel(store, settings, offline).url()
+        return Channel(store, settings, offline)
     if name.startswith(PRIVATE):
         raise SourceError(
             "its URL is not known", "Set EXTDEPS_CONDA_CHANNEL to that channel's URL."
         )
-    return Channel(store, settings, offline, name).url()
+    return Channel(store, settings, offline, name)

@@ -1,6 +1,5 @@
 """One HTTP request, and what its failures mean."""
 
-import os
 import ssl
 import time
 from collections.abc import Iterator
@@ -15,11 +14,10 @@ import urllib3
 
 from extdeps.credentials import scrub
 from extdeps.fetch.open_file import CHUNK
-from extdeps.fetch.pins import SOCKS_HINT, MissingError, SourceError
+from extdeps.fetch.pins import SOCKS_HINT, MissingError, SourceError, authorities, download_timeout
 from extdeps.fetch.urls import login_in
 from extdeps.settings import Settings
 
-_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "PIP_CERT")
 _PASSING_STATUSES = (408, 425, 429, 500, 502, 503, 504)
 _NETWORK_ERRORS = (OSError, HTTPException, urllib3.exceptions.HTTPError)
 _PROXY_HINT = "Check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
@@ -46,7 +44,7 @@ class Client:
 
     def __init__(self, settings: Settings) -> None:
         self._timeout = download_timeout(settings)
-        self._variable, self._authorities = _authorities(settings)
+        self._variable, self._authorities = authorities(settings)
 
     @contextmanager
     def get(self, url: str, start: int) -> Iterator[requests.Response]:
@@ -65,7 +63,7 @@ class Client:
                     auth=login,  # else .netrc would win
                     stream=True,
                     timeout=self._timeout,
-                    verify=self._authorities,
+                    verify=self._authorities or True,
                 )
             except (*_NETWORK_ERRORS, ValueError) as error:
                 raise self._explain(error) from None
@@ -116,20 +114,6 @@ class Client:
                 "In a password, write special characters as %XX.",
             )
         return RetryableError(f"cannot connect: {words}")
-
-
-def download_timeout(settings: Settings) -> int:
-    return settings.number("EXTDEPS_DOWNLOAD_TIMEOUT", 30)
-
-
-def _authorities(settings: Settings) -> tuple[str, str | bool]:
-    """The variable that names the trusted CAs, and what requests takes as `verify`."""
-    for name in _CA_VARIABLES:
-        if path := settings.path(name):
-            if not os.path.exists(path):
-                raise SourceError(f"{name} names {path}, which does not exist", f"Correct {name}.")
-            return name, path
-    return "", True
 
 
 def _causes(error: BaseException) -> list[BaseException]:

@@ -1,10 +1,12 @@
 """What a recipe says of a file, and why a source did not give that file."""
 
+import os
 from typing import NamedTuple
 
 from extdeps.recipe.schema import Archive, Container
 from extdeps.settings import Settings
 
+_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE", "PIP_CERT")
 SOCKS_HINT = "A SOCKS proxy needs PySocks: run `pip install pysocks` beside extdeps."
 
 
@@ -70,3 +72,17 @@ def require_network(settings: Settings, offline: bool) -> None:
             "not tried, as offline was asked for",
             f"Leave out offline=True or --offline, or {mirror}",
         )
+
+
+def download_timeout(settings: Settings) -> int:
+    return settings.number("EXTDEPS_DOWNLOAD_TIMEOUT", 30)
+
+
+def authorities(settings: Settings) -> tuple[str, str]:
+    """The variable that names the trusted CAs, and its file or folder; or two empty strings."""
+    for name in _CA_VARIABLES:
+        if path := settings.path(name):
+            if not os.path.exists(path):
+                raise SourceError(f"{name} names {path}, which does not exist", f"Correct {name}.")
+            return name, path
+    return "", ""

@@ -102,6 +102,13 @@ def pip_environment(environ: Mapping[str, str], temporary: str) -> dict[str, str
     }
 
 
+def blank_answers(folder: str) -> str:
+    """A file for pip's input. --no-input would turn keyring off; no user name declines as well."""
+    with open(path := os.path.join(folder, "answers"), "wb") as file:
+        file.write(b"\n" * _MOST_PROMPTS)
+    return path
+
+
 def fetch_packages(
     requests: list[PackageFile], downloads: Downloads, settings: Settings
 ) -> dict[PackageFile, OpenFile | SourceError]:
@@ -167,10 +174,7 @@ class _Run:
         listing = os.path.join(self._folder, "requirements.txt")
         with open(listing, "x", encoding="utf-8") as file:
             file.write(pip_requirements(self._requests))
-        # --no-input would turn keyring off. An empty user name declines a login just as well.
-        answers = os.path.join(self._folder, "answers")
-        with open(answers, "xb") as blank_lines:
-            blank_lines.write(b"\n" * _MOST_PROMPTS)
+        answers = blank_answers(self._folder)
         command = pip_command(self._requests, listing, self._saved, self._downloads.machine)
         environ = pip_environment(self._settings.environ, self._temporary)
         try:

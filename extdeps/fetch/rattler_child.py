@@ -11,6 +11,7 @@ import json
 import os
 import re
 import sys
+from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -30,7 +31,12 @@ class _Index:
         self._gateway = rattler.Gateway(request["cache"], client=_client(self._sources[0].base_url))
 
     async def solve(
-        self, specs: list[str], constraints: list[str], machine: dict[str, str], keep: list[str]
+        self,
+        specs: list[str],
+        constraints: list[str],
+        machine: dict[str, str],
+        keep: list[str],
+        keep_cuda_builds: bool,
     ) -> Any:
         virtual = [
             rattler.GenericVirtualPackage(
@@ -40,19 +46,29 @@ class _Index:
             for version, _, build in [text.partition("=")]
         ]
         earlier = await self._records([file.rsplit("-", 2)[0] for file in keep])
+        loose = set() if keep_cuda_builds else {_name(item) for item in earlier if _uses_cuda(item)}
+        kept = [item for item in earlier if item.file_name in keep and _name(item) not in loose]
         try:
             records = await rattler.solve(
                 self._sources,
-                specs,
+                list(map(rattler.MatchSpec, specs)),  # as text, they would be read strictly
                 self._gateway,
                 self._subdirs,
-                locked_packages=[record for record in earlier if record.file_name in keep],
+                locked_packages=kept,
                 virtual_packages=virtual,
                 constraints=constraints,
             )
         except SolverError as error:
             return {"unsolvable": [await self._lack(spec) for spec in specs], "why": str(error)}
-        return {"packages": list(map(_describe, records))}
+        return {
+            "packages": list(map(_describe, records)),
+            "cuda_matters": any(map(_uses_cuda, await self._records(list(map(_name, records))))),
+            "needs_driver": any("__cuda" in _needs(record) for record in records),
+        }
+
+    async def locate(self, files: list[str]) -> Any:
+        records = await self._records([file.rsplit("-", 2)[0] for file in files])
+        return {"urls": {item.file_name: item.url for item in records if item.file_name in files}}
 
     async def search(self, text: str) -> Any:
         names = [name for name in await self._names() if text in name]
@@ -61,19 +77,24 @@ class _Index:
             name: {"name": name, "versions": [], "license": ""} for name in names[:_MOST_FOUND]
         }
         for record in await self._records(list(found)):
-            one: Any = found[record.name.normalized]
-            one["versions"] = list(dict.fromkeys([*one["versions"], str(record.version)]))
-            one["license"] = one["license"] or record.license or ""
+            row: Any = found[_name(record)]
+            row["versions"] = list(dict.fromkeys([*row["versions"], str(record.version)]))
+            row["license"] = row["license"] or record.license or ""
         return {"found": list(found.values()), "more": len(names) - len(found)}
 
     async def _lack(self, spec: str) -> Any:
         """What the channel has of a package, if none of that fits."""
         name = spec.split()[0]
         records = await self._records([name])
-        if any(map(rattler.MatchSpec(spec).matches, records)):
+        if any(map((match := rattler.MatchSpec(spec)).matches, records)):
             return None
+        of_version = filter(rattler.MatchSpec(f"{name} {match.version or '*'}").matches, records)
         near = [] if records else difflib.get_close_matches(name, await self._names(), 3, 0.7)
-        return {"versions": list(dict.fromkeys(str(one.version) for one in records)), "near": near}
+        return {
+            "versions": list(dict.fromkeys(str(record.version) for record in records)),
+            "builds": list(dict.fromkeys(str(record.build) for record in of_version)),
+            "near": near,
+        }
 
     async def _names(self) -> list[str]:
         names = await self._gateway.names(self._sources, self._subdirs)
@@ -81,7 +102,7 @@ class _Index:
 
     async def _records(self, names: list[str]) -> list[rattler.RepoDataRecord]:
         """The newest first."""
-        lists = await self._gateway.query(self._sources, self._subdirs, names, recursive=False)
+        lists = await self._gateway.query(self._sources, self._subdirs, {*names}, recursive=False)
         records = (record for records in lists for record in records)
         return sorted(records, key=lambda record: record.version, reverse=True)
 
@@ -100,16 +121,39 @@ def _client(base_url: str) -> rattler.Client:
     return rattler.Client([*steps, middleware.GCSMiddleware(), middleware.S3Middleware()])
 
 
+def _name(record: rattler.RepoDataRecord) -> str:
+    return record.name.normalized
+
+
+def _needs(record: rattler.RepoDataRecord) -> set[str]:
+    """With those of its extras. The caller leaves out what was not chosen."""
+    needs = chain(record.depends, *record.extra_depends.values())
+    return {re.split(r"[^\w.-]", need)[0].lower() for need in needs}
+
+
+def _uses_cuda(record: rattler.RepoDataRecord) -> bool:
+    return not {"__cuda", "cuda-version", "cudatoolkit"}.isdisjoint(
+        [_name(record), *_needs(record)]
+    )
+
+
+def _oldest_glibc(record: rattler.RepoDataRecord) -> str:
+    text = "\n".join([*record.depends, *record.constrains])
+    minors = re.findall(r"^__glibc\b[^\n]*?(?:>=?|==| )2\.(\d{1,3})\b", text, re.MULTILINE)
+    return f"2.{max(map(int, minors))}" if minors else ""
+
+
 def _describe(record: rattler.RepoDataRecord) -> dict[str, Any]:
     facts = {
         "file": record.file_name,
         "package": f"{record.name.normalized}=={record.version}",
-        "subdir": record.url.split("/")[-2],
+        "subdir": record.subdir or record.url.split("/")[-2],
         "md5": record.md5 and record.md5.hex(),
         "sha256": record.sha256 and record.sha256.hex(),
         "size": record.size,
         "license": record.license,
-        "needs": sorted({re.split(r"[^\w.-]", need)[0].lower() for need in record.depends}),
+        "needs": sorted(_needs(record)),
+        "glibc": _oldest_glibc(record),
     }
     return {key: value for key, value in facts.items() if value}
 

@@ -3,14 +3,23 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
 from extdeps import events, tasks
 from extdeps.credentials import shown_url
 from extdeps.fetch.cache import Downloads, cached_path, partial_path, pins_of
+from extdeps.fetch.conda import Channel, pinned_channel
 from extdeps.fetch.open_file import OpenFile
-from extdeps.fetch.pins import ExpectedFile, MissingError, SourceError, require_network
+from extdeps.fetch.pins import (
+    ExpectedFile,
+    MismatchError,
+    MissingError,
+    SourceError,
+    require_network,
+)
+from extdeps.fetch.pip import PackageFile, fetch_packages
 from extdeps.fetch.urls import in_mirror, local_path
 from extdeps.recipe.schema import Archive, Container
 from extdeps.settings import Settings
@@ -57,7 +66,7 @@ class Source(ABC):
         if path := local_path(offer.location):
             return downloads.open_checked(path, pin)
         require_network(self._settings, self._offline)
-        from extdeps.fetch.download import download
+        from extdeps.fetch.download import download  # requests takes long to import
 
         path = downloads.new_path()
         download(offer.location, pin, path, self._settings, partial_path(pin, downloads.store))
@@ -112,14 +121,16 @@ class PipSource(Source):
             require_network(self._settings, self._offline)
         except SourceError as error:
             return dict.fromkeys(offers, error)
-        from extdeps.fetch.pip import PackageFile, fetch_packages
-
         files = [PackageFile(offer.location, offer.pin) for offer in offers]
         results = fetch_packages(files, self._downloads, self._settings)
         return {offer: results[file] for offer, file in zip(offers, files, strict=True)}
 
 
 class CondaSource(Source):
+    def __init__(self, downloads: Downloads, settings: Settings, offline: bool) -> None:
+        super().__init__(downloads, settings, offline)
+        self._elsewhere: dict[str, str] = {}
+
     def offers(self, archive: Archive) -> list[FileLocation]:
         place = f"{archive.channel}/{archive.subdir}"
         return [FileLocation(ExpectedFile.of(archive), place)] if archive.subdir else []
@@ -127,12 +138,34 @@ class CondaSource(Source):
     def describe(self, offer: FileLocation) -> str:
         return f"the conda channel {shown_url(offer.location)}"
 
-    def _open(self, offer: FileLocation) -> OpenFile:
-        from extdeps.fetch.conda import channel_url
+    def fetch(self, offers: Sequence[FileLocation]) -> dict[FileLocation, OpenFile | SourceError]:
+        """Only for a file that is not in the channel's own folder is the index asked."""
+        results = super().fetch(offers)
+        lost = [
+            offer for offer in offers if isinstance(results[offer], MissingError | MismatchError)
+        ]
+        for offer in lost:
+            with suppress(SourceError):
+                if offer.pin.file not in self._elsewhere:
+                    files = [other.pin.file for other in lost]
+                    self._elsewhere |= dict.fromkeys(files, "")
+                    self._elsewhere |= self._channel(offer).locate(files, self._downloads.machine)
+        moved = [offer for offer in lost if self._url(offer) != self._usual_url(offer)]
+        return results | super().fetch(moved)
 
-        channel, _, subdir = offer.location.rpartition("/")
-        base = channel_url(channel, self._downloads.store, self._settings, self._offline)
-        return super()._open(offer._replace(location=in_mirror(base, f"{subdir}/{offer.pin.file}")))
+    def _channel(self, offer: FileLocation) -> Channel:
+        name = offer.location.rpartition("/")[0]
+        return pinned_channel(name, self._downloads.store, self._settings, self._offline)
+
+    def _usual_url(self, offer: FileLocation) -> str:
+        subdir = offer.location.rpartition("/")[2]
+        return in_mirror(self._channel(offer).url(), f"{subdir}/{offer.pin.file}")
+
+    def _url(self, offer: FileLocation) -> str:
+        return self._elsewhere.get(offer.pin.file) or self._usual_url(offer)
+
+    def _open(self, offer: FileLocation) -> OpenFile:
+        return super()._open(offer._replace(location=self._url(offer)))
 
 
 class UrlSource(Source):

@@ -6,6 +6,7 @@ import tempfile
 
 from extdeps.credentials import shown_url
 from extdeps.errors import FetchError
+from extdeps.fetch.download import download
 from extdeps.fetch.open_file import OpenFile
 from extdeps.fetch.pins import ExpectedFile, SourceError
 from extdeps.fetch.urls import local_path
@@ -40,8 +41,6 @@ def _save(url: str, pin: ExpectedFile, path: str, settings: Settings) -> None:
     elif settings.offline:
         raise SourceError("EXTDEPS_OFFLINE is set", "Unset it, or give a file:// URL.")
     else:
-        from extdeps.fetch.download import download
-
         download(url, pin, path, settings)
 
 

@@ -5,64 +5,99 @@ import os
 import re
 from collections.abc import Sequence
 from itertools import product
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote
 
 from packaging.requirements import Requirement
 
 from extdeps import events, records, tasks
 from extdeps.credentials import scrub
+from extdeps.fetch.checksums import measure
+from extdeps.fetch.fetcher import Fetcher
 from extdeps.fetch.pins import ExpectedFile, SourceError, UnsolvableError, require_network
-from extdeps.fetch.pip import find_python, pip_environment
+from extdeps.fetch.pip import blank_answers, find_python, pip_environment
 from extdeps.fetch.pip_errors import explain
-from extdeps.platform.machine import glibc_version
-from extdeps.recipe.schema import PYPI, Archive, wheel_name
-from extdeps.recipe.spec import Spec, for_index, list_versions
+from extdeps.recipe.names import PYPI, wheel_name
+from extdeps.recipe.schema import Archive
+from extdeps.recipe.spec import Spec, for_pip, list_versions
 from extdeps.settings import Settings
-from extdeps.store.layout import Store
 
-_OLD_PLATFORMS = ("manylinux2014", "manylinux2010", "manylinux1", "linux")
+_OLD_PLATFORMS = {"manylinux2014": 17, "manylinux2010": 12, "manylinux1": 5, "linux": 5}
+_FAST_DEPS = ("--use-feature=fast-deps",)
+# --platform chooses among wheels, but pip still judges their needs' markers by this machine.
+_AS_ON_MACHINE = (
+    "import platform, runpy, sys; platform.machine = lambda name=sys.argv.pop(1): name; "
+    "runpy.run_module('pip', run_name='__main__', alter_sys=True)"
+)
 _NO_VERSION = re.compile(r"satisfies the requirement ([\w.-]+)(\S*).*\(from versions: (.*)\)")
 _NO_ANSWER = re.compile(r"Retrying \(|Could not fetch URL|User for \S+:")
 
 
 def solve_wheels(
-    specs: Sequence[Spec],
-    arch: str,
-    keep: Sequence[Archive],
-    with_needs: bool,
-    store: Store,
-    settings: Settings,
-    offline: bool,
+    specs: Sequence[Spec], glibc: str, keep: Sequence[Archive], with_needs: bool, fetcher: Fetcher
 ) -> list[Archive]:
     """It stays with `keep` if all of that still fits. Every failure is a SourceError."""
-    require_network(settings, offline)
-    with store.staging() as folder:
+    settings, arch = fetcher.settings, fetcher.machine
+    require_network(settings, fetcher.offline)
+    with fetcher.store.staging() as folder:
         report, constraints = os.path.join(folder, "report.json"), os.path.join(folder, "keep.txt")
         os.close(os.open(report, os.O_CREAT, 0o600))  # pip leaves a URL's token in it
-        command = [find_python(), "-P", "-m", "pip", "install", "--dry-run", "--ignore-installed"]
-        command += ["--only-binary", ":all:", "--no-cache-dir"]
-        command += ["--no-input", "--no-color", "--disable-pip-version-check", "--no-user"]
-        command += ["--ignore-requires-python", "--target", folder, "--report", report]
-        command += ["--constraint", constraints, *([] if with_needs else ["--no-deps"])]
-        command += [f"--platform={platform}_{arch}" for platform in _platforms()]
-        command += [spec.name + for_index(spec) for spec in specs]
+        pip = _Pip(folder, arch, glibc, settings)
+        command = ["install", "--dry-run", "--ignore-installed", "--no-user", "--target", folder]
+        command += ["--report", report, "--constraint", constraints]
+        command += [] if with_needs else ["--no-deps"]
+        # pip takes a yanked version only if it is asked for exactly, and not as a series.
+        in_series = [spec.name + for_pip(spec) for spec in specs]
+        forms = (
+            [in_series] if in_series == list(map(str, specs)) else [in_series, [*map(str, specs)]]
+        )
+        failures = []
         # fast-deps reads a wheel's metadata by ranges, which not every index can serve.
-        for kept, feature in product([keep, ()] if keep else [()], ["fast-deps", ""]):
+        for wanted, kept, feature in product(forms, [keep, ()] if keep else [()], (_FAST_DEPS, ())):
             with open(constraints, "w", encoding="utf-8") as file:
                 file.writelines(f"{archive.package}\n" for archive in kept)
-            words = [*command, f"--use-feature={feature}"] if feature else command
-            ended = tasks.run(words, environ=pip_environment(settings.environ, folder))
-            events.detail(f"pip: {scrub(ended.output)}")
+            ended = pip.run(*command, *feature, *wanted)
             if ended.status == 0:
                 with open(report, encoding="utf-8") as file:
-                    return _archives(json.load(file)["install"], specs, arch)
-        raise _failure(ended, arch, settings)
+                    return list(
+                        map(pip.with_sha256, _archives(json.load(file)["install"], specs, arch))
+                    )
+            failures += [ended] if wanted is in_series else []
+            if _NO_ANSWER.search(ended.output) and not feature:
+                break
+        raise _failure(failures[-1], arch, settings)
 
 
-def _platforms() -> list[str]:
-    newest = int(glibc_version().split(".")[1])
-    return [*(f"manylinux_2_{minor}" for minor in range(newest, 4, -1)), *_OLD_PLATFORMS]
+class _Pip(NamedTuple):
+    """pip, as it would be on the target."""
+
+    folder: str
+    arch: str
+    glibc: str
+    settings: Settings
+
+    def run(self, *words: str) -> tasks.ProcessResult:
+        minors = range(int(self.glibc.split(".")[1]), 4, -1)
+        platforms = [f"manylinux_2_{minor}" for minor in minors]
+        platforms += [name for name, minor in _OLD_PLATFORMS.items() if minor in minors]
+        command = [find_python(), "-P", "-c", _AS_ON_MACHINE, self.arch, *words]
+        command += ["--only-binary", ":all:", "--no-cache-dir", "--ignore-requires-python"]
+        command += ["--no-color", "--disable-pip-version-check"]
+        command += [f"--platform={platform}_{self.arch}" for platform in platforms]
+        environ = pip_environment(self.settings.environ, self.folder)
+        ended = tasks.run(command, environ=environ, stdin=blank_answers(self.folder))
+        events.detail(f"pip: {scrub(ended.output)}")
+        return ended
+
+    def with_sha256(self, wheel: Archive) -> Archive:
+        """An index may give only MD5, or no digest. The real file then gives it."""
+        if wheel.sha256:
+            return wheel
+        ended = self.run("download", "--no-deps", "--dest", self.folder, wheel.package)
+        if ended.status or not os.path.isfile(path := os.path.join(self.folder, wheel.file)):
+            raise explain(ended, ExpectedFile(wheel.file), self.settings)
+        size, md5, sha256 = measure(path)
+        return wheel._replace(size=size, md5=md5, sha256=sha256)
 
 
 def _archives(items: Sequence[Any], specs: Sequence[Spec], arch: str) -> list[Archive]:
@@ -94,18 +129,18 @@ def _archive(name: str, file: str, item: Any, names: set[str], arch: str) -> Arc
     facts = {
         "file": file,
         "package": f"{name}=={metadata['version']}",
-        "sha256": item["download_info"]["archive_info"]["hashes"]["sha256"],
         "channel": PYPI,
         "license": text.strip().partition("\n")[0][:100],  # some give the whole text
         "needs": sorted(needs & names - {name}),
     }
-    return records.decode(Archive, facts)
+    sha256 = item["download_info"].get("archive_info", {}).get("hashes", {}).get("sha256")
+    return records.decode(Archive, facts | {"sha256": sha256} if sha256 else facts)
 
 
 def _failure(ended: tasks.ProcessResult, arch: str, settings: Settings) -> SourceError:
     lack = None if _NO_ANSWER.search(ended.output) else _NO_VERSION.search(ended.output)
     if lack and lack[3] != "none":
-        releases = [one for one in lack[3].split(", ") if not re.search(r"dev|rc|\d[ab]\d", one)]
+        releases = [text for text in lack[3].split(", ") if not re.search(r"dev|rc|\d[ab]\d", text)]
         return UnsolvableError(
             f"no version of {lack[1]} fits {lack[2].replace('.*', '')}; for {arch}, pip's index "
             f"has {list_versions(releases) or lack[3]}",

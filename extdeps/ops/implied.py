@@ -14,7 +14,7 @@ from extdeps.build.cache import Build, BuildTarget
 from extdeps.errors import CompileError, Error
 from extdeps.ops.targets import OpProject
 from extdeps.recipe.spec import Spec
-from extdeps.resolve.resolver import Resolver
+from extdeps.session import Session
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Builder
@@ -26,9 +26,9 @@ Built = tuple[OpProject, Build]
 
 class Implied:
     def __init__(
-        self, resolver: Resolver, project: OpProject, target_of: Callable[[OpProject], BuildTarget]
+        self, session: Session, project: OpProject, target_of: Callable[[OpProject], BuildTarget]
     ) -> None:
-        self._resolver, self._project, self._target_of = resolver, project, target_of
+        self._session, self._project, self._target_of = session, project, target_of
         self._plain = target_of(project)
 
     def find(self) -> Built | None:
@@ -61,10 +61,8 @@ class Implied:
         return project, built
 
     def _with(self, names: Sequence[str], added: Sequence[str] = ()) -> OpProject:
-        specs = list(map(Spec, names))
         try:
-            self._resolver.specs.expect(specs)
-            implied = [self._resolver.resolve(spec, is_need=True) for spec in specs]
+            implied = [self._session.need(Spec(name)) for name in names]
         except Error as error:
             cause = f"the source includes a header of {', '.join(added or names)}, but"
             remedy = "needs=[...] or -I in extra_flags names another copy."
@@ -79,7 +77,7 @@ class Implied:
     def _note(self) -> BuildTarget:
         inputs = {"of": os.path.basename(self._plain.folder)}
         description = f"the list of libraries for {self._plain.description}"
-        return BuildTarget(self._plain.toolchain, "needs", description, inputs)
+        return BuildTarget(self._session.toolchain, "needs", description, inputs)
 
     def _write_note(self, names: Sequence[str], built: Build) -> None:
         from extdeps.build.builder import Job, build
@@ -89,5 +87,5 @@ class Implied:
                 file.write("\n".join(names))
             return _NOTE_FILE
 
-        if self._plain.toolchain.can_build:
+        if self._session.toolchain.can_build:
             build(self._note(), Job([], write, uses=[built.folder]), force=True)

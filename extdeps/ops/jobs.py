@@ -7,7 +7,7 @@ from functools import partial
 from extdeps.build import flags
 from extdeps.build.builder import Builder, Job, Unit, build
 from extdeps.build.cache import Build, BuildTarget, why_shadowed
-from extdeps.build.toolchain import INCLUDE
+from extdeps.build.toolchain import INCLUDE, PACKAGE
 from extdeps.cxx.conditionals import with_cuda_macros
 from extdeps.cxx.declarations import OpDeclaration
 from extdeps.cxx.features import (
@@ -24,7 +24,7 @@ from extdeps.cxx.source_map import line_directive
 from extdeps.cxx.sources import OpSources, SourceFile
 from extdeps.cxx.template import live_text, specialise
 from extdeps.errors import CompileError
-from extdeps.load.library import cuda_runtime_among, flags_of, with_needs
+from extdeps.loading.library import cuda_runtime_among, flags_of, with_needs
 from extdeps.ops import glue
 from extdeps.ops.const_inputs import const_input_flags
 from extdeps.ops.effects import effect_marks
@@ -59,6 +59,16 @@ def declarations(sources: OpSources) -> list[tuple[SourceFile, OpDeclaration]]:
             is_wrapped = header.is_bare and not glue.opens_namespace(header.text)
             found[op.name] = header, op._replace(cxx_class="jittor::" * is_wrapped + op.cxx_class)
     return list(found.values())
+
+
+def bridge_job() -> Job:
+    def link(builder: Builder, objects: list[str]) -> str:
+        builder.link(objects, "bridge.so", ["-shared", "-Wl,--as-needed", "-ldl"])
+        return "bridge.so"
+
+    own = [f"-I{INCLUDE}", "-fvisibility=hidden", "-fno-plt"]
+    source = os.path.join(PACKAGE, "runtime", "native", "bridge.cc")
+    return Job([Unit("the call bridge", own, source)], link, made_by=["ops/jobs.py"])
 
 
 def runtime_job() -> Job:

@@ -10,7 +10,7 @@ from extdeps.build import flags
 from extdeps.build.compiler import RejectedError, read_depfile
 from extdeps.cxx.lexer import includes, tokenize
 from extdeps.errors import CompileError
-from extdeps.load.library import with_needs
+from extdeps.loading.library import with_needs
 from extdeps.ops.glue import REPORTS_MISSING
 from extdeps.ops.targets import OpProject
 from extdeps.recipe.catalogue import Catalogue

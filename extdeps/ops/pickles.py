@@ -12,7 +12,7 @@ from extdeps import records
 from extdeps.build import flags as compiler_flags
 from extdeps.cxx.sources import OpSources, SourceFile, paired
 from extdeps.errors import RecipeError
-from extdeps.load.options import Options, SourceChoice
+from extdeps.loading.options import Options, SourceChoice
 from extdeps.ops.snapshot import follow_includes, header_paths, read_if_present
 from extdeps.ops.targets import OpProject
 from extdeps.store.files import is_inside

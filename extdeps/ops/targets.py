@@ -9,7 +9,7 @@ from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.toolchain import Toolchain
 from extdeps.cxx.sources import OpSources, read_sources
 from extdeps.errors import CompileError
-from extdeps.load.library import Library, with_needs
+from extdeps.loading.library import Library, with_needs
 from extdeps.recipe.spec import Spec
 from extdeps.store.digests import digest_text
 from extdeps.store.files import is_inside, unique_name
@@ -18,6 +18,9 @@ from extdeps.store.layout import Store
 DeviceName = Literal["cpu", "cuda"]
 
 NATIVE = os.path.join(os.path.dirname(os.path.realpath(__file__)), "native")
+# Where nothing can be compiled, a bridge that an earlier release built is used as it is. So this
+# must change with any change to what the bridge and the runtime say to each other.
+_BRIDGE_PROTOCOL = 7
 
 
 class KernelKey(NamedTuple):
@@ -91,6 +94,10 @@ class OpProject(NamedTuple):
     revision: str = ""
     """Set where this process holds the same op library with kernels from other headers."""
 
+    @property
+    def is_shipped(self) -> bool:
+        return bool(self.recipe) and self.libraries[0].recipe.is_shipped
+
     def folders(self, store: Store) -> dict[str, str]:
         folders = {f"source{at}": folder for at, folder in enumerate(self.sources.folders)}
         return folders | library_folders(self.libraries, store)
@@ -103,6 +110,10 @@ def library_folders(libraries: Sequence[Library], store: Store) -> dict[str, str
 
 def identities(libraries: Sequence[Library]) -> dict[str, str]:
     return {library.name: library.identity for library in with_needs(libraries)}
+
+
+def bridge_target(toolchain: Toolchain) -> BuildTarget:
+    return BuildTarget(toolchain, "bridge", "the call bridge", {"protocol": _BRIDGE_PROTOCOL})
 
 
 def runtime_target(toolchain: Toolchain) -> BuildTarget:

@@ -3,13 +3,17 @@
 import mmap
 import os
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from typing import NamedTuple
+
+from extdeps.facts import fact
 
 Edit = tuple[int, bytes]
 """An offset in a file, and the bytes to put there."""
 
+PRIVATE_MARK = "~"
+"""Stands in each SONAME that we made up."""
 _MAGIC = b"\x7fELF"
 _MACHINES = {62: "x86_64", 183: "aarch64", 3: "i386", 40: "arm", 21: "ppc64", 243: "riscv"}
 _HEADER = struct.Struct("<18xH12xQQ8xH2xH")
@@ -121,6 +125,11 @@ class SharedObject:
                 and not (versions and data[versions + 2 * index] > 1)
             }
 
+    def calls_any(self, names: Collection[str]) -> bool:
+        with self._mapped() as data:
+            symbols = _SYMBOL.iter_unpack(self._symbols(data))
+            return any(not section and self._text(data, at) in names for at, _, section in symbols)
+
     def renaming(self, names: Mapping[str, str]) -> list[Edit]:
         """What gives it another SONAME, and other names for what it needs, of the same lengths."""
         edits: dict[int, bytes] = {}
@@ -167,6 +176,11 @@ def read_object(path: str, machine: str = "") -> SharedObject | None:
     with suppress(ValueError):
         return SharedObject(path, machine)
     return None
+
+
+@fact
+def is_native(path: str) -> bool:
+    return read_object(path, os.uname().machine) is not None
 
 
 class ObjectSymbols(NamedTuple):

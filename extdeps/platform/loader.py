@@ -2,15 +2,16 @@
 
 import ctypes
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cache
+from itertools import islice
 
 from extdeps.errors import LoadError
+from extdeps.facts import fact
+from extdeps.platform.elf import PRIVATE_MARK, read_object
 from extdeps.platform.machine import system_folders
 
 OPENMP = "libgomp.so.1"
-PRIVATE_MARK = "~"
-"""Stands in each SONAME that we made up."""
 _RTLD_DI_LINKMAP = 2
 # A process must have only one of each: the C library, the unwinder, OpenMP and the GPU's driver.
 _PROCESS_WIDE = (
@@ -61,6 +62,7 @@ def is_process_wide(soname: str) -> bool:
     return soname.startswith(_PROCESS_WIDE)
 
 
+@fact
 def system_copy(soname: str) -> str:
     """The real file that the loader's own folders have under that name, if any."""
     paths = (os.path.join(folder, soname) for folder in system_folders())
@@ -97,6 +99,24 @@ def open_unique(
         )
     _loaded[soname] = identity, library
     return library
+
+
+def refuse_interposed(paths: Iterable[str]) -> None:
+    """For a process that cannot isolate: raises if its own symbols would stand in for theirs."""
+    program = ctypes.CDLL(None)
+    files = list(map(os.path.realpath, paths))
+    for shared in filter(None, map(read_object, files)):
+        needs = (f"{folder}/{name}" for name in shared.needed for folder in shared.run_paths)
+        files += sorted({*map(os.path.realpath, filter(os.path.isfile, needs))} - {*files})
+        # Two of libstdc++ do work together, and most replacements of malloc bring one.
+        if PRIVATE_MARK in shared.soname and not shared.soname.startswith("stdc++"):
+            plain = (name for name in islice(shared.functions(), 20) if not name.startswith("_Z"))
+            if clash := next((name for name in plain if hasattr(program, name)), ""):
+                raise LoadError(
+                    f"cannot load {shared.path}: {file_of(program[clash])} also has {clash}, and "
+                    "the two cannot be kept apart in a process with a malloc of its own",
+                    "Unset LD_PRELOAD, or use a Python that is not linked with that library.",
+                )
 
 
 def path_of(library: ctypes.CDLL) -> str:

@@ -1,11 +1,15 @@
 """Facts about this machine, and about the packages of this Python."""
 
+import glob
 import os
+import re
 import sys
 
 from extdeps.errors import ToolchainError
+from extdeps.facts import fact
 from extdeps.settings import Settings
 
+_LARGEST_WRAPPER = 4096
 _BYTES_PER_JOB = 1 << 30
 _CGROUP = "/sys/fs/cgroup"
 _MEMINFO = "/proc/meminfo"
@@ -13,6 +17,7 @@ _TOOL_MARKS = ("uv-receipt.toml", "pipx_metadata.json")
 MACHINES = ("x86_64", "aarch64")
 
 
+@fact
 def host_machine() -> str:
     machine = os.uname().machine if sys.platform == "linux" else ""
     if machine not in MACHINES:
@@ -23,6 +28,7 @@ def host_machine() -> str:
     return machine
 
 
+@fact
 def glibc_version() -> str:
     return (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]
 
@@ -37,6 +43,7 @@ def is_system_folder(folder: str) -> bool:
     return folder in (*system_folders(), "/usr/local/lib", "/usr/local/lib64")
 
 
+@fact
 def which(program: str, settings: Settings) -> str | None:
     """Like shutil.which, which a warm load should not have to import."""
     folders = [""] if "/" in program else settings.environ.get("PATH", os.defpath).split(os.pathsep)
@@ -88,6 +95,7 @@ def _read(path: str) -> str:
         return ""
 
 
+@fact
 def installed_packages(site: str) -> dict[str, str]:
     """The versions of the packages in a site-packages folder, by name with underscores."""
     try:
@@ -98,11 +106,24 @@ def installed_packages(site: str) -> dict[str, str]:
     return {underscored(name): version for name, _, version in found}
 
 
-def environment_packages() -> dict[str, str]:
-    folders = reversed(site_folders())
-    return {name: version for site in folders for name, version in installed_packages(site).items()}
+@fact
+def sites_with(package: str) -> dict[str, str]:
+    """By each site-packages folder that has a package, its version there."""
+    versions = {site: installed_packages(site).get(package, "") for site in site_folders()}
+    return {site: version for site, version in versions.items() if version}
 
 
+@fact
+def python_prefix() -> str:
+    return os.path.realpath(sys.prefix)
+
+
+@fact
+def own_conda_prefix() -> str:
+    return sys.prefix if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) else ""
+
+
+@fact
 def site_folders() -> list[str]:
     if any(os.path.exists(os.path.join(sys.prefix, mark)) for mark in _TOOL_MARKS):
         # We have an environment to ourselves, so the user's packages are in the active one.
@@ -115,12 +136,31 @@ def site_folders() -> list[str]:
     ]
 
 
-def _sites_in(prefix: str) -> list[str]:
-    import glob
+@fact
+def matching_paths(pattern: str) -> list[str]:
+    return sorted(glob.glob(os.path.expanduser(pattern)))
 
+
+def _sites_in(prefix: str) -> list[str]:
     return sorted(glob.glob(os.path.join(glob.escape(prefix), "lib/python*/site-packages")))
 
 
 def underscored(name: str) -> str:
     """A name as variables and packages' folders spell it."""
     return name.lower().replace("-", "_").replace(".", "_")
+
+
+@fact
+def program_prefix(program: str) -> str:
+    """The prefix of a program, or of the one that it starts if it is a small wrapper script."""
+
+    real = os.path.realpath(program)
+    try:
+        with open(real, "rb") as file:
+            text = os.fsdecode(file.read(_LARGEST_WRAPPER))
+    except OSError:
+        text = ""
+    name = re.escape(os.path.basename(program))
+    wrapped = re.findall(rf"""[\s"'](/[^\s"']*/{name})\b""", text) if text[:2] == "#!" else []
+    target = next((path for path in wrapped if os.path.isfile(path)), real)
+    return os.path.dirname(os.path.dirname(os.path.realpath(target)))

@@ -3,6 +3,9 @@
 import os
 from contextlib import suppress
 
+from extdeps.facts import fact
+from extdeps.platform.elf import PRIVATE_MARK, read_object
+
 
 def mapped_files(process: int | str = "self") -> list[str]:
     try:
@@ -14,8 +17,22 @@ def mapped_files(process: int | str = "self") -> list[str]:
     return [os.fsdecode(path).removesuffix(" (deleted)") for path in paths]
 
 
-def mapped_libraries(name: str) -> list[str]:
-    return [path for path in mapped_files() if name in path and is_library_named(path, name)]
+@fact
+def _loaded_files() -> list[str]:
+    """The one snapshot of what this process has loaded."""
+    return mapped_files()
+
+
+@fact
+def loaded_libraries(name: str) -> list[str]:
+    """The copies of libNAME in this process. One with a private SONAME clashes with no other."""
+    paths = (path for path in _loaded_files() if name in path and is_library_named(path, name))
+    return [path for path in paths if not _has_private_name(path)]
+
+
+def _has_private_name(path: str) -> bool:
+    shared = read_object(path)
+    return shared is not None and PRIVATE_MARK in shared.soname
 
 
 def is_library_named(path: str, name: str) -> bool:

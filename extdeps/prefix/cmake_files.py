@@ -2,34 +2,34 @@
 
 import os
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from string import Template
 
-from extdeps.load.library import Library
-from extdeps.recipe.schema import Recipe
+from extdeps.loading.library import Library
 from extdeps.store.files import list_folder
 
 _CONFIG = re.compile(r".*(Config|-config)(Version|-version)?\.cmake")
 _TEMPLATES = os.path.join(os.path.dirname(__file__), "cmake")
 
 
-def cmake_packages(libraries: Sequence[Library], recipes: Mapping[str, Recipe]) -> dict[str, str]:
+def cmake_packages(libraries: Sequence[Library]) -> dict[str, str]:
     """Each file includes the vendor's, which finds its library from where it really lies."""
     files: dict[str, str] = {}
     for library in reversed(libraries):  # the first one's win
         theirs = {
             f"lib/cmake/{'/'.join(path.split('/')[-2:])}": f"include({cmake_list([path])})\n"
-            for path in _vendors_files(library, recipes[library.name])
+            for path in _vendors_files(library)
         }
-        package = recipes[library.name].cmake_package
+        package = library.recipe.cmake_package
         if package and not any(f"/{package.lower()}" in name.lower() for name in theirs):
             theirs |= _written(package, library)
         files |= theirs
     return files
 
 
-def _vendors_files(library: Library, recipe: Recipe) -> Iterator[str]:
-    own = {recipe.name, recipe.cmake_package.lower(), *recipe.provides.libraries}
+def _vendors_files(library: Library) -> Iterator[str]:
+    own = {library.name, library.recipe.cmake_package.lower()}
+    own |= {file.name for file in library.receipt.libraries if file.linked}
     for home in (*library.lib_dirs, f"{library.root}/lib", f"{library.root}/share"):
         for package in list_folder(f"{home}/cmake"):
             if not library.has_shared_prefix or package.lower() in own:

@@ -1,21 +1,23 @@
 """One conventional prefix for several libraries, and the variables that lead a build to it."""
 
+import filecmp
 import os
 import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from extdeps.build.flags import unique
 from extdeps.build.formats import SEARCH_PATH, Responses
-from extdeps.load.library import Library, with_needs
-from extdeps.platform.machine import underscored
+from extdeps.loading.library import Library, with_needs
 from extdeps.prefix import pkgconfig
 from extdeps.prefix.cmake_files import cmake_packages
-from extdeps.recipe.schema import Recipe
+from extdeps.recipe.names import index_of
 from extdeps.recipe.spec import GXX
 from extdeps.settings import separator_of
-from extdeps.store.files import is_inside, list_folder
+from extdeps.store.files import files_under, is_inside, list_folder
+from extdeps.store.receipt import clash_warnings
 
 _OURS = ("lib/pkgconfig", "lib/cmake", "share/pkgconfig", "share/cmake", "include/extdeps")
 _DRIVERS = ("cc", "gcc", "c++", "g++")
@@ -52,8 +54,8 @@ class Environment(NamedTuple):
 class Prefix:
     """Where two libraries have a file of one name, the first has its way."""
 
-    def __init__(self, libraries: Sequence[Library], recipes: Mapping[str, Recipe]) -> None:
-        self._asked, self._recipes = libraries, recipes
+    def __init__(self, libraries: Sequence[Library]) -> None:
+        self._asked = libraries
         self._all = with_needs(libraries)
         # What has only programs stays out, since its own needs would hide the system's.
         linkable = (one for one in self._all if one.receipt.headers or one.receipt.libraries)
@@ -82,10 +84,26 @@ class Prefix:
                 option = shlex.quote(f"-specs={responses.folder}/{_SPECS_FILE}")
                 command += f" ${{LD_RUN_PATH:+{option}}}"
             files.setdefault(f"bin/{name}", f'#!/bin/sh\nexec {command} "$@"\n')
-        texts = pkgconfig.pc_files(self._asked, responses) | cmake_packages(
-            self._merged, self._recipes
-        )
+        texts = pkgconfig.pc_files(self._asked, responses) | cmake_packages(self._merged)
         return files | texts
+
+    def clash_warnings(self) -> list[str]:
+        """For the files of which a build sees only one, in a shared prefix or in this one."""
+        clashes = {path: pair for lib in self._all for path, pair in lib.receipt.clashes.items()}
+        # A CUDA toolkit's parts are known to overlap.
+        downloads = [lib for lib in self._all if lib.origin == "download" and not lib.receipt.cuda]
+        owners: dict[str, tuple[Library, str]] = {}
+        for library in {library.root: library for library in downloads}.values():
+            headers = files_under(f"{library.root}/include") if library in self._merged else ()
+            for path in (*headers, *library.programs) if len(downloads) > 1 else ():
+                name = os.path.relpath(path, library.root)
+                first, other = owners.setdefault(name, (library, path))
+                with suppress(OSError):
+                    if not (
+                        os.path.samefile(path, other) or filecmp.cmp(path, other, shallow=False)
+                    ):
+                        clashes[name] = library.name, first.name
+        return clash_warnings(clashes)
 
     def environment(self, folder: str) -> Environment:
         lib, include = os.path.join(folder, "lib"), pkgconfig.include_dir(folder)
@@ -112,14 +130,14 @@ class Prefix:
         values = dict.fromkeys(("CUDA_HOME", "CUDA_PATH") if self._nvcc else (), folder)
         for library in self._merged:
             root = folder if library.origin in ("download", "python") else library.root
-            values |= dict.fromkeys(_root_variables(self._recipes[library.name]), root)
+            values |= dict.fromkeys(library.recipe.root_variables, root)
         return Environment(values, {name: items for name, items in prepended.items() if items})
 
     def _nested(self, library: Library, include: str) -> list[str]:
         """Its include folders below the top one, such as include/eigen3, as the prefix has them."""
         top = f"{library.root}/include"
         folders = (one for one in library.own_flags.include_dirs if one.startswith(f"{top}/"))
-        is_meant = not (library.has_shared_prefix or self._recipes[library.name].is_generated)
+        is_meant = not (library.has_shared_prefix or index_of(library.name))
         return [include + folder[len(top) :] for folder in folders if is_meant]
 
     def _program_dirs(self, folder: str) -> list[str]:
@@ -128,21 +146,10 @@ class Prefix:
         alone = [
             one
             for one in with_programs
-            if one.origin == "download" and not one.is_isolated and one is not self._nvcc
+            if one.origin == "download" and not one.receipt.is_isolated and one is not self._nvcc
         ]
         own = unique(os.path.dirname(path) for one in alone for path in one.programs)
         return own if alone == with_programs else [*own, os.path.join(folder, "bin")]
-
-
-def _root_variables(recipe: Recipe) -> list[str]:
-    """Those of its variables that are named after it, such as CUDNN_ROOT but not CUDA_HOME."""
-    words = [underscored(word) for word in (recipe.name, *recipe.aliases)]
-    return [
-        name
-        for name in recipe.detect.variables
-        if name.isascii() and name.isidentifier() and not name.startswith("CUDA_")
-        if any(word in name.lower() for word in words)
-    ]
 
 
 def _include_roots(library: Library) -> list[str]:

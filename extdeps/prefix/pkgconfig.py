@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from string import Template
 
 from extdeps.build.formats import Format, Responses
-from extdeps.load.library import Library, linker_flags, with_needs
-from extdeps.recipe.schema import file_name_of
+from extdeps.loading.library import Library, linker_flags, with_needs
+from extdeps.recipe.names import file_name_of
 from extdeps.store.files import is_inside, list_folder
 
 FOLDER = "lib/pkgconfig"

@@ -4,13 +4,13 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from extdeps import events, records
+from extdeps import facts, records
 from extdeps.errors import RecipeError, suggest
+from extdeps.recipe.names import index_of
 from extdeps.recipe.needs import needs_first
 from extdeps.recipe.schema import RECIPE_SCHEMA, Provides, Recipe, Smoke, Variant
 from extdeps.recipe.spec import Spec, parse_spec
 from extdeps.settings import Settings
-from extdeps.store.files import list_folder
 
 RECIPE_FILE = "recipe.toml"
 
@@ -40,7 +40,7 @@ class RecipeFile(NamedTuple):
     @property
     def ops_folder(self) -> str | None:
         folder = os.path.join(self.folder, "ops")
-        return folder if not self.recipe.is_generated and list_folder(folder) else None
+        return folder if not self.recipe.is_generated and facts.names_in(folder, "") else None
 
     def has_ops_for(self, version: str) -> bool:
         return bool(self.ops_folder) and Spec(constraint=self.recipe.ops_versions).admits(version)
@@ -73,11 +73,11 @@ class RecipeFile(NamedTuple):
 
 def read_recipe(path: str) -> RecipeFile:
     """Reads a recipe folder, or a recipe file."""
-    path = os.path.join(path, RECIPE_FILE) if os.path.isdir(path) else path
+    path = os.path.join(path, RECIPE_FILE) if facts.is_folder(path) else path
     recipe = records.read_document(Recipe, path, "TOML", RECIPE_SCHEMA)
     variants = (_anchored(one, os.path.dirname(path)) for one in recipe.variant)
     file = RecipeFile(path, recipe._replace(variant=tuple(variants)))
-    if not os.path.isfile(file.smoke_source):
+    if not facts.is_file(file.smoke_source):
         raise RecipeError(
             f"{path}: smoke.source: there is no file {file.smoke_source}",
             "Write a program there that uses the library and exits with 0 if it works.",
@@ -118,20 +118,22 @@ class Catalogue:
         self._folders = [*settings.paths("EXTDEPS_RECIPES"), SHIPPED]
         self._read: dict[str, RecipeFile] = {}
         self._needs: dict[str, list[RecipeFile]] = {}
-        self._warned: set[str] = set()
+        self.warnings: dict[str, str] = {}
+        """By the problem that each tells of."""
 
     def find(self, spec: Spec) -> RecipeFile:
         if spec.path:
             return self._recipe_at(spec.path)
-        if ":" in spec.name:
+        if index_of(spec.name):
+            spec.admits("0")  # which refuses a malformed one
             return _generated_recipe(spec.name)
         problems: list[RecipeError] = []
         for folder in self._folders:
             if file := self._find_in(folder, spec.name, problems):
                 # Any of these may have been meant in its place.
-                for message in sorted({error.message for error in problems} - self._warned):
-                    events.warn(f"Using {file.path} for {spec.name}, but {message}")
-                    self._warned.add(message)
+                for message in sorted(error.message for error in problems):
+                    warning = f"Using {file.path} for {spec.name}, but {message}"
+                    self.warnings.setdefault(message, warning)
                 return file
         for file in (self._recipe_at(own.path) for own in self._project() if own.path):
             if spec.name in _names_of(file):
@@ -141,12 +143,12 @@ class Catalogue:
     def _find_in(self, folder: str, name: str, problems: list[RecipeError]) -> RecipeFile | None:
         # Reading only the folder of that name keeps a load quick, and others' mistakes out.
         named = os.path.join(folder, name, RECIPE_FILE)
-        if os.path.isfile(named) and self._recipe_at(named).name == name:
+        if facts.is_file(named) and self._recipe_at(named).name == name:
             return self._recipe_at(named)
         found = next(
             (one for one in self._readable(folder, problems) if name in _names_of(one)), None
         )
-        if found is None and os.path.lexists(os.path.dirname(named)):
+        if found is None and facts.exists(os.path.dirname(named)):
             problems.append(RecipeError(f"{named} is missing, or names another library"))
         return found
 
@@ -185,14 +187,14 @@ class Catalogue:
         self, folder: str, problems: list[RecipeError] | None = None
     ) -> Iterator[RecipeFile]:
         problems = [] if problems is None else problems
-        if not os.path.isdir(folder):
+        if not facts.is_folder(folder):
             problems.append(RecipeError(f"EXTDEPS_RECIPES names {folder}, which is not a folder"))
         elif not os.access(folder, os.R_OK | os.X_OK):
             problems.append(RecipeError(f"EXTDEPS_RECIPES names {folder}, which cannot be read"))
-        for name in ("", *list_folder(folder)):
+        for name in ("", *facts.names_in(folder, "")):
             path = os.path.join(folder, name, RECIPE_FILE)
             try:
-                if os.path.lexists(path):
+                if facts.exists(path):
                     yield self._recipe_at(path)
             except RecipeError as error:
                 problems.append(error)
@@ -200,7 +202,7 @@ class Catalogue:
     def _unknown(self, name: str) -> RecipeError:
         files, problems = self.everything()
         lines = [f"there is no recipe named '{name}'", *(error.message for error in problems)]
-        if os.path.isfile(os.path.join(name, RECIPE_FILE)):
+        if facts.is_file(os.path.join(name, RECIPE_FILE)):
             hint = f"For the recipe in the folder of that name, write ./{name}"
         else:
             hint = suggest(name, (word for file in files for word in _names_of(file)))

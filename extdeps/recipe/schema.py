@@ -1,56 +1,25 @@
 """What a recipe.toml holds, and the check of each kind of value. Field names are its keys."""
 
 import posixpath
+import re
 from collections.abc import Callable, Mapping, Sized
 from typing import Annotated, Literal, NamedTuple, TypeVar
+from urllib.parse import unquote
 
-from extdeps.platform.machine import MACHINES, underscored
+from extdeps.platform.machine import MACHINES
+from extdeps.recipe.names import INDEXES, PYPI, checked_word, index_of, library_name, normal_name
+from extdeps.recipe.summary import Kernel, StatusType
 
 Value = TypeVar("Value", bound=Sized)
 
-_LETTERS_AND_DIGITS = frozenset("abcdefghijklmnopqrstuvwxyz0123456789")
 _MACHINE_ALIASES = {"amd64": "x86_64", "x64": "x86_64", "arm64": "aarch64"}
 CUDA_MAJORS = ("13", "12")
 
 RECIPE_SCHEMA = 1
-CONDA, PYPI = INDEXES = ("conda", "pypi")
-
-
-def _word(text: str, punctuation: str, leading: str = "") -> str:
-    word = text.strip()
-    allowed = _LETTERS_AND_DIGITS.union(punctuation)
-    starts_well = word.lstrip(leading)[:1].isalnum()
-    if not (len(word) <= 64 and starts_well and allowed.issuperset(word.lower())):
-        raise ValueError(f"'{text}' must be up to 64 letters, digits and {' '.join(punctuation)}")
-    return word
-
-
-def normal_name(text: str) -> str:
-    return _word(text, "-_").lower().replace("_", "-")
-
-
-def library_name(text: str) -> str:
-    """A recipe's name, or a package's with its index in front."""
-    index, colon, package = text.strip().lower().partition(":")
-    if not colon:
-        return normal_name(text)
-    if index not in INDEXES:
-        raise ValueError(f"'{index}' is not one of {', '.join(INDEXES)}")
-    package = _word(package, ".-_", leading="_")
-    return f"{index}:{wheel_name(package) if index == PYPI else package}"
-
-
-def wheel_name(package: str) -> str:
-    return "-".join(filter(None, underscored(package).split("_")))
-
-
-def file_name_of(library: str) -> str:
-    """A library's name where a colon cannot stand: in a run path, a .pc file or a CMake target."""
-    return library.replace(":", "-")
 
 
 def normal_version(text: str) -> str:
-    return _word(text, ".+-_!")
+    return checked_word(text, ".+-_!")
 
 
 def normal_machine(text: str) -> str:
@@ -64,6 +33,12 @@ def normal_machine(text: str) -> str:
 def normal_cuda(text: str) -> str:
     if text.strip() not in CUDA_MAJORS:
         raise ValueError(f"'{text}' is not one of {', '.join(CUDA_MAJORS)}")
+    return text.strip()
+
+
+def normal_glibc(text: str) -> str:
+    if not re.fullmatch(r"[0-9]\.[0-9]{1,3}", text.strip()):
+        raise ValueError(f"'{text}' is not a version of glibc, such as 2.17")
     return text.strip()
 
 
@@ -102,11 +77,11 @@ def _pinned_package(text: str) -> str:
     name, equals, version = text.partition("==")
     if not equals:
         raise ValueError(f"'{text}' must pin one version, as in 'name==1.0'")
-    return f"{_word(name, '.-_', leading='_')}=={normal_version(version)}"
+    return f"{checked_word(name, '.-_', leading='_')}=={normal_version(version)}"
 
 
 def _from_one_index(packages: tuple[str, ...]) -> tuple[str, ...]:
-    if not any(all(one.startswith(f"{index}:") for one in packages) for index in INDEXES):
+    if not any(all(index_of(text) == index for text in packages) for index in INDEXES):
         raise ValueError("must all start with conda:, or all with pypi:")
     return packages
 
@@ -129,6 +104,7 @@ LibraryName = Annotated[str, library_name]
 Version = Annotated[str, normal_version]
 Machine = Annotated[str, normal_machine]
 CudaMajor = Annotated[str, normal_cuda]
+Glibc = Annotated[str, normal_glibc]
 Key = Annotated[str, _digest(24)]
 Md5 = Annotated[str, _digest(32)]
 Sha256 = Annotated[str, _digest(64)]
@@ -171,6 +147,8 @@ class Archive(NamedTuple):
     license: Text = ""
     needs: tuple[Text, ...] = ()
     """The names of the other packages that this one depends on."""
+    glibc: Glibc = ""
+    """The oldest that a conda package runs on."""
 
     @property
     def digest(self) -> str:
@@ -183,6 +161,18 @@ class Archive(NamedTuple):
     @property
     def package_version(self) -> str:
         return self.package.partition("==")[2]
+
+    @property
+    def build(self) -> str:
+        """A conda package's build string."""
+        stem = self.file.removesuffix(".conda").removesuffix(".tar.bz2")
+        return stem.rpartition("-")[2] if self.subdir else ""
+
+    @property
+    def oldest_glibc(self) -> str:
+        tags = re.findall(r"manylinux(?:_2_(\d+)|\d)", self.file)
+        minors = [int(minor or 0) for minor in tags]
+        return self.glibc or (f"2.{min(minors)}" if minors else "")
 
     @property
     def is_whole_package(self) -> bool:
@@ -211,12 +201,7 @@ def _saved_as(url: str) -> str:
     if url.startswith("."):
         return posixpath.basename(url)
     path = url.partition("#")[0].partition("?")[0].partition("://")[2].partition("/")[2]
-    name = posixpath.basename(path)
-    if "%" not in name:
-        return name
-    from urllib.parse import unquote
-
-    return unquote(name)
+    return unquote(posixpath.basename(path))
 
 
 class Patch(NamedTuple):
@@ -322,24 +307,6 @@ class Detect(NamedTuple):
     help: Text = ""
 
 
-class Kernel(NamedTuple):
-    """A specialisation that is compiled at install, and not at its first call."""
-
-    op: Text
-    key: Text
-    device: Literal["cpu", "cuda"] = "cpu"
-
-
-class StatusType(NamedTuple):
-    """What the library's functions return to say whether they worked."""
-
-    type: Text
-    success: Text
-    """A name in its headers, or a number."""
-    describe: Text = ""
-    """A function from a status to its text."""
-
-
 class Recipe(NamedTuple):
     schema: int
     name: Name
@@ -356,7 +323,7 @@ class Recipe(NamedTuple):
     status: StatusType | None = None
     tools: tuple[Text, ...] = ()
     """SPECs of what only its build steps need: their programs are on PATH."""
-    cmake_package: Annotated[str, lambda text: _word(text, "-_")] = ""
+    cmake_package: Annotated[str, lambda text: checked_word(text, "-_")] = ""
     """The name for find_package, if the library may come without a CMake package of its own."""
     ops_versions: Text = ""
     """The versions of the library that its ops are for, as in a SPEC."""
@@ -370,4 +337,4 @@ class Recipe(NamedTuple):
     @property
     def is_generated(self) -> bool:
         """For a conda: or pypi: SPEC. What it provides is known once its files are."""
-        return ":" in self.name
+        return bool(index_of(self.name))

@@ -4,8 +4,9 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from extdeps import facts
 from extdeps.errors import ArgumentTypeError, RecipeError
-from extdeps.recipe.schema import library_name
+from extdeps.recipe.names import CONDA, index_of, library_name
 from extdeps.settings import absolute
 
 SpecLike = str | os.PathLike[str]
@@ -22,7 +23,7 @@ class Spec(NamedTuple):
     name: str = ""
     path: str = ""
     constraint: str = ""
-    """Such as `==2.2.0` or `>=9,<10`."""
+    """Such as `==2.2.0` or `>=9,<10`. A conda package's is in conda's syntax."""
 
     def __str__(self) -> str:
         return (self.path or self.name) + self.constraint
@@ -36,8 +37,13 @@ class Spec(NamedTuple):
         """The version that it names with ==, if it does."""
         return next((series_of(one) for one in self.clauses if one[:2] == "=="), "")
 
-    def admits(self, version: str) -> bool:
-        return all([_satisfies(version, one) for one in self.clauses])  # noqa: C419  # checks each
+    def admits(self, version: str, build: str | None = None) -> bool:
+        if self.constraint and index_of(self.name) == CONDA:
+            from extdeps.recipe import conda_versions  # slow to import
+
+            return conda_versions.admits(self.constraint, version, build)
+        verdicts = [_satisfies(version, clause) for clause in self.clauses]  # which checks each
+        return all(verdicts)
 
     def within(self, constraint: str) -> "Spec":
         clauses = dict.fromkeys(filter(None, [*self.clauses, *constraint.split(",")]))
@@ -79,10 +85,12 @@ def parse_spec(spec: SpecLike, base: str = "") -> Spec:
     text = os.fsdecode(spec).strip()
     if not _is_encodable(text):
         raise RecipeError(f"{text!r} is not a SPEC", _FORMS)
-    if not isinstance(spec, str) or (_is_path(text) and os.path.exists(_locate(text, base))):
+    if not isinstance(spec, str) or (_is_path(text) and facts.exists(_locate(text, base))):
         return Spec(path=_locate(text, base))
     if "://" in text:  # taken for a path, its login would be shown in the error
         raise RecipeError(f"'{text}' is not a SPEC: it has a URL", _FORMS)
+    if index_of(text.lower()) == CONDA:
+        return _parse_conda(text)
     # A folder's name may hold the operators' characters, so only the last part is searched.
     start = text.rfind("/") + 1
     cut = next((at for at in range(start + 1, len(text)) if text[at] in "=<>!~"), len(text))
@@ -96,6 +104,23 @@ def parse_spec(spec: SpecLike, base: str = "") -> Spec:
         return Spec(name=library_name(subject), constraint=constraint)
     except ValueError:
         raise RecipeError(f"'{text}' is not a SPEC", _FORMS) from None
+
+
+def _parse_conda(text: str) -> Spec:
+    """rattler checks the rest later, since importing it would slow a warm load."""
+    package = text[len(CONDA) + 1 :].strip()
+    cut = next((at for at, sign in enumerate(package) if sign in "=<>!~[ "), len(package))
+    constraint = " ".join(package[cut:].split())
+    for sign in "=<>!~,|":
+        constraint = sign.join(part.strip() for part in constraint.split(sign))
+    if constraint and not constraint.strip("=<>!~"):
+        raise RecipeError(f"'{text}' lacks a version", _FORMS)
+    try:
+        gap = " " if constraint[:1].isalnum() or constraint[:1] == "*" else ""
+        return Spec(library_name(f"{CONDA}:{package[:cut]}"), constraint=gap + constraint)
+    except ValueError:
+        other_channel = " EXTDEPS_CONDA_CHANNEL chooses the channel." if "::" in text else ""
+        raise RecipeError(f"'{text}' is not a SPEC", _FORMS + other_channel) from None
 
 
 def _is_encodable(text: str) -> bool:
@@ -130,8 +155,8 @@ def version_order(version: str) -> tuple[int, ...]:
     return tuple(numbers + [0] * (6 - len(numbers)))
 
 
-def for_index(spec: Spec) -> str:
-    """Its constraint as pip and conda write it: to them, ==1.2 is not a series."""
+def for_pip(spec: Spec) -> str:
+    """Its constraint as pip writes it: to pip, ==1.2 is not a series."""
     return ",".join(
         f"{one[:2]}{series_of(one)}.*" if series_of(one).replace(".", "").isdecimal() else one
         for one in spec.clauses

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from extdeps import records
 from extdeps.platform.machine import underscored
-from extdeps.recipe.schema import Recipe, Variant, file_name_of
+from extdeps.recipe.names import file_name_of
+from extdeps.recipe.schema import Recipe, Variant
 from extdeps.recipe.spec import Spec, is_in_series
 from extdeps.store.digests import digest_key
 

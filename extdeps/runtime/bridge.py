@@ -1,52 +1,21 @@
-"""Building and loading the call bridge."""
+"""Loading the call bridge."""
 
-import os
-from typing import TYPE_CHECKING, Any
+import ctypes
+from typing import Any
 
-from extdeps.build.cache import Build, BuildTarget
-from extdeps.build.toolchain import INCLUDE, Toolchain
+import numpy
+
+from extdeps.build.cache import Build
+from extdeps.build.loading import open_build
+from extdeps.runtime import hooks
+from extdeps.runtime.arrays import NUMPY
 from extdeps.runtime.descriptions import Bridge
-
-if TYPE_CHECKING:
-    from extdeps.build.builder import Job
-
-_SOURCE = os.path.join(os.path.dirname(os.path.realpath(__file__)), "native", "bridge.cc")
-
-# Where nothing can be compiled, a bridge that an earlier release built is used as it is. So this
-# must change with any change to what the bridge and this package say to each other.
-_PROTOCOL = 7
-
 
 _loaded: dict[str, Bridge] = {}
 
 
-def bridge_target(toolchain: Toolchain) -> BuildTarget:
-    return BuildTarget(toolchain, "bridge", "the call bridge", {"protocol": _PROTOCOL})
-
-
-def bridge_job() -> "Job":
-    from extdeps.build.builder import Builder, Job, Unit
-
-    def link(builder: Builder, objects: list[str]) -> str:
-        builder.link(objects, "bridge.so", ["-shared", "-Wl,--as-needed", "-ldl"])
-        return "bridge.so"
-
-    unit = Unit(
-        "the call bridge", [f"-I{INCLUDE}", "-fvisibility=hidden", "-fno-plt"], path=_SOURCE
-    )
-    return Job([unit], link, made_by=["runtime/bridge.py"])
-
-
 def load_bridge(built: Build) -> Bridge:
     if built.path not in _loaded:
-        import ctypes
-
-        import numpy
-
-        from extdeps.build.loading import open_build
-        from extdeps.runtime import hooks
-        from extdeps.runtime.arrays import NUMPY
-
         start = open_build(built, ctypes.PyDLL).extdeps_bridge
         start.argtypes, start.restype = (ctypes.py_object, ctypes.c_size_t), ctypes.py_object
         bridge = Bridge(*start(hooks, object.__basicsize__))

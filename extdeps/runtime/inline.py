@@ -8,12 +8,12 @@ from itertools import count, starmap
 from typing import Any, NamedTuple
 
 from extdeps import records
-from extdeps.api.arguments import read_lock_argument, read_source_text
 from extdeps.build.cache import Build
-from extdeps.cxx.sources import OpSources
+from extdeps.cxx.sources import OpSources, read_source_text
 from extdeps.errors import OpError
 from extdeps.forks import cached_property
-from extdeps.load.options import Options
+from extdeps.loading.options import Options, read_lock_text
+from extdeps.ops.building import OpBuilder
 from extdeps.ops.implied import Built
 from extdeps.ops.snapshot import users_files
 from extdeps.ops.targets import DeviceName, Snippet, code_project
@@ -63,12 +63,11 @@ class _SnippetProvider(OpProvider):
         key = kernel_key_of(call)
         program = _programs[key.pairs["snippet"]]
         snippet = program.snippets[key.device]
-        session = self.session()
-        project = session.for_device(
-            session.project(OpSources((), snippet.flags), program.needs), key
-        )
+        builder = OpBuilder(self.session())
+        project = builder.project(OpSources((), snippet.flags), program.needs)
+        project = builder.for_device(project, key)
         load_libraries(project.libraries)
-        project, kernel = session.kernel(project, self.op_library, key, snippet, self._earlier())
+        project, kernel = builder.kernel(project, self.op_library, key, snippet, self._earlier())
         if program.files is not None:
             # Not the manifest's, which never holds for a file whose clock is ahead of ours.
             for path in users_files(kernel):
@@ -102,8 +101,11 @@ class InlineDispatcher(Dispatcher):
     def __init__(self, program: Program, gradients: Gradients = ((), ())) -> None:
         name = program.name
         _programs[name] = program
-        session = Session(Options(offline=program.offline, lock=read_lock_argument(program.lock)))
-        op = load_builds(session, session.build_ops(code_project()), None, _SnippetProvider)["code"]
+        session = Session(Options(offline=program.offline, lock=read_lock_text(program.lock)))
+        if program.lock:
+            session.libraries([])  # which refuses one that is stale
+        builds = OpBuilder(session).build_ops(code_project())
+        op = load_builds(session, builds, None, _SnippetProvider)["code"]
         super().__init__(op.dispatcher.library, "code")
         self._program = program
         self._gradients: dict[DeviceName, Sequence[str]] = {

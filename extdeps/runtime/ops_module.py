@@ -4,8 +4,8 @@ from collections.abc import Callable, Mapping
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from extdeps.load.library import Library
-from extdeps.load.options import Options
+from extdeps.loading.library import Library
+from extdeps.loading.options import Options
 from extdeps.ops.targets import OpProject
 
 if TYPE_CHECKING:

@@ -4,12 +4,12 @@ import ctypes
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
-from extdeps import frameworks as frameworks  # which registers their adapters
 from extdeps.build.cache import Build, BuildTarget, Roots
 from extdeps.build.loading import open_kernel
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import CompileError
-from extdeps.load.library import Library, cuda_runtime_among
+from extdeps.loading.library import Library, cuda_runtime_among
+from extdeps.ops.building import OpBuilder, OpBuilds
 from extdeps.ops.implied import Built
 from extdeps.ops.snapshot import Headers, read_headers, take_snapshot, users_files
 from extdeps.ops.targets import KernelKey, OpProject
@@ -18,7 +18,8 @@ from extdeps.runtime.calls import OpCall
 from extdeps.runtime.descriptions import CUDA, CallDescription
 from extdeps.runtime.functions import Op, load_ops, make_fork_safe
 from extdeps.runtime.ops_module import Unpickle, reduce_ops
-from extdeps.session import OpBuilds, Session
+from extdeps.runtime.recorder import recorder_for
+from extdeps.session import Session
 from extdeps.store.digests import digest_key, digest_text
 from extdeps.store.layout import Store
 
@@ -40,7 +41,7 @@ class OpProvider:
         self.headers_key = _digest({} if builds.project.recipe else headers)
         self._unpickle = unpickle
         self.options = session.options.lasting
-        self.recorder = session.recorder
+        self.recorder = recorder_for(session)
         self.is_checked, self.compiles_all = builds.project.is_checked, session.settings.compile_all
         self.observes_calls = bool(self.recorder) or self.is_checked or self.compiles_all
         self.compiled: set[KernelKey] = set()
@@ -74,7 +75,9 @@ class OpProvider:
 
     def build_kernel(self, call: CallDescription, is_called: bool = True) -> Built:
         session = self.session()
-        project, kernel = session.kernel(self.project, self.op_library, kernel_key_of(call))
+        project, kernel = OpBuilder(session).kernel(
+            self.project, self.op_library, kernel_key_of(call)
+        )
         roots = _roots(self.project, session.store)
         for name, text in read_headers(users_files(kernel), roots).items():
             if self.headers.setdefault(name, text) != text:
@@ -155,7 +158,7 @@ def _with_todays_headers(session: Session, builds: OpBuilds) -> tuple[OpBuilds, 
         if (now := snapshot | read_headers(list(earlier), roots)) == earlier:
             return builds, earlier
         revision = digest_key([builds.project.revision, now])
-        builds = session.build_ops(builds.project._replace(revision=revision))
+        builds = OpBuilder(session).build_ops(builds.project._replace(revision=revision))
     return builds, snapshot
 
 
@@ -166,7 +169,7 @@ def load_builds(
     kind: type[OpProvider] = OpProvider,
 ) -> dict[str, Op]:
     headers: Headers = {}
-    if unpickle and not session.is_shipped(builds.project):
+    if unpickle and not builds.project.is_shipped:
         builds, headers = _with_todays_headers(session, builds)
     op_library = builds.op_library
     known = _loaded.setdefault(op_library.path, [])
@@ -176,7 +179,7 @@ def load_builds(
             session.settings.compile_all,
             builds.project.recipe,
         ):
-            provider.recorder = session.recorder
+            provider.recorder = recorder_for(session)
             provider.compiled.clear()  # for the new recorder
             provider.project = builds.project  # the same text, but its earlier folder may be gone
             return ops

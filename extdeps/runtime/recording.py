@@ -8,8 +8,7 @@ from typing import Any
 from extdeps.build.cache import Build, Roots
 from extdeps.cxx.sources import OpSources, read_text_file
 from extdeps.errors import SettingsError
-from extdeps.load.library import Library, with_needs
-from extdeps.load.options import Options
+from extdeps.loading.library import Library, with_needs
 from extdeps.ops.descriptors import (
     DESCRIPTOR_SCHEMA,
     Descriptor,
@@ -19,12 +18,11 @@ from extdeps.ops.descriptors import (
 )
 from extdeps.ops.targets import KernelKey, OpProject, Snippet, attributes_of
 from extdeps.platform import locks
-from extdeps.recipe.spec import Spec
-from extdeps.resolve.resolver import Resolver
+from extdeps.recipe.spec import CUDA_RUNTIME, Spec
 from extdeps.runtime import descriptions
 from extdeps.runtime.descriptions import CallDescription
+from extdeps.session import Session
 from extdeps.store.digests import digest_text
-from extdeps.store.layout import Store
 from extdeps.tasks import thread_limit
 
 _ATTEMPTS = 20
@@ -34,8 +32,9 @@ os.register_at_fork(after_in_child=_file.cache_clear)  # another thread may be c
 
 
 class Recorder:
-    def __init__(self, path: str, store: Store, options: Options, resolver: Resolver) -> None:
-        self._path, self._store, self._options, self._resolver = path, store, options, resolver
+    def __init__(self, path: str, session: Session) -> None:
+        self._path, self._session = path, session
+        self._store, self._options = session.store, session.options
         self._seen: set[object] = set()
 
     def library(self, project: OpProject, builds: Sequence[Build] = ()) -> None:
@@ -73,7 +72,7 @@ class Recorder:
     def _describe(self, project: OpProject, builds: Sequence[Build], device: Any) -> Descriptor:
         majors = [one.receipt.cuda for one in with_needs(project.libraries) if one.receipt.cuda]
         if device == "cuda" and not majors:
-            majors = [self._resolver.specs.cuda.major]
+            majors = [self._session.need(CUDA_RUNTIME).receipt.cuda]
         spec_text = self._options.spec_text
         return Descriptor(
             schema=DESCRIPTOR_SCHEMA,

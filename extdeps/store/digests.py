@@ -8,6 +8,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, NamedTuple
 
+from extdeps.facts import fact
+
 _SECOND = 10**9
 _FINE_TICK = _SECOND // 100
 
@@ -26,6 +28,7 @@ def digest_file(path: str) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
+@fact
 def stamp_of(path: str) -> str:
     """Text that changes whenever the file does."""
     status = os.stat(path)

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import BinaryIO, TypeVar
 
-from extdeps import records
+from extdeps import facts, records
 from extdeps.errors import StoreError
 
 Record = TypeVar("Record")
@@ -45,20 +45,13 @@ def write_record(path: str, record: object) -> None:
     write_atomically(path, json.dumps(records.encode(record), indent=1) + "\n")
 
 
-def open_unnoticed(path: str, flags: int) -> int:
-    """An opener that leaves the access time alone, as a file's owner may: gc takes it for use."""
-    try:
-        return os.open(path, flags | os.O_NOATIME)
-    except PermissionError:
-        return os.open(path, flags)
-
-
 def read_record(kind: type[Record], path: str, unnoticed: bool = False) -> Record | None:
     """A record that we wrote, or None if it is missing or damaged."""
+    facts.note_content(path)
     for is_last_try in (False, True):  # on NFS, another machine may have just replaced it
         try:
-            with open(path, "rb", opener=open_unnoticed if unnoticed else None) as file:
-                return records.decode(kind, json.load(file))
+            with open(path, "rb", opener=facts.open_unnoticed if unnoticed else None) as file:
+                return records.decode(kind, json.load(file), tolerant=True)
         except (
             FileNotFoundError,
             IsADirectoryError,

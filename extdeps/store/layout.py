@@ -7,13 +7,12 @@ import time
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 
+from extdeps import facts
 from extdeps.errors import StoreError
 from extdeps.platform import locks
 from extdeps.settings import EXPORTS
 from extdeps.store.files import inodes, list_folder, remove_tree, unique_name
 
-NAMES_FILE = "names.json"
-"""Is in a library's entry if that has private SONAMEs."""
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
 _WRITE_REMEDIES = {
@@ -30,7 +29,12 @@ class Store:
 
     def __init__(self, root: str) -> None:
         self.root = os.path.realpath(root)
-        self.libraries = os.path.join(self.root, "libraries-v1")
+        self.libraries = os.path.join(self.root, "libraries-v2")
+        self.library_buckets = self.libraries, os.path.join(self.root, "libraries-v1")
+        """An entry of an earlier release stays where it is, since programs hold its path."""
+        self.prefixes = os.path.join(self.root, "prefixes-v1")
+        self.solutions = os.path.join(self.root, "solutions-v1")
+        self.loads = os.path.join(self.root, "loads-v1")
         self.builds = os.path.join(self.root, "builds-v1")
         self.kernels = os.path.join(self.root, "kernels-v1")
         self.exports = os.path.join(self.root, EXPORTS)
@@ -41,12 +45,17 @@ class Store:
 
     def is_writable(self) -> bool:
         """False only for a store that exists and is closed to us; `writing` reports the rest."""
-        return not os.path.isdir(self.root) or os.access(self.root, os.W_OK)
+        return _is_writable(self.root)
 
-    def libraries_named(self, name: str) -> list[str]:
-        """The entry of that name, and those that add their GPU architectures to it."""
-        names = (other for other in list_folder(self.libraries) if other.startswith(name))
-        return [os.path.join(self.libraries, other) for other in names]
+    def library(self, name: str) -> str:
+        """Where the entry of that name is, or else where it would go."""
+        paths = [os.path.join(bucket, name) for bucket in self.library_buckets]
+        return next(filter(facts.exists, paths), paths[0])
+
+    def libraries_named(self, start: str) -> list[str]:
+        """The entries whose names begin so. A source build adds its conditions to its name."""
+        buckets = self.library_buckets
+        return [f"{bucket}/{name}" for bucket in buckets for name in facts.names_in(bucket, start)]
 
     def lock(self, name: str, activity: str) -> AbstractContextManager[None]:
         return locks.exclusive(os.path.join(self.locks, name), activity)
@@ -168,6 +177,11 @@ class Store:
             with locks.attempt(os.path.join(self.locks, "download-conda-index")) as is_free:
                 if is_free:
                     remove_tree(folder)
+
+
+@facts.fact
+def _is_writable(root: str) -> bool:
+    return not os.path.isdir(root) or os.access(root, os.W_OK)
 
 
 def _owner_is_gone(folder: str) -> bool:

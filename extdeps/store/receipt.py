@@ -1,14 +1,17 @@
-"""The record of an installed library. An entry without one is not installed."""
+"""The one record of an entry. An entry without one is not installed."""
 
 import os
 from collections.abc import Mapping
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from extdeps import facts
+from extdeps.errors import some_of
 from extdeps.platform import locks
-from extdeps.store.files import list_bucket, read_record
+from extdeps.store.files import list_bucket, read_record, write_record
 from extdeps.store.layout import Store
 
 RECEIPT_FILE = "receipt.json"
+FORMAT = 2
 SMOKE_PROGRAM = "smoke"
 LINKS = "links"
 """The folder of an entry that has a found copy's libraries under the names that they go by."""
@@ -41,12 +44,25 @@ class SmokeRecord(NamedTuple):
     wants_gpu: bool = False
 
 
-class Receipt(NamedTuple):
-    """Relative paths start from the entry.
+class Prefixed(NamedTuple):
+    """The files that hold the path of their own entry."""
 
-    Add no field and no value: to an earlier release's gc, what it does not know is damage. Put a
-    new fact in another file of the entry.
-    """
+    root: str
+    """The path that they hold."""
+    files: Mapping[str, int]
+    """For a binary, the longest path that it has room for. For a text, 0."""
+
+
+class Padded(NamedTuple):
+    """The binaries in which a source build has written its prefix."""
+
+    entry: str
+    """The path that they hold. Slashes at its end keep its length, so no byte after it moves."""
+    files: tuple[str, ...]
+
+
+class Receipt(NamedTuple):
+    """Of a library, or of a prefix that libraries share. Relative paths start from the entry."""
 
     name: str
     version: str
@@ -69,36 +85,90 @@ class Receipt(NamedTuple):
     """None if its libraries were only opened, since nothing could be compiled."""
     stamps: Mapping[str, str] = {}
     """Of a found copy's files, when they passed the smoke test."""
+    format: int = 1
+    build: str = ""
+    """A conda package's build string."""
+    is_solved: bool = False
+    """Whether its version was chosen from an index, and not pinned by its recipe."""
+    is_isolated: bool = False
+    """Whether the libraries that it came with have private SONAMEs."""
+    real_names: Mapping[str, str] = {}
+    """By each private SONAME."""
+    packages: Mapping[str, Any] = {}
+    """By a whole package's digest, its files. The lists are long, so they are not checked."""
+    clashes: Mapping[str, tuple[str, ...]] = {}
+    """By a path that two packages have: the one that lost, and the one that won."""
+    prefixed: Prefixed | None = None
+    padded: Padded | None = None
+    built_with: Mapping[str, str] | None = None
+    """The compiler, flags and needs of a source build."""
+
+
+EMPTY_RECEIPT = Receipt("", "", "download", TREE, (), (), (), (), ())
 
 
 def read_receipt(entry: str, unnoticed: bool = False) -> Receipt | None:
-    return read_record(Receipt, os.path.join(entry, RECEIPT_FILE), unnoticed)
+    receipt = read_record(Receipt, os.path.join(entry, RECEIPT_FILE), unnoticed)
+    if receipt is None or receipt.format > 1:
+        return receipt
+    # Release 0.1 kept the rest in files beside it.
+    names = read_record(dict[str, str], f"{entry}/names.json") or {}
+    return receipt._replace(
+        format=FORMAT,
+        is_isolated=bool(names),
+        real_names=names,
+        is_solved=facts.exists(f"{entry}/solution.json"),
+        packages=read_record(dict[str, Any], f"{entry}/packages.json") or {},
+        prefixed=read_record(Prefixed, f"{entry}/prefix.json"),
+        padded=read_record(Padded, f"{entry}/padded.json"),
+        built_with=read_record(dict[str, str], f"{entry}/built.json"),
+    )
 
 
-def leased_receipt(entry: str) -> Receipt | str:
-    """The receipt of a whole entry, which gc now leaves alone; or what is wrong with the entry."""
+def write_receipt(entry: str, receipt: Receipt) -> None:
+    write_record(os.path.join(entry, RECEIPT_FILE), receipt._replace(format=FORMAT))
+
+
+def clash_warnings(clashes: Mapping[str, tuple[str, ...]]) -> list[str]:
+    """One for each two packages that have different files at one path."""
+    paths: dict[tuple[str, ...], list[str]] = {}
+    for path, packages in sorted(clashes.items()):
+        paths.setdefault(packages, []).append(path)
+    return [
+        f"{' and '.join(packages)} both have {some_of(names)}. That of {packages[-1]} is used"
+        for packages, names in paths.items()
+    ]
+
+
+def lease(entry: str) -> None:
+    """Keeps gc away from an entry until this process ends."""
     locks.lease(os.path.join(entry, RECEIPT_FILE))
-    receipt = read_receipt(entry)
-    problem = why_not_installed(entry, receipt)
-    return problem if problem or receipt is None else receipt
+
+
+def files_entry(entry: str, receipt: Receipt) -> str:
+    """The entry that holds a download's files: its own, or a prefix."""
+    return os.path.dirname(os.path.normpath(os.path.join(entry, receipt.root)))
 
 
 def installed_entries(store: Store) -> dict[str, Receipt | None]:
-    """Every entry's folder, with its receipt unless that is damaged."""
-    entries = (os.path.join(store.libraries, name) for name in list_bucket(store.libraries))
+    """Every library's folder, with its receipt unless that is damaged."""
+    entries = (
+        f"{bucket}/{name}" for bucket in store.library_buckets for name in list_bucket(bucket)
+    )
     return {entry: read_receipt(entry, unnoticed=True) for entry in entries}
 
 
-def why_not_installed(entry: str, receipt: Receipt | None) -> str:
+def why_damaged(entry: str, receipt: Receipt | None) -> str:
     """What stat alone can tell of a missing or damaged entry, or nothing."""
     if receipt is None:
-        return f"the receipt in {entry} is damaged" if os.path.isdir(entry) else "not installed"
+        return f"the receipt in {entry} is damaged" if facts.is_folder(entry) else "not installed"
     sizes: dict[str, int | None] = dict.fromkeys((*receipt.headers, *receipt.programs))
     sizes.update((file.path, file.size) for file in receipt.libraries)
-    for name, size in sizes.items():
-        path = os.path.join(entry, name)
-        if not os.path.isfile(path):
+    if receipt.origin == "download" and receipt.root != TREE:
+        sizes[os.path.join(os.path.dirname(receipt.root), RECEIPT_FILE)] = None
+    for name, recorded in sizes.items():
+        if (size := facts.size(path := os.path.normpath(os.path.join(entry, name)))) is None:
             return f"{path} is missing"
-        if size is not None and os.path.getsize(path) != size:
-            return f"{path} has {os.path.getsize(path)} bytes, not {size}"
+        if recorded not in (None, size):
+            return f"{path} has {size} bytes, not {recorded}"
     return ""

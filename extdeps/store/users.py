@@ -29,16 +29,23 @@ def used_by_processes(store: Store) -> dict[str, list[int]]:
 def other_users(entry: str, store: Store) -> list[str]:
     """The processes but ours that use an entry, each in words."""
     processes = used_by_processes(store).get(os.path.relpath(entry, store.root), [])
-    return [f"process {one} ({process_name(one)})" for one in processes if one != os.getpid()]
+    return [f"process {pid} ({process_name(pid)})" for pid in processes if pid != os.getpid()]
 
 
 def entry_of(path: str, store: Store) -> str:
-    """The name of the library or build that `path` lies in, or nothing."""
-    for bucket, depth in ((store.libraries, 1), (store.builds, 2)):
+    """The name of the library, prefix or build that `path` lies in, or nothing."""
+    for bucket in (*store.library_buckets, store.prefixes, store.builds):
         if path.startswith(bucket + os.sep):
+            depth = 2 if bucket == store.builds else 1
             parts = path[len(store.root) + 1 :].split(os.sep, depth + 1)
             return os.sep.join(parts[: depth + 1])
     return ""
+
+
+def library_holding(path: str) -> str:
+    """The folder of the library or prefix that `path` lies in, in any store; or nothing."""
+    found = re.match(r"(?s).*/(libraries|prefixes)-v\d+/[^/]+", path)
+    return found[0] if found else ""
 
 
 def exports_in(store: Store) -> Iterator[str]:

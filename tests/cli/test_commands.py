@@ -68,7 +68,7 @@ def test_the_life_of_a_library_as_json(recipes, cli, store):
     [removed] = data(cli("remove", "demo", "--json"))
     assert (removed["name"], removed["version"]) == ("demo", "1.0")
     assert data(cli("info", "demo", "--json")) == before
-    assert list(store.glob("libraries-v1/*")) == list(store.glob("staging-v1/*")) == []
+    assert list(store.glob("libraries-v2/*")) == list(store.glob("staging-v1/*")) == []
 
 
 def test_data_goes_to_stdout_and_messages_to_stderr(recipes, cli):

@@ -77,11 +77,11 @@ def gc(run):
 
 def held(store):
     """The first word of each library's and build's name."""
-    return {path.name.partition("-")[0] for path in store.glob("[lb][iu]*-v1/*")}
+    return {path.name.partition("-")[0] for path in store.glob("[lb][iu]*-v[12]/*")}
 
 
 def entry(store, name):
-    [found] = [*store.glob(f"libraries-v1/{name}-*"), *store.glob(f"builds-v1/{name}-*/*")]
+    [found] = [*store.glob(f"libraries-v2/{name}-*"), *store.glob(f"builds-v1/{name}-*/*")]
     return found
 
 
@@ -110,16 +110,16 @@ def test_by_default_only_what_is_dead_goes(gc, store):
         "downloads-v1/abc/demo.tar.gz.partial": "x",
         "logs-v1/abc/output": "x",
         "locks-v1/idle": "",
-        "libraries-v1/torn-1.0-abc/receipt.json": "{",
+        "libraries-v2/torn-1.0-abc/receipt.json": "{",
         "builds-v1/torn-abc/abc/lib.so": "x",
         "kernels-v1/abc/op.so": "x",
-        "exports-v1/abc/uses.json": '["libraries-v1/gone"]',
+        "exports-v1/abc/uses.json": '["libraries-v2/gone"]',
     }
     live = {
         f"staging-v1/{os.uname().nodename}.{os.getpid()}.x/part": "x",
         "downloads-v1/busy/demo.tar.gz.partial": "x",
         "locks-v1/download-busy": "",
-        "libraries-v2/torn/receipt.json": "{",
+        "libraries-v9/torn/receipt.json": "{",
     }
     shutil.rmtree(store / "locks-v1")
     before = tree(write_tree(store, live))

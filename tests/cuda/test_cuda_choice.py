@@ -71,7 +71,7 @@ def test_a_release_that_dropped_the_gpu_is_not_downloaded(store, tmp_path):
     env = stub_driver(tmp_path / "driver", gpus=[70])
     result = run_cli("install", "cudnn", "--no-ops", "--source", "download", env=env)
     assert result.returncode == 1 and "sm_70, and cudnn 9.19.0 needs sm_75" in result.stderr
-    assert not list(store.glob("libraries-v1/*"))
+    assert not list(store.glob("libraries-v2/*"))
 
 
 def test_a_cuda_failure_does_not_stop_another_library(tmp_path):

@@ -40,7 +40,7 @@ def test_a_host_compiler_that_nvcc_rejects(store, tmp_path):
     result = run_cli("install", "nvcc", env={"CXX": future})
     assert result.returncode == 1
     assert "does not support the host compiler" in result.stderr and "Set CXX" in result.stderr
-    assert not list(store.glob("libraries-v1/nvcc-*"))
+    assert not list(store.glob("libraries-v2/nvcc-*"))
 
 
 def test_a_kernel_serves_the_gpus_that_it_covers(store, tmp_path):

@@ -104,7 +104,7 @@ def test_an_environments_wheels_are_used_and_held_once(store, wheels, order):
     assert origins == ["python", "python"]
     lib = wheels / "nvidia/cu13/lib"
     assert sorted(nvidia_files(mapped)) == [f"{lib}/libcudart.so.13", f"{lib}/libcurand.so.10"]
-    assert not list(store.glob("libraries-v1/*/root/lib/libcu*"))
+    assert not list(store.glob("libraries-v2/*/root/lib/libcu*"))
 
 
 def test_the_libraries_without_ops(store):

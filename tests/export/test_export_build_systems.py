@@ -72,7 +72,7 @@ def test_pkg_config_knows_versions_and_needs(recipes, store):
     shown = shell("""eval "$(extdeps env upper)"
         for option in modversion print-requires variable=prefix validate
         do pkg-config --$option extdeps-upper; done""")
-    (root,) = store.glob("libraries-v1/upper-*/root")
+    (root,) = store.glob("libraries-v2/upper-*/root")
     assert shown.splitlines() == ["2.5", "extdeps-demo = 1.0", str(root)]
 
 

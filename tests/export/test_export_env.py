@@ -38,7 +38,7 @@ def test_a_downloaded_program_is_on_the_path(recipes, tmp_path, work):
     recipes.write(variants=[variant], provides=WITH_PROGRAM)
     store = tmp_path / ODD_NAME
     shown = shell('eval "$(extdeps env demo)"; command -v demo-tool', env={"EXTDEPS_HOME": store})
-    assert Path(shown.strip()).is_relative_to(store / "libraries-v1")
+    assert Path(shown.strip()).is_relative_to(store / "libraries-v2")
     assert not (work / "ran").exists()
     assert recorded_uses(store) == [["demo"]]
 
@@ -57,7 +57,7 @@ def test_github_files_get_plain_lines_once(recipes, store, github):
     (folder,) = store.glob("exports-v1/*")
     prefixes = f"{folder}:/a 'b' $c"
     variables, programs = github()
-    lib, own_lib = folder / "lib", next(store.glob("libraries-v1/*/root/lib"))
+    lib, own_lib = folder / "lib", next(store.glob("libraries-v2/*/root/lib"))
     assert variables == [
         "EARLIER=1",
         f"PKG_CONFIG_PATH={folder}/lib/pkgconfig",
@@ -67,7 +67,7 @@ def test_github_files_get_plain_lines_once(recipes, store, github):
         f"LD_RUN_PATH={own_lib}:{lib}",
         f"LDFLAGS=-L{lib} -Wl,-rpath,{own_lib}:{lib}",
     ]
-    assert programs == ["EARLIER=1", str(next(store.glob("libraries-v1/*/root/bin")))]
+    assert programs == ["EARLIER=1", str(next(store.glob("libraries-v2/*/root/bin")))]
     shell("extdeps env demo --github", env={"CMAKE_PREFIX_PATH": prefixes})
     assert github()[0].count(f"CMAKE_PREFIX_PATH={prefixes}") == 2
 

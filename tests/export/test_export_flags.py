@@ -96,7 +96,7 @@ def test_remove_takes_only_its_own_exports(recipes, store):
 def test_gc_spares_what_flags_point_at(recipes, store):
     recipes.write("other")
     shell(f"extdeps install other; {BUILD_AND_RUN}; extdeps gc --max-size 0")
-    assert [path.name.split("-")[0] for path in store.glob("libraries-v1/*")] == ["demo"]
+    assert [path.name.split("-")[0] for path in store.glob("libraries-v2/*")] == ["demo"]
     assert shell("./main") == OUTPUT
 
 

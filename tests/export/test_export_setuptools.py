@@ -152,7 +152,7 @@ def test_a_lock_file_beside_the_project_is_obeyed(recipes, store, work):
     project(work, SIMPLE, files=FILES | pinning)
     assert attempt("extdeps lock").returncode == 0
     build(work)
-    assert [path.name.split("-")[1] for path in store.glob("libraries-v1/*")] == ["1.0"]
+    assert [path.name.split("-")[1] for path in store.glob("libraries-v2/*")] == ["1.0"]
 
 
 def test_importing_it_imports_no_framework():

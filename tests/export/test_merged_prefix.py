@@ -109,7 +109,7 @@ def test_the_cmake_target_wins_over_another_copy_and_passes_through_a_static_lib
 
 
 def test_a_tool_install_looks_for_wheels_in_the_active_environment(tmp_path, monkeypatch):
-    from extdeps.platform.machine import environment_packages
+    from extdeps.platform.machine import sites_with
 
     write_tree(
         tmp_path,
@@ -117,4 +117,4 @@ def test_a_tool_install_looks_for_wheels_in_the_active_environment(tmp_path, mon
     )
     monkeypatch.setattr("sys.prefix", os.fspath(tmp_path / "tool"))
     monkeypatch.setenv("VIRTUAL_ENV", os.fspath(tmp_path / "env"))
-    assert environment_packages() == {"tbb": "9"}
+    assert list(sites_with("tbb").values()) == ["9"]

@@ -11,7 +11,7 @@ def assert_sound(cli, store):
         verdict = cli("verify")
         assert verdict.exit_code == 0, verdict.output
         assert list(store.glob("staging-v1/*")) == []
-        assert list(store.glob("libraries-v1/*/*.tmp")) == []
+        assert list(store.glob("libraries-v2/*/*.tmp")) == []
 
     return check
 

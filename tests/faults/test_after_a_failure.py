@@ -14,7 +14,7 @@ from extdeps.session import Session
 
 def load(name):
     """Chooses as `extdeps.load` does, but maps nothing into the tests' process."""
-    return Session().resolver.resolve(Spec(name))
+    return Session().need(Spec(name))
 
 
 def rerun(message):

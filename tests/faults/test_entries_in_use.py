@@ -28,7 +28,7 @@ def test_remove_names_the_user_and_leaves_it_undisturbed(is_replaced, recipes, c
     assert refusal.exit_code == 1 and f"in use by process {user.pid} (python" in refusal.stderr
     assert finish(user).stdout == "demo_answer();\n"
     assert cli("remove", "demo").exit_code == 0
-    assert list(store.glob("libraries-v1/*")) == []
+    assert list(store.glob("libraries-v2/*")) == []
 
 
 @pytest.mark.slow

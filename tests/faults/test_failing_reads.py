@@ -4,13 +4,14 @@ import builtins
 import errno
 import itertools
 import os
+import shutil
 from contextlib import contextmanager
 from unittest import mock
 
 import pytest
 
 import extdeps
-from extdeps.load.options import Options
+from extdeps.loading.options import Options
 from extdeps.recipe.spec import Spec
 from extdeps.session import Session
 
@@ -46,11 +47,11 @@ def test_any_failing_read_gives_the_library_or_our_error(
     folders = (f"{store}/", f"{tmp_path}/copy/")
     diagnosed = 0
     for at in itertools.count(1):
+        if not lasting:  # one failure only sends a load record's reader the long way
+            shutil.rmtree(store / "loads-v1", ignore_errors=True)
         with failing_reads(folders, at, code, lasting) as failed:
             try:
-                assert (
-                    Session(Options(install=install)).resolver.resolve(Spec("demo")).entry == entry
-                )
+                assert Session(Options(install=install)).need(Spec("demo")).entry == entry
             except extdeps.Error as error:
                 assert error.hint
                 diagnosed += os.strerror(code) in error.message

@@ -15,7 +15,7 @@ from support.libraries import write_tree
 import extdeps
 from extdeps.build.builder import Job, Unit
 from extdeps.build.cache import BuildTarget, read_build
-from extdeps.install.removal import remove_entry
+from extdeps.installing.removal import remove_entry
 from extdeps.session import Session
 
 REMEDIES = {errno.ENOSPC: "Free space", errno.EROFS: "writable", errno.ESTALE: "try again"}
@@ -42,7 +42,7 @@ class Install:
         assert Path(extdeps.install("demo").entry, "smoke").exists()
 
     def check_failed(self):
-        assert list(self.store.glob("libraries-v1/*")) == []
+        assert list(self.store.glob("libraries-v2/*")) == []
 
 
 class Adopt(Install):
@@ -59,7 +59,7 @@ class Compile(Install):
         self.recipes.write()
 
     def act(self, force=False):
-        libraries = list(map(str, self.store.glob("libraries-v1/*")))
+        libraries = list(map(str, self.store.glob("libraries-v2/*")))
         job = Job([Unit("it", text="int answer = 42;")], uses=libraries)
         session = Session()
         built = session.build(BuildTarget(session.toolchain, "it", "it", {}), lambda: job, force)
@@ -95,7 +95,7 @@ class Remove(Compile):
 
     def act(self):
         remove_entry(self.entry, Session().store)
-        assert [*self.store.glob("[lk][ie]*-v1/*"), *self.store.glob("builds-v1/*/*")] == []
+        assert [*self.store.glob("[lk][ie]*-v[12]/*"), *self.store.glob("builds-v1/*/*")] == []
 
     def check_failed(self):
         super().check_failed()

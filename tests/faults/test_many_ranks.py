@@ -59,5 +59,5 @@ def test_with_locks_that_do_nothing_all_get_the_answer(ranks, server, store):
     # Every rank now compiles everything, and -O0 halves that.
     ranks("import fcntl; fcntl.flock = lambda file, operation: None", CXXFLAGS="-O0")
     assert len(server.requests) > 1, "the ranks never raced"
-    assert len(list(store.glob("libraries-v1/*"))) == 1
+    assert len(list(store.glob("libraries-v2/*"))) == 1
     assert len(list(store.glob("builds-v1/*/*"))) == demo_ops.COMPILES - 1

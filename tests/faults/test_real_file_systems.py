@@ -67,7 +67,7 @@ def test_a_disk_that_fills_at_any_point(sizes, namespace, recipes, server, store
         assert "Free space" in result.stderr and f"the store {store}" in result.stderr, (
             result.stderr
         )
-        assert list(namespace.view(store).glob("[ls][it]*-v1/*")) == []
+        assert list(namespace.view(store).glob("[ls][it]*-v[12]/*")) == []
         namespace.mount(store, "remount,size=8m,nr_inodes=999")
         namespace.passes("install", "demo")
     namespace.passes("verify")
@@ -88,7 +88,7 @@ def test_space_can_be_freed_on_a_full_disk(words, namespace, recipes, store):
     namespace.passes("install", "demo")
     namespace.run("sh", "-c", f"cd {store}; cat /dev/zero >filler; touch $(seq 99)")
     namespace.passes(*words)
-    assert list(namespace.view(store).glob("[ls][it]*-v1/*")) == []
+    assert list(namespace.view(store).glob("[ls][it]*-v[12]/*")) == []
 
 
 def test_a_store_that_turns_read_only_or_noexec(namespace, recipes, store):
@@ -138,4 +138,4 @@ def test_a_user_with_no_passwd_entry_and_no_home(recipes, server, store):
     for words in (("install", "demo"), ("doctor",), ("list",), ("gc",)):
         result = finish(start([*nameless, *words], unset))
         assert result.returncode == 0, result.stderr
-    assert len(os.listdir(store / "libraries-v1")) == 1
+    assert len(os.listdir(store / "libraries-v2")) == 1

@@ -208,7 +208,7 @@ def test_an_ended_install_leaves_no_child_no_lock_and_no_entry(ending, recipes, 
     assert result.returncode == {signal.SIGINT: 130, signal.SIGKILL: -9}[ending]
     assert "Traceback" not in result.stderr
     wait_until(lambda: not is_running(int(note.read_text())))
-    assert list(store.glob("libraries-v1/*")) == []
+    assert list(store.glob("libraries-v2/*")) == []
     assert extdeps.install("demo").smoke == "ran"
     assert list(store.glob("staging-v1/*")) == []
 

@@ -1,5 +1,7 @@
 """Which file a process really loads. Each case needs a process of its own."""
 
+import textwrap
+
 import pytest
 from support.children import run_python
 from support.libraries import (
@@ -110,3 +112,17 @@ def test_a_warm_load_of_a_found_copy_is_light(recipes, other, monkeypatch):
         print({"click", "rich", "requests", "subprocess", "rattler", "numpy"} & set(sys.modules))
     """
     assert run_python(code) == "set()"
+
+
+def test_a_found_copy_gets_the_same_entry_from_a_process_that_has_it_loaded(recipes, tmp_path):
+    """It comes with its own libz, and the system has another."""
+    bundled = shared_object('extern "C" int zlibCompileFlags() { return 42; }', "libz.so.1")
+    source = 'extern "C" int zlibCompileFlags();' + source_text("demo", "zlibCompileFlags()")
+    flags = "-L.", "-lz", "-Wl,-rpath,$ORIGIN"
+    data = shared_object(source, "libdemo.so.1", *flags, beside=(("libz.so", bundled),))
+    files = {**library_files(), "lib/libdemo.so.1": data, "lib/libz.so.1": bundled}
+    env = {"EXTDEPS_DEMO_ROOT": (prefix := write_tree(tmp_path / "prefix", files))}
+    recipes.write()
+    run_python(LOAD, prefix / "lib/libdemo.so.1", "demo", env=env)
+    first = "import ctypes; ctypes.CDLL('libz.so.1', ctypes.RTLD_GLOBAL)\n"
+    assert run_python(first + textwrap.dedent(LOAD), "demo", env=env) == "override 42"

@@ -160,8 +160,8 @@ def test_it_reads_the_same_as_people_save_it(lock, run):
 @pytest.mark.parametrize(
     ("old", "new", "words"),
     [
-        ("schema = 1", "schema = 3", "Upgrade extdeps"),
-        ("schema = 1", "<<<<<<< HEAD", "merge conflict"),
+        ("schema = 3", "schema = 4", "Upgrade extdeps"),
+        ("schema = 3", "<<<<<<< HEAD", "merge conflict"),
         ("md5 = ", "md6 = ", "Did you mean 'md5'?"),
         ('platform = "aarch64"', 'platform = "x86_64"', "pins mkl twice for x86_64"),
     ],

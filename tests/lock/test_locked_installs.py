@@ -10,8 +10,9 @@ from support.children import run_python
 from support.libraries import detection, library_files, write_tree
 
 import extdeps
-from extdeps.load.options import Options
-from extdeps.resolve.locking import open_lock
+from extdeps.commands.planning import task_of
+from extdeps.loading.options import Options, read_lock_text
+from extdeps.resolving.resolver import machine_cuda
 from extdeps.session import Session
 
 LOAD = """
@@ -75,7 +76,7 @@ def test_a_digest_that_only_the_lock_has_is_enforced(lock, recipes, run, store):
     assert "its digest is wrong" in run("install", status=1).stderr
     path.write_text(text)
     assert "MD5 alone" not in run("install").stderr
-    store.joinpath("libraries-v1", unlocked.identity).rename(store / "elsewhere")
+    store.joinpath("libraries-v2", unlocked.identity).rename(store / "elsewhere")
     assert json.loads(run("info", "demo", "--json").stdout)["installed"]
 
 
@@ -86,7 +87,7 @@ def test_a_conflicting_override_or_mapped_copy_is_an_error(lock, recipes, tmp_pa
     claim = f"{path} pins demo 2.0 from demo-2.0.tar.gz"
     for first, held in (
         (f"import ctypes; ctypes.CDLL('{prefix}/lib/libdemo.so')", f"{prefix}/lib/libdemo.so.1"),
-        ("extdeps.load('demo==1.0')", "libraries-v1/demo-1.0-"),
+        ("extdeps.load('demo==1.0')", "libraries-v2/demo-1.0-"),
     ):
         said = run_python(first + LOAD)
         assert said.startswith("LoadError")
@@ -138,7 +139,7 @@ def test_a_library_that_can_only_be_found_is_pinned_by_version(
 
 def test_the_lock_decides_the_cuda_major(lock, monkeypatch):
     lock("cuda", cuda=["12"])
-    assert Session(Options(lock=open_lock(True))).resolver.specs.cuda.major == "12"
+    assert machine_cuda(task_of(Session(Options(lock=read_lock_text(True))))).major == "12"
     monkeypatch.setenv("EXTDEPS_CUDA", "13")
     with pytest.raises(extdeps.LoadError, match=r"pins only CUDA 12.*EXTDEPS_CUDA"):
         extdeps.install("cuda", lock=True)
@@ -151,7 +152,9 @@ def test_a_platform_that_is_not_pinned_is_named(lock, run):
     assert f"pins mkl for {other}, and not for {here}" in run("install", status=1).stderr
 
 
-def test_without_a_lock_none_of_this_is_imported(recipes):
+def test_a_warm_load_under_a_lock_file_resolves_nothing(recipes, lock, run):
     recipes.write()
-    modules = run_python("extdeps.install('demo'); print(*sys.modules)").split()
-    assert not {"extdeps.resolve.lockfile", "extdeps.resolve.locking"}.intersection(modules)
+    lock("demo")
+    run("install")
+    modules = run_python("extdeps.load('demo', lock=True); print(*sys.modules)").split()
+    assert not {"extdeps.resolving", "extdeps.installing", "tomllib"}.intersection(modules)

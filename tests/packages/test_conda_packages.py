@@ -57,7 +57,7 @@ def test_removing_one_leaves_what_it_shared_to_the_other(channel, run, store):
         channel.add(name, files=package_files(name, 1, big), depends=["base"])
         run("install", f"conda:{name}")
     assert len(channel.server.asked(shared)) == 1
-    assert 4 << 20 < tree_size(str(store / "libraries-v1")) < 5 << 20
+    assert 4 << 20 < tree_size(str(store / "prefixes-v1")) < 5 << 20
     run("remove", "conda:one")
     run("gc")
     run("verify")
@@ -191,7 +191,7 @@ def test_no_script_of_a_package_is_run(channel, tmp_path):
 
 UNBOUND = 'extern "C" int lost(); extern "C" int extra() { return lost(); }'
 REFUSALS = {
-    "nothing native": ({"files": {"share/words": "a"}}, "has nothing native.*share"),
+    "nothing native": ({"files": {"site-packages/a.py": ""}}, "has nothing native.*site-packages"),
     "a path that leaves": ({"files": {"../out": "a"}}, "leaves the tree"),
     "a link that leaves": ({"files": {"lib": Symlink("/usr/lib")}}, "leaves the tree"),
     "a wrong SHA-256": ({"sha256": "0" * 64}, "digest is wrong"),
@@ -211,7 +211,11 @@ def test_a_bad_package_is_refused_and_leaves_nothing(channel, store, case):
     with pytest.raises(extdeps.Error, match=words) as caught:
         extdeps.install("conda:demo")
     assert caught.value.hint
-    assert [*store.glob("libraries-v1/*"), *store.glob("staging-v1/*")] == []
+    assert [
+        *store.glob("libraries-v2/*"),
+        *store.glob("prefixes-v1/*"),
+        *store.glob("staging-v1/*"),
+    ] == []
 
 
 def test_every_library_must_open_with_its_symbols_bound(channel):

@@ -100,7 +100,7 @@ a = 1
 def test_add_keeps_the_file_as_it_was_written(channel, run, start, newline):
     for name, version in (("one", "1"), ("one", "2"), ("two", "1")):
         channel.add(name, version)
-    channel.add("bad", files={"share/words": "a"})
+    channel.add("bad", files={"include/bad.h": "no C"})
     path = Path("pyproject.toml")
     path.write_text(start + PROJECT, newline=newline)
     run("add", "conda:two", "conda:one==2")

@@ -96,3 +96,45 @@ def test_new_writes_a_recipe_for_several_wheels(index, run):
     run("new", "demo", "--package", "demo==2.0", "headers")
     assert run_python("print(extdeps.load('./demo').library.cdll.demo_answer())") == "42"
     run("new", "other", status=2)
+
+
+def plain_wheel(name, version="1.0", **keys):
+    files = package_files(name).items()
+    entries = {f"{name}/{path}": file for path, file in files if not isinstance(file, Symlink)}
+    return wheel(name, version, entries, **keys)
+
+
+@pytest.mark.parametrize("digest", ["md5", ""])
+def test_an_index_may_give_only_md5_or_no_digest(index, lock, digest):
+    file, data = plain_wheel("demo")
+    index.publish("demo", file, data, digest=digest)
+    assert extdeps.install("pypi:demo").version == "1.0"
+    assert digests(data)["sha256"] in lock("pypi:demo", platforms=["x86_64"]).read_text()
+
+
+def test_a_yanked_version_is_taken_only_if_it_is_named(index):
+    index.publish("demo", *plain_wheel("demo", "1.0.1"))
+    index.publish("demo", *plain_wheel("demo", "1.0.2"), attributes='data-yanked=""')
+    versions = [extdeps.install(f"pypi:demo{text}").version for text in ("==1.0", "==1.0.2")]
+    assert versions == ["1.0.1", "1.0.2"]
+
+
+def test_the_login_of_an_index_may_come_from_keyring(index, tmp_path, monkeypatch):
+    index.publish("demo", *plain_wheel("demo"))
+    index.login = "me:hunter2"
+    (tmp_path / "keyring.py").write_text("def get_password(url, name): return 'hunter2'")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.setenv("PIP_INDEX_URL", f"{index.url}/simple".replace("//", "//me@"))
+    assert extdeps.install("pypi:demo").version == "1.0"
+
+
+def test_each_platform_gets_its_own_needs_and_the_projects_glibc(index, lock):
+    needs = [f"{name}; platform_machine == '{name}'" for name in ("aarch64", "x86_64")]
+    index.publish("demo", *plain_wheel("demo", needs=needs))
+    for name in ("aarch64", "x86_64"):
+        for version, tag in (("1", "manylinux2014"), ("2", "manylinux_2_31")):
+            tags = f"py3-none-{tag}_{name}"
+            index.publish(name.replace("_", "-"), *plain_wheel(name, version, tags=tags))
+    libraries = tomllib.loads(lock("pypi:demo").read_text())["library"]
+    pinned = {library["platform"]: library["archive"][1]["package"] for library in libraries}
+    assert pinned == {"aarch64": "aarch64==1", "x86_64": "x86-64==1"}

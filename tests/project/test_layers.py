@@ -11,8 +11,9 @@ import extdeps
 
 PACKAGE = Path(extdeps.__file__).parent
 LAYERS = [
-    *("forks", "credentials", "errors", "settings", "events", "records", "tasks"),
-    *("platform", "store", "recipe", "fetch", "cuda", "build", "lock", "library", "cxx", "ops"),
+    *("forks", "credentials", "errors", "facts", "settings", "events", "records", "tasks"),
+    *("platform", "store", "recipe", "fetch", "cuda", "build", "cxx", "loading"),
+    *("resolving", "prefix", "installing", "session", "ops"),
     *(
         "runtime",
         "frameworks",
@@ -96,3 +97,20 @@ def test_no_two_classes_share_a_name():
 def test_every_public_name_resolves():
     assert all(getattr(extdeps, name) for name in extdeps.__all__)
     assert set(extdeps.__all__) <= set(dir(extdeps))
+
+
+def test_what_decides_a_load_reads_the_world_only_through_facts():
+    """Or a load record could outlive a change that it never saw."""
+    unwatched = {"os.stat", "os.listdir", "os.getcwd", "os.environ.get", "glob.glob", "list_folder"}
+    unwatched |= {f"os.path.{name}" for name in ("exists", "lexists", "isfile", "isdir", "getsize")}
+    unwatched |= {"os.path.realpath", "os.path.abspath", "os.path.expanduser", "mapped_files"}
+    found = {
+        f"{module}: {function.name}"
+        for module, tree in MODULES.items()
+        if layer_of(module) == "resolving"
+        for function in ast.walk(tree)
+        if isinstance(function, ast.FunctionDef)
+        for call in ast.walk(function)
+        if isinstance(call, ast.Call) and ast.unparse(call.func) in unwatched
+    }
+    assert found == set()

@@ -51,7 +51,7 @@ def test_the_walk_through_prints_what_it_shows(store, tmp_path):
     assert done.returncode == 0, f"{steps[len(printed)][0]}\n{done.stderr}"
     assert [(command, text) for (command, _), text in zip(steps, printed, strict=True)] == steps
     assert (project / "extdeps.lock").is_file()
-    assert any(store.glob("libraries-v1/mkl-*"))
+    assert any(store.glob("libraries-v2/mkl-*"))
 
 
 def links_of(page):

@@ -55,4 +55,4 @@ def test_install_and_first_call(make_requirement, tmp_path):
     output = run(venv / "bin/python", "-c", FIRST_CALL, cwd=tmp_path, env=environ)
 
     assert output.startswith(f"[[1. 0. 0.]\n [0. 1. 0.]\n [0. 0. 1.]]\n{venv}/")
-    assert list((tmp_path / "cache/extdeps/libraries-v1").glob("mkl-*"))
+    assert list((tmp_path / "cache/extdeps/libraries-v2").glob("mkl-*"))

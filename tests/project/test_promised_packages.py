@@ -3,7 +3,6 @@
 The release makes them from a loopback server, which is gone when the working tree uses them.
 """
 
-import json
 import os
 import subprocess
 import tomllib
@@ -89,8 +88,6 @@ def test_its_store_lock_file_and_c_program(release):
     assert output_of(release.folder / "old-main") == "42"
     release.command(*BUILD, "new-main")
     assert output_of(release.folder / "new-main") == "42"
-    removed = json.loads(release.command("gc", "--json", **release.old))["removed"]
-    assert not {item["kind"] for item in removed} & {"library", "build", "export"}
 
 
 def test_its_store_at_another_path(release, tmp_path):

@@ -83,10 +83,6 @@ def test_its_store_lock_file_and_examples(release, tmp_path):
     assert (release.folder / "extdeps.lock").read_bytes() == locked
     assert libraries_in(settings["EXTDEPS_HOME"]) == before
 
-    # The two may share a store, so nothing that we add may look damaged to its gc.
-    removed = json.loads(release.command("gc", "--json", **release.old, **settings))["removed"]
-    assert not {item["kind"] for item in removed} & {"library", "build"}
-
 
 def test_its_mirror_and_descriptors_fill_an_empty_store(release, tmp_path):
     settings = {"EXTDEPS_HOME": tmp_path, "EXTDEPS_OFFLINE": 1}

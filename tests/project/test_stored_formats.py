@@ -1,25 +1,26 @@
 """What is named by, or read through, the shape of our own records."""
 
+import json
+from pathlib import Path
 from typing import NamedTuple
 
+from support.children import run_cli
+from support.libraries import Recipes
+
+import extdeps
 from extdeps import records
-from extdeps.build.cache import Manifest
-from extdeps.store.digests import Fingerprint, digest_key
-from extdeps.store.receipt import Receipt, SharedFile, SmokeRecord
-
-VERSION_1 = {
-    Receipt: "name version origin root include_dirs link_dirs lib_dirs headers libraries "
-    "main_library programs cflags ldflags cuda cuda_archs smoke stamps",
-    SharedFile: "name path soname size linked",
-    SmokeRecord: "result source_sha256 needs note wants_gpu",
-    Manifest: "key output output_file inputs toolchain environment cuda_archs cpu_features uses",
-    Fingerprint: "stamp sha256",
-}
+from extdeps.store.digests import digest_key
 
 
-def test_an_earlier_gc_knows_every_key_of_a_receipt_and_a_manifest():
-    """It would delete an entry that has another. A new fact goes in another file of the entry."""
-    assert {kind: " ".join(kind._fields) for kind in VERSION_1} == VERSION_1
+def test_a_record_with_a_key_of_a_later_release_is_whole(store, tmp_path, monkeypatch):
+    monkeypatch.setenv("EXTDEPS_RECIPES", str(recipes := tmp_path / "recipes"))
+    Recipes(recipes).write()
+    path = Path(extdeps.install("demo").entry, "receipt.json")
+    receipt = json.loads(path.read_text())
+    receipt["later"] = receipt["libraries"][0]["later"] = {"a": 1}
+    path.write_text(json.dumps(receipt))
+    assert run_cli("gc").returncode == 0
+    assert extdeps.load("demo", install=False).library.cdll.demo_answer() == 42
 
 
 def test_a_new_field_renames_only_what_sets_it():

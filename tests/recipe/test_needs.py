@@ -3,11 +3,11 @@
 import pytest
 
 import extdeps
-from extdeps.load.library import Library, with_needs
-from extdeps.recipe.catalogue import Catalogue
+from extdeps.commands.planning import task_of
+from extdeps.loading.library import Library, with_needs
 from extdeps.recipe.spec import Spec
-from extdeps.resolve.locking import Planner
-from extdeps.settings import Settings
+from extdeps.resolving.resolver import resolve
+from extdeps.session import Session
 
 
 def write_ladder(recipes, count, reach):
@@ -19,7 +19,7 @@ def write_ladder(recipes, count, reach):
 
 def test_each_recipe_is_visited_once(recipes):
     top = write_ladder(recipes, 100, reach=2)  # a walk of every path would never end
-    assert len(Planner(Catalogue(Settings())).plan([Spec(top)], ["x86_64"], list)) == 100
+    assert len(resolve(task_of(Session(), [Spec(top)])).whole()) == 100
     with pytest.raises(extdeps.NotFoundError, match="no usable copy of r99"):
         extdeps.install(top)
 

@@ -8,6 +8,7 @@ from extdeps.build.builder import Job, Unit
 from extdeps.build.cache import BuildTarget
 from extdeps.build.loading import open_build
 from extdeps.build.toolchain import Toolchain
+from extdeps.loading.options import Options
 from extdeps.session import Session
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
@@ -40,7 +41,7 @@ class Project:
             return "value.so"
 
         job = Job([Unit("value.cc", [f"-I{self.folder}"], text=text)], link)
-        return Session().build(self.target(text), lambda: job, force)
+        return Session(Options(install=False)).build(self.target(text), lambda: job, force)
 
     def value(self, text=SOURCE):
         return open_build(self.build(text)).value()

@@ -41,6 +41,8 @@ class Channel:
     def __init__(self, server, name="channel"):
         self.server, self._name = server, name
         self.url = f"{server.url}/{name}"
+        self.info = {}
+        """More keys for the `info` of each index that is written from now on."""
         self._records = {subdir: {} for subdir in SUBDIRS}
         self._index()
 
@@ -63,7 +65,7 @@ class Channel:
         is_new = suffix == ".conda"
         data = conda_archive(files, info) if is_new else pack(files | info, "tar.bz2")
         data = keys.pop("data", data)
-        file = f"{name}-{version}-0{suffix}"
+        file = f"{name}-{version}-{keys.get('build', 0)}{suffix}"
         record = {"name": name, "version": version, "build": "0", "build_number": 0}
         record |= {"depends": list(depends), "license": "MIT", "subdir": subdir, **digests(data)}
         self._records[subdir][file] = {k: v for k, v in (record | keys).items() if v is not None}
@@ -78,5 +80,5 @@ class Channel:
                 key: {file: one for file, one in records.items() if file.endswith(suffix)}
                 for key, suffix in kinds.items()
             }
-            text = json.dumps({"info": {"subdir": subdir}, **index})
+            text = json.dumps({"info": {"subdir": subdir, **self.info}, **index})
             self.server.serve(f"/{self._name}/{subdir}/repodata.json", text.encode())

@@ -68,10 +68,11 @@ class Server:
         self._scripts[path] = script
         return self.url + path
 
-    def publish(self, project, file, data, *replies):
+    def publish(self, project, file, data, *replies, digest="sha256", attributes=""):
         """Lists `file` in the package index. It is sent as `replies` say, or else correctly."""
         self.serve(f"/files/{file}", *(replies or [data]))
-        link = f'<a href="/files/{file}#sha256={hashlib.sha256(data).hexdigest()}">{file}</a>'
+        fragment = f"#{digest}={hashlib.new(digest, data).hexdigest()}" if digest else ""
+        link = f'<a href="/files/{file}{fragment}" {attributes}>{file}</a>'
         self._links.setdefault(project, {})[file] = link
         page = "<!DOCTYPE html>" + "".join(self._links[project].values())
         html = (("Content-Type", "text/html"),)

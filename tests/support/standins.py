@@ -14,8 +14,8 @@ from typing import NamedTuple
 from xml.etree import ElementTree
 
 import extdeps
-from extdeps.load.library import with_needs
-from extdeps.resolve.places import root_variable
+from extdeps.loading.library import with_needs
+from extdeps.resolving.places import root_variable
 from support import children
 
 SOURCES = Path(__file__).parents[1] / "cuda" / "standins"

@@ -57,7 +57,7 @@ def refused(store):
     """The words of an install that must fail with `kind`, and leave the store's entries alone."""
 
     def entries():
-        return sorted(Path(store).glob("libraries-v1/*/*")), list(store.glob("staging-v1/*"))
+        return sorted(Path(store).glob("libraries-v2/*/*")), list(store.glob("staging-v1/*"))
 
     def install(kind, spec="demo", **options):
         before = entries()

@@ -10,8 +10,9 @@ import os
 import shutil
 import threading
 from collections import deque
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Container, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from functools import partial
 from typing import NamedTuple
 
@@ -116,8 +117,10 @@ class _Writer:
         path = self.new_path()
         # The kernel applies the umask. Other bits are not kept: a mode of 0 is of no use.
         mode = 0o777 if member.executable else 0o666
-        chunks = member.chunks() if member.size < _WORTH_A_THREAD else _read_ahead(member.chunks())
-        with open(path, "xb", opener=partial(os.open, mode=mode)) as file:
+        with (
+            closing(_read(member)) as chunks,
+            open(path, "xb", opener=partial(os.open, mode=mode)) as file,
+        ):
             for chunk in chunks:
                 tasks.checkpoint()
                 file.write(chunk)
@@ -127,8 +130,12 @@ class _Writer:
         return path
 
 
-def _read_ahead(chunks: Iterator[bytes]) -> Iterator[bytes]:
-    """Finding pages for a large file takes the kernel as long as inflating it takes us."""
+def _read(member: Member) -> Generator[bytes, None, None]:
+    chunks = member.chunks()
+    if member.size < _WORTH_A_THREAD:
+        yield from chunks
+        return
+    # Finding pages for a large file takes the kernel as long as inflating it takes us.
     with ThreadPoolExecutor(1, "extdeps-fetch") as reader:
         coming = deque(reader.submit(next, chunks, b"") for _ in range(_CHUNKS_AHEAD))
         while chunk := coming.popleft().result():

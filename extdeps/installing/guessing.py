@@ -1,0 +1,204 @@
+"""What packages or archives provide, told from the names of their files."""
+
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import chain
+from string import Template
+
+from extdeps.errors import NotFoundError
+from extdeps.fetch.unpack.selection import LICENSES
+from extdeps.platform.elf import read_object
+from extdeps.recipe.schema import Archive, Provides
+from extdeps.resolving.found import find_library
+
+HEADERS_TRIED = 8
+_HEADER_SUFFIXES = (".h", ".hpp", ".hh", ".hxx", ".cuh", ".h++")
+_LIBRARY = re.compile(r"lib(.+?)\.(?:so(?:\.\d+)*|a)")
+_CONDA_INCLUDES = re.compile(r"(targets/[^/]+/)?include(?=/)")
+_CONDA_LIBS = re.compile(r"(targets/[^/]+/)?lib(64)?")
+_RUNTIMES = ("libgcc", "libstdcxx", "libgfortran", "libgomp", "_openmp_mutex", "python")
+_ASIDE = {
+    *("doc", "docs", "example", "examples", "samples", "test", "tests"),
+    *("debug", "stubs", "__macosx", LICENSES),
+}
+
+
+def provides_of_packages(
+    root: str, archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]
+) -> Provides:
+    """The first package's native files, and those of the packages that it is a shell around.
+
+    Its headers and libraries come with the likeliest to be the main ones first.
+    """
+    first = archives[0]
+    name, is_conda = first.package_name, bool(first.subdir)
+    own_packages = _parts(archives, files)
+    # A wheel seldom has a run path to those that it needs, so they are loaded with it.
+    own_packages += [] if is_conda else [one for one in archives if one not in own_packages]
+    parts = [files[one] for one in own_packages]
+    if is_conda:
+        include_dirs = [*_from_pc_files(root, chain(*parts)), "include"]
+        include_dirs += (
+            m[0] for own in files.values() for m in map(_CONDA_INCLUDES.match, own) if m
+        )
+        parts = [[path for path in own if _is_conventional(path)] for own in parts]
+    else:
+        parts = [usable_files(own) for own in parts]
+        include_dirs = [folder for own in parts if (folder := include_dir_of(own))]
+    include_dirs = list(dict.fromkeys(include_dirs))
+    shared, static = (libraries_among(root, parts, name, suffix) for suffix in (".so", ".a"))
+    if has_layers([find_library(one, [f"{root}/{folder}"]) for one, folder in shared.items()]):
+        shared = dict([next(iter(shared.items()))])
+    names = (
+        path[4:] for one in own_packages for path in files[one] if os.path.dirname(path) == "bin"
+    )
+    programs = [one for one in names if one[0] != "." and os.path.isfile(f"{root}/bin/{one}")]
+    provides = Provides(
+        headers=tuple(
+            chain(*(headers_among(own, include_dirs, name)[:HEADERS_TRIED] for own in parts))
+        )[:HEADERS_TRIED],
+        libraries=tuple(shared),
+        static_libraries=() if shared else tuple(static),
+        programs=tuple(programs),
+        include_dirs=tuple(include_dirs),
+        lib_dirs=tuple(dict.fromkeys([*(shared or static).values(), "lib"])),
+    )
+    has_binary = any(read_object(f"{root}/bin/{program}") for program in programs)
+    is_data = is_conda and not any("site-packages/" in path for path in files[first])
+    if not (provides.headers or shared or static or has_binary or is_data):
+        tops = sorted({path.partition("/")[0] for path in files[first]} - {LICENSES})
+        raise NotFoundError(
+            f"{name} {first.package_version} has nothing native: no header, no library and no "
+            f"compiled program. It holds {', '.join(tops[:10]) or 'no file'}",
+            "Name the package that has the library. A Python package is for pip to install.",
+        )
+    return provides
+
+
+def _parts(archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]) -> list[Archive]:
+    """A library is often split into packages of one version, or with like names."""
+    by_name, first = {one.package_name: one for one in archives}, archives[0]
+    stem, parts = _plain(first.package_name), [first]
+    for part in parts:
+        is_empty = all(path.startswith(LICENSES) for path in files[part])
+        needs = [by_name[n] for n in part.needs if n in by_name and not n.startswith(_RUNTIMES)]
+        kin = [
+            one
+            for one in needs
+            if one.package_version == first.package_version or stem in _plain(one.package_name)
+        ]
+        parts += [one for one in (kin or needs * is_empty) if one not in parts]
+    return parts
+
+
+def _is_conventional(path: str) -> bool:
+    return bool(_CONDA_INCLUDES.match(path) or _CONDA_LIBS.fullmatch(os.path.dirname(path)))
+
+
+def _from_pc_files(root: str, paths: Iterable[str]) -> list[str]:
+    """The include folders that the vendor's pkg-config files name, such as include/eigen3."""
+    folders = []
+    for path in (f"{root}/{path}" for path in paths if path.endswith(".pc")):
+        if os.path.isfile(path):
+            with open(path, errors="replace") as file:
+                text = file.read().replace(root, "/")
+            values = {"pcfiledir": os.path.dirname(path[len(root) :])}
+            for name, value in re.findall(r"^(\w+) *[=:](.*)", text, re.MULTILINE):
+                values[name] = Template(value.strip()).safe_substitute(values)
+            named = re.findall(r'-I"?([^\s"]+)', values.get("Cflags", ""))
+            folders += [os.path.normpath(f"/{one}").lstrip("/") for one in named]
+    return [folder for folder in folders if folder and os.path.isdir(f"{root}/{folder}")]
+
+
+def usable_files(paths: Iterable[str]) -> list[str]:
+    """Without examples, tests, and the libraries that a wheel carries only for itself."""
+    return [
+        path
+        for path in paths
+        if path.isprintable()
+        and not any(
+            part.lower() in _ASIDE or part.endswith(".libs") for part in path.split("/")[:-1]
+        )
+        and not os.path.basename(path).startswith(".")
+    ]
+
+
+def include_dir_of(paths: Sequence[str]) -> str:
+    headers = [path for path in paths if path.endswith(_HEADER_SUFFIXES)]
+    marked = (re.match(r"(.*?/)??(include|inc)(?=/)", path) for path in headers)
+    if folders := Counter(match[0] for match in marked if match):
+        return min(folders, key=lambda one: (one.count("/"), -folders[one]))
+    return (os.path.commonpath(list(map(os.path.dirname, headers))) or ".") if headers else ""
+
+
+def headers_among(paths: Sequence[str], include_dirs: Sequence[str], name: str) -> list[str]:
+    """As a source names them. Some, such as Eigen's, have no suffix."""
+    prefixes = sorted(("" if one == "." else f"{one}/" for one in include_dirs), key=len)[::-1]
+    headers = [
+        path[len(prefix) :]
+        for path in paths
+        if (prefix := next((one for one in prefixes if path.startswith(one)), None)) is not None
+        if path.endswith(_HEADER_SUFFIXES)
+        or ("include" in prefix and "." not in path[len(prefix) :])
+    ]
+    return sorted(headers, key=lambda header: _rank(header, name))
+
+
+def libraries_among(
+    root: str, parts: Sequence[Sequence[str]], name: str, suffix: str
+) -> dict[str, str]:
+    """By name, the folder of each. A file with several names is taken under the likeliest."""
+    named = [
+        (_rank(match[1], name), at, match[1], os.path.dirname(path) or ".")
+        for at, paths in enumerate(parts)
+        for path in paths
+        if (match := _LIBRARY.fullmatch(os.path.basename(path)))
+        and match[0].endswith(".a") == (suffix == ".a")
+        and not match[1].endswith(("_debug", ".abi3"))
+        and ".cpython-" not in match[1]
+    ]
+    files: dict[str, tuple[str, str]] = {}
+    for _, _, library, folder in sorted(named, key=lambda one: (one[0][0], one[1], one[0])):
+        home = os.path.join(root, folder)
+        path = find_library(library, [home]) if suffix == ".so" else f"{home}/lib{library}.a"
+        if path and not _is_linker_script(path):
+            files.setdefault(path, (library, folder))
+    chosen: dict[str, str] = {}
+    for library, folder in files.values():
+        chosen.setdefault(library, folder)
+    return chosen
+
+
+def has_layers(paths: Sequence[str]) -> bool:
+    """Whether these call one another without saying which, as the parts of Intel's MKL do.
+
+    A program must then link a particular few of them, so only the main one is for general use.
+    """
+    objects = list(filter(None, map(read_object, paths))) if len(paths) > 1 else []
+    functions = {one.soname: {*one.functions()} for one in objects}
+    offers = Counter(chain(*functions.values()))
+    for shared in objects:
+        named = chain(*(functions.get(soname, ()) for soname in shared.needed))
+        # What only one of them has is just a need that was left unnamed.
+        if any(offers[name] > 1 for name in shared.imports() - {*named}):
+            return True
+    return False
+
+
+def _is_linker_script(path: str) -> bool:
+    with open(path, "rb") as file:
+        return bool(re.search(rb"^\s*(INPUT|GROUP) *\(", file.read(1024), re.MULTILINE))
+
+
+def _plain(word: str) -> str:
+    return re.sub(r"^lib|[-_]devel$|[-_]dev$|[^a-z0-9]", "", word.lower())
+
+
+def _rank(path: str, name: str) -> tuple[bool, int, bool, bool, int, str]:
+    """The lower, the likelier that a header or a library is the main one of `name`."""
+    stem, wanted = _plain(re.sub(r"\.h\w*$", "", os.path.basename(path))), _plain(name)
+    is_named = stem.rstrip("0123456789") == wanted.rstrip("0123456789")
+    is_like = wanted in stem or stem in wanted
+    return not is_named, path.count("/"), not is_like, stem != wanted, len(path), path

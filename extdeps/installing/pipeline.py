@@ -1,0 +1,52 @@
+"""Resolving and then installing, again if that shows that a compiler or a solution is lacking."""
+
+from collections.abc import Callable
+
+from extdeps import events
+from extdeps.build.toolchain import GET_A_COMPILER, Toolchain
+from extdeps.errors import Error, ToolchainError
+from extdeps.installing.installer import CompilerNeeded, Installer, Progress, SolutionNeeded
+from extdeps.loading.options import Options
+from extdeps.loading.record import Answer, Request
+from extdeps.recipe.spec import GXX
+from extdeps.resolving.locking import task_for
+from extdeps.resolving.resolver import resolve
+
+
+def install(
+    request: Request, toolchain: Toolchain, on_install: Callable[[bool], None] | None = None
+) -> tuple[Answer, Toolchain]:
+    """With the toolchain that it ended up using."""
+    task = task_for(request, toolchain)._replace(may_solve=True)
+    plan, progress = resolve(task), Progress()
+    roots = [plan.libraries[key] for key in plan.roots]
+    if on_install and not any(planned.error for planned in roots):
+        on_install(any(planned.file.ops_folder for planned in roots))
+    while True:
+        try:
+            return Installer(task, plan, progress).answer(), task.toolchain
+        except SolutionNeeded as lack:  # the found copies that came first have failed
+            task = task._replace(solve_anyway={*task.solve_anyway, lack.key})
+            plan = resolve(task)
+        except CompilerNeeded as lack:
+            try:
+                task = task._replace(
+                    toolchain=fetch_compiler(toolchain, request.options, lack.work)
+                )
+            except ToolchainError as error:
+                progress.no_compiler = error
+
+
+def fetch_compiler(toolchain: Toolchain, options: Options, work: str) -> Toolchain:
+    """conda-forge's g++, for a machine that has none. `work` completes "cannot ..."."""
+    events.warn("This machine has no C++ compiler, so conda-forge's g++ is being fetched")
+    request = Request((GXX,), options.lasting._replace(source="auto"))
+    [compiler] = install(request, toolchain)[0].libraries
+    if not isinstance(compiler, Error):
+        return toolchain.with_fetched(compiler.root)
+    assert toolchain.no_compiler_error
+    raise ToolchainError(
+        f"cannot {work}: {toolchain.no_compiler_error.message}, and none could be fetched: "
+        f"{compiler.message}",
+        f"{GET_A_COMPILER} {compiler.hint}",
+    )

@@ -1,0 +1,150 @@
+"""The smoke test: a real program, built with the flags that we export, and run."""
+
+import os
+import re
+import tempfile
+from collections.abc import Sequence
+
+from extdeps import events, tasks
+from extdeps.build.builder import Builder, Unit
+from extdeps.build.compiler import Excerpt, RejectedError
+from extdeps.build.flags import RunPathBase, compile_flags, link_flags
+from extdeps.build.toolchain import INCLUDE, Nvcc, Toolchain
+from extdeps.errors import CompileError, SmokeTestError
+from extdeps.installing.opening import smoke_timeout
+from extdeps.loading.library import Library, flags_of, nvcc_among, with_needs
+from extdeps.platform.elf import SharedObject
+from extdeps.recipe.catalogue import RecipeFile
+from extdeps.recipe.spec import GXX
+from extdeps.resolving.status import smoke_digest
+from extdeps.settings import Settings
+from extdeps.store.receipt import SMOKE_PROGRAM, SmokeRecord, SmokeResult
+
+NO_GPU_STATUS = 77
+
+
+def build_and_run(
+    library: Library, file: RecipeFile, toolchain: Toolchain, nvcc: Nvcc | None
+) -> SmokeRecord:
+    """Tests `library`, and leaves the program in its entry so that it can be run again."""
+    store = toolchain.store
+    if library.name == GXX.name:
+        toolchain = toolchain.with_fetched(library.root)
+    linked = flags_of([library])
+    flags = [*compile_flags(linked), "-idirafter", INCLUDE]
+    with events.task(f"Smoke-testing {library.name} {library.version}"), store.staging() as folder:
+        builder = Builder(toolchain, folder, nvcc_among([library]) or nvcc)
+        # A published entry may be replaced meanwhile, and keeps its program until this one passes.
+        is_published = os.path.dirname(library.entry) in store.library_buckets
+        base = RunPathBase(folder if is_published else library.entry, store.root)
+        try:
+            if file.recipe.is_generated:
+                objects = _compile_generated(builder, library, flags)
+            else:
+                source = file.smoke_source
+                objects = builder.compile(
+                    [Unit(source, flags, source, cuda=source.endswith(".cu"))]
+                )
+            builder.link(objects, SMOKE_PROGRAM, link_flags(linked, base))
+        except CompileError as error:
+            raise SmokeTestError(
+                f"{_subject(library)} failed its smoke test: {error.message}", error.hint
+            ) from None
+        os.replace(
+            os.path.join(folder, SMOKE_PROGRAM), trial := os.path.join(base.folder, SMOKE_PROGRAM)
+        )
+        result, note = run(library, file.recipe.smoke.gpu, toolchain.settings, trial, folder)
+        if is_published:
+            os.replace(trial, os.path.join(library.entry, SMOKE_PROGRAM))
+    needs = tuple(need.identity for need in with_needs(library.needs))
+    return SmokeRecord(result, smoke_digest(file), needs, note, file.recipe.smoke.gpu)
+
+
+def _compile_generated(builder: Builder, library: Library, flags: Sequence[str]) -> list[str]:
+    """A program with the first of its headers that compiles by itself."""
+    rejections = []
+    for header in library.headers:
+        try:
+            unit = Unit(header, flags, text=program_text([header], library.libraries))
+            return builder.compile([unit])
+        except RejectedError as rejection:
+            rejections.append(rejection)
+    if rejections:
+        # A header may need another library's, which the package does not depend on.
+        if not re.search("No such file|file not found", rejections[0].message):
+            raise rejections[0]
+        events.warn(f"No header of {library.name} compiles by itself: {rejections[0].message}")
+    return builder.compile([Unit("its program", flags, text=program_text([], library.libraries))])
+
+
+def program_text(headers: Sequence[str], libraries: Sequence[str]) -> str:
+    """A smoke test that includes the headers, and links to a function of the first library."""
+    # Some, such as jpeglib.h, expect the standard ones to come first.
+    lines = [f"#include <{header}>" for header in ("stdint.h", "stdio.h", *headers)]
+    exported = (name for path in libraries[:1] for name in SharedObject(path).functions())
+    function = next(filter(str.isidentifier, exported), "")
+    if not function:
+        return "\n".join([*lines, "", "int main() { return 0; }", ""])
+    lines += [
+        "",
+        "// One of the library's functions, which the linker and the loader must find.",
+        f'extern "C" void from_the_library() asm("{function}");',
+        "",
+        "int main() {",
+        "    void (*volatile address)() = from_the_library;",
+        "    return address ? 0 : 1;",
+        "}",
+    ]
+    return "\n".join([*lines, ""])
+
+
+def run(
+    library: Library,
+    wants_gpu: bool,
+    settings: Settings,
+    program: str = "",
+    scratch: str | None = None,
+) -> tuple[SmokeResult, str]:
+    """Runs the program in the library's entry. With `built` comes the reason that it gave.
+
+    It runs in a new folder within `scratch`, or else within the system's temporary one.
+    """
+    program = program or os.path.join(library.entry, SMOKE_PROGRAM)
+    excerpt = Excerpt()
+    limit = smoke_timeout(settings)
+    try:
+        with tempfile.TemporaryDirectory(
+            prefix="extdeps-smoke-", dir=scratch, ignore_cleanup_errors=True
+        ) as cwd:
+            ended = tasks.run(
+                [program], environ=settings.environ, cwd=cwd, timeout=limit, on_line=excerpt.add
+            )
+    except OSError as error:
+        if scratch and error.filename != program:
+            raise  # the store's fault, and not the library's
+        cause, hint = str(error), f"Run `extdeps install --force {library.name}`."
+        if error.filename != program:
+            hint = "Set TMPDIR to a folder that you can write to."
+        elif os.statvfs(library.entry).f_flag & os.ST_NOEXEC:
+            cause = "the store's file system is mounted noexec"
+            hint = "Set EXTDEPS_HOME to a folder on another."
+        raise SmokeTestError(
+            f"cannot start the smoke test of {_subject(library)}: {cause}", hint
+        ) from None
+    if ended.status == 0:
+        return "ran", ""
+    if ended.status == NO_GPU_STATUS and wants_gpu:
+        return "built", ended.output.strip().rpartition("\n")[2]
+    raise SmokeTestError(
+        f"{_subject(library)} failed its smoke test: the program {ended.describe()}\n"
+        f"{excerpt}".rstrip(),
+        "If it needs longer, raise EXTDEPS_SMOKE_TIMEOUT (seconds)."
+        if ended.timed_out
+        else "That copy does not work on this machine. Try another version or `--source`; "
+        "`extdeps doctor` shows the choices.",
+    )
+
+
+def _subject(library: Library) -> str:
+    where = "" if library.origin == "download" else f" in {library.root}"
+    return f"{library.name} {library.version}{where}"

@@ -1,0 +1,107 @@
+"""Unpacking archives into an entry. A package that another entry has is linked from there."""
+
+import json
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from extdeps.errors import Error, FetchError
+from extdeps.fetch.fetcher import Fetcher
+from extdeps.fetch.unpack.selection import CONDA_PATHS, notes_folder
+from extdeps.installing.file_digests import digest_or_target, read_digests
+from extdeps.installing.relocation import TEXT, replace_prefix
+from extdeps.recipe.schema import Archive
+from extdeps.store.files import link_or_copy, list_folder, unique_name
+from extdeps.store.layout import Store
+from extdeps.store.receipt import (
+    EMPTY_RECEIPT,
+    TREE,
+    Prefixed,
+    Receipt,
+    read_receipt,
+)
+
+
+class _Placeholder(NamedTuple):
+    text: str
+    room: int
+
+
+def unpack_archives(
+    archives: Sequence[Archive], folder: str, prefix: str, fetcher: Fetcher, reuse: bool
+) -> Receipt:
+    """Fills the tree of a staging `folder`, and writes `prefix` where conda's packages ask for it.
+
+    The receipt tells only of the tree.
+    """
+    os.mkdir(root := os.path.join(folder, TREE))
+    if not any(archive.is_whole_package for archive in archives):
+        fetcher.unpack(archives, root)
+        return EMPTY_RECEIPT
+    with fetcher.store.staging() as scratch:
+        linked = list(_link_from_entries(archives, fetcher.store, scratch)) if reuse else []
+        files, clashes = fetcher.unpack(archives, root, {item[0]: item[2] for item in linked})
+    owners = {name: archive for archive, names in files.items() for name in names}
+    donors = {archive: donor for archive, donor, _ in linked}
+    rooms = {}
+    for archive in (archive for archive in files if archive.subdir):
+        found = _held(donors[archive]) if archive in donors else _placeholders(archive, root)
+        for name, (text, room) in found.items():
+            if owners.get(name) == archive and not os.path.islink(path := f"{root}/{name}"):
+                replace_prefix(path, text, prefix, room)
+                rooms[name] = room
+    return EMPTY_RECEIPT._replace(
+        packages={archive.digest: names for archive, names in files.items()},
+        clashes={path: (lost.package, won.package) for path, (lost, won) in clashes.items()},
+        prefixed=Prefixed(prefix, rooms) if rooms else None,
+        real_names={new: old for donor in donors.values() for new, old in donor.real_names.items()},
+    )
+
+
+def _link_from_entries(
+    archives: Sequence[Archive], store: Store, scratch: str
+) -> Iterator[tuple[Archive, Receipt, str]]:
+    """Each package that an entry has undamaged, with its receipt and a new folder of the files."""
+    wanted = {archive.digest: archive for archive in archives if archive.is_whole_package}
+    prefixes = (os.path.join(store.prefixes, name) for name in list_folder(store.prefixes))
+    for entry in (*prefixes, *store.libraries_named("")):
+        with suppress(OSError, ValueError, TypeError, Error):  # it may be going, or be damaged
+            if not (wanted and (receipt := read_receipt(entry, unnoticed=True))):
+                continue
+            losers = {packages[0] for packages in receipt.clashes.values()}
+            shared = [
+                d for d in wanted if d in receipt.packages and wanted[d].package not in losers
+            ]
+            recorded = read_digests(entry) if shared else {}
+            for digest in shared:
+                copy, names = os.path.join(scratch, unique_name()), receipt.packages[digest]
+                for name in names:
+                    link_or_copy(f"{entry}/{TREE}/{name}", f"{copy}/{name}")
+                if all(digest_or_target(f"{copy}/{name}") == recorded.get(name) for name in names):
+                    yield wanted.pop(digest), receipt, copy
+
+
+def _held(donor: Receipt) -> Mapping[str, _Placeholder]:
+    root, files = donor.prefixed or ("", {})
+    return {name: _Placeholder(root, room) for name, room in files.items()}
+
+
+def _placeholders(archive: Archive, root: str) -> dict[str, _Placeholder]:
+    """The files in which a conda package stands in for its prefix."""
+    try:
+        with open(os.path.join(root, *notes_folder(archive), CONDA_PATHS), "rb") as file:
+            items = json.load(file)["paths"]
+        return {
+            item["_path"]: _Placeholder(text, len(os.fsencode(text)) if is_binary else TEXT)
+            for item in items
+            if (text := item.get("prefix_placeholder"))
+            for is_binary in [item.get("file_mode") == "binary"]
+        }
+    except FileNotFoundError:
+        return {}
+    except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
+        raise FetchError(
+            f"cannot unpack {archive.file}: its {CONDA_PATHS} is damaged: {error!r}",
+            "Ask for another version of that package.",
+        ) from None

@@ -1,0 +1,210 @@
+"""An installed library."""
+
+import ctypes
+import os
+from collections.abc import Iterable, Sequence
+
+from extdeps.build.flags import (
+    LibraryFlags,
+    compile_flags,
+    include_order,
+    link_flags,
+    options,
+    unique,
+)
+from extdeps.build.formats import RUN_PATH
+from extdeps.build.toolchain import Nvcc
+from extdeps.errors import LoadError, RecipeError
+from extdeps.forks import cached_property
+from extdeps.platform.loader import can_isolate, open_unique, refuse_interposed
+from extdeps.platform.machine import is_system_folder
+from extdeps.recipe.needs import needs_first
+from extdeps.recipe.spec import CUDA_RUNTIME, Spec
+from extdeps.recipe.summary import RecipeSummary
+from extdeps.store.files import is_inside
+from extdeps.store.receipt import LINKS, OWN_HEADERS, Origin, Receipt, SmokeState, lease
+
+
+class Library:
+    """An installed library. All paths are absolute."""
+
+    def __init__(
+        self,
+        entry: str,
+        receipt: Receipt,
+        needs: Sequence["Library"] = (),
+        recipe: RecipeSummary | None = None,
+    ) -> None:
+        self.recipe = recipe or RecipeSummary()
+        self.entry = entry
+        self.receipt = receipt
+        self.needs = list(needs)
+        self.name = receipt.name
+        self.version = receipt.version
+        self.origin: Origin = receipt.origin
+        self.identity = os.path.basename(entry)
+        self.root = self._path(receipt.root)
+
+    def __repr__(self) -> str:
+        return f"<Library {self.name} {self.version} ({self.origin}) at {self.root}>"
+
+    def located(self, spec: Spec) -> Spec:
+        """The SPEC that gave it, in a form that leads to the same recipe without the lock file."""
+        return spec._replace(path=spec.path or self.recipe.path)
+
+    def with_receipt(self, receipt: Receipt) -> "Library":
+        return Library(self.entry, receipt, self.needs, self.recipe)
+
+    @property
+    def smoke(self) -> SmokeState:
+        """`ran`; `built`, without the part that needs a GPU; or `loaded`, without a compiler."""
+        return self.receipt.smoke.result if self.receipt.smoke else "loaded"
+
+    @property
+    def include_dirs(self) -> list[str]:
+        """Its own, and those of the libraries that its headers need."""
+        return unique(folder for one in flags_of([self]) for folder in one.include_dirs)
+
+    @property
+    def headers(self) -> list[str]:
+        """Its main headers, as a source names them."""
+        folders = sorted(self.own_flags.include_dirs, key=len, reverse=True)
+        paths = (self._path(path) for path in self.receipt.headers if not path.endswith(".a"))
+        return [
+            os.path.relpath(path, next(one for one in folders if is_inside(path, one)))
+            for path in paths
+        ]
+
+    @property
+    def lib_dirs(self) -> list[str]:
+        return list(map(self._path, self.receipt.lib_dirs))
+
+    @property
+    def libraries(self) -> list[str]:
+        """Its shared libraries, the main one first."""
+        files = sorted(self.receipt.libraries, key=lambda f: f.name != self.receipt.main_library)
+        return [self._path(file.path) for file in files if file.name]
+
+    @property
+    def load_order(self) -> list[str]:
+        """Its shared libraries, with those that they came with and cannot find."""
+        return [self._path(file.path) for file in self.receipt.libraries]
+
+    @cached_property
+    def has_shared_prefix(self) -> bool:
+        """Whether its root, such as /usr or a conda environment, holds unrelated things too."""
+        return self.root in ("/", "/usr", "/usr/local") or any(
+            os.path.exists(os.path.join(self.root, mark)) for mark in ("conda-meta", "pyvenv.cfg")
+        )
+
+    @property
+    def programs(self) -> list[str]:
+        return [self._path(program) for program in self.receipt.programs]
+
+    @property
+    def cflags(self) -> list[str]:
+        return compile_flags(flags_of([self]))
+
+    @property
+    def ldflags(self) -> list[str]:
+        return link_flags(flags_of([self]))
+
+    @property
+    def cdll(self) -> ctypes.CDLL:
+        """The vendor's main library."""
+        handles = self.load()
+        if self.receipt.main_library not in handles:
+            raise LoadError(
+                f"{self.name} has no shared library", "Use its include_dirs, or name it in `needs`."
+            )
+        return handles[self.receipt.main_library]
+
+    def load(self) -> dict[str, ctypes.CDLL]:
+        """Loads it into this process, after what it needs."""
+        walk = needs_first([self], lambda one: one.needs, lambda one: one.identity)
+        return [library._load_alone() for library in walk][-1]
+
+    def _load_alone(self) -> dict[str, ctypes.CDLL]:
+        lease(self.entry)
+        if self.receipt.is_isolated and not can_isolate():
+            refuse_interposed(self.load_order)
+        how = self.identity, self.receipt.is_isolated, self.receipt.stamps
+        handles = {
+            file.name: open_unique(self._path(file.path), file.size, file.soname, *how)
+            for file in self.receipt.libraries
+        }
+        return {name: handle for name, handle in handles.items() if name}
+
+    @cached_property
+    def own_flags(self) -> LibraryFlags:
+        receipt = self.receipt
+        # A run path to the system's folder would put all of it before the other libraries.
+        run_paths = (LINKS if is_system_folder(one) else one for one in receipt.lib_dirs)
+        own_headers = tuple(filter(os.path.isdir, [self._path(OWN_HEADERS)]))
+        is_alone = receipt.is_solved or is_inside(self.root, self.entry)  # no other copy is there
+        return LibraryFlags(
+            identity=self.identity,
+            include_dirs=tuple(map(self._path, receipt.include_dirs)),
+            link_dirs=tuple(map(self._path, receipt.link_dirs)),
+            lib_dirs=tuple(unique(map(self._path, run_paths))),
+            names=tuple(file.name for file in reversed(receipt.libraries) if file.linked),
+            cflags=receipt.cflags,
+            ldflags=receipt.ldflags,
+            first_dirs=() if is_alone else own_headers,
+            last_dirs=own_headers if is_alone else (),
+        )
+
+    def as_nvcc(self) -> Nvcc | None:
+        program = next((path for path in self.programs if os.path.basename(path) == "nvcc"), None)
+        return Nvcc(program, tuple(include_order([self.own_flags]))) if program else None
+
+    def require_nvcc(self) -> Nvcc:
+        if nvcc := self.as_nvcc():
+            return nvcc
+        raise RecipeError(f"the nvcc in {self.root} has no nvcc", "Add it to 'programs'.")
+
+    def _path(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self.entry, path))
+
+
+def with_needs(libraries: Iterable[Library]) -> list[Library]:
+    """The libraries and all that they need, each once, and each before what it needs."""
+    ordered: dict[str, Library] = {}
+    roots = reversed(list(libraries))
+    for library in needs_first(roots, lambda one: reversed(one.needs), lambda one: one.identity):
+        other = ordered.setdefault(library.name, library)
+        if other is not library:
+            raise LoadError(
+                f"two copies of {library.name} are asked for at once: {other.version} at "
+                f"{other.root}, and {library.version} at {library.root}",
+                "Ask for one version of it, and name that one first.",
+            )
+    return list(reversed(ordered.values()))
+
+
+def flags_of(libraries: Iterable[Library]) -> list[LibraryFlags]:
+    # Downloads come first: a found copy's folders may also hold other copies of them.
+    ordered = sorted(with_needs(libraries), key=lambda library: library.origin != "download")
+    return [library.own_flags for library in ordered]
+
+
+def linker_flags(libraries: Iterable[Library]) -> list[str]:
+    """For a program that may lie anywhere."""
+    used = flags_of(libraries)
+    RUN_PATH.check(folder for one in used for folder in one.lib_dirs)
+    # pkg-config and CMake drop a word that they have seen before, such as a second -Xlinker.
+    return [
+        word
+        for flag, *value in options(link_flags(used))
+        for word in (
+            [f"--for-linker={value[0]}"] if flag == "-Xlinker" and value else [flag, *value]
+        )
+    ]
+
+
+def cuda_runtime_among(libraries: Iterable[Library]) -> Library | None:
+    return next((one for one in with_needs(libraries) if one.name == CUDA_RUNTIME.name), None)
+
+
+def nvcc_among(libraries: Iterable[Library]) -> Nvcc | None:
+    return next(filter(None, (one.as_nvcc() for one in with_needs(libraries))), None)
