@@ -80,11 +80,15 @@ def _decoder(kind: Any, tolerant: bool) -> Decoder:
 
 
 def _decode_list(item: Decoder, value: Any, key: str) -> tuple[Any, ...]:
-    return tuple(item(one, f"{key}[{at}]") for at, one in enumerate(_expect(list, value, key)))
+    return tuple(
+        item(element, f"{key}[{at}]") for at, element in enumerate(_expect(list, value, key))
+    )
 
 
 def _decode_table(item: Decoder, value: Any, key: str) -> dict[str, Any]:
-    return {name: item(one, f"{key}.{name}") for name, one in _expect(dict, value, key).items()}
+    return {
+        name: item(element, f"{key}.{name}") for name, element in _expect(dict, value, key).items()
+    }
 
 
 def _decode_word(choices: tuple[str, ...], value: Any, key: str) -> Any:

@@ -69,13 +69,15 @@ class BuildExtension(_build_ext):
 
     def build_extensions(self) -> None:
         everything = self.extensions
-        self.extensions = [one for one in everything if not isinstance(one, Extension)]
+        self.extensions = [
+            extension for extension in everything if not isinstance(extension, Extension)
+        ]
         try:
             super().build_extensions()
         finally:
             self.extensions = everything
-        ours = (one for one in everything if isinstance(one, Extension))
-        tasks.run_all([partial(self._build_unless_optional, one) for one in ours])
+        ours = (extension for extension in everything if isinstance(extension, Extension))
+        tasks.run_all([partial(self._build_unless_optional, extension) for extension in ours])
 
     def build_extension(self, ext: setuptools.Extension) -> None:
         if not isinstance(ext, Extension):

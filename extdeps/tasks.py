@@ -133,7 +133,14 @@ def stop_all() -> None:
 def _find_program(name: str, environ: Mapping[str, str], cwd: str) -> str:
     folders = [""] if "/" in name else environ.get("PATH", os.defpath).split(os.pathsep)
     paths = [os.path.join(os.path.abspath(cwd), folder, name) for folder in folders]
-    path = next((one for one in paths if os.path.isfile(one) and os.access(one, os.X_OK)), None)
+    path = next(
+        (
+            candidate
+            for candidate in paths
+            if os.path.isfile(candidate) and os.access(candidate, os.X_OK)
+        ),
+        None,
+    )
     code = errno.EACCES if any(map(os.path.exists, paths)) else errno.ENOENT
     if path:
         # A shell would take any other file for a script, and an empty one would succeed.

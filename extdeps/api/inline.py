@@ -164,9 +164,13 @@ def by_name(arguments: Sequence[Any], keywords: dict[str, Any]) -> dict[str, Any
         named[name] = value
     if is_in_place:
         outputs = named["out"] = named.pop("outputs")
-        if type(outputs) not in SEQUENCES or not all(hasattr(one, "dtype") for one in outputs):
+        if type(outputs) not in SEQUENCES or not all(
+            hasattr(output, "dtype") for output in outputs
+        ):
             raise ArgumentTypeError("code: outputs must be a list of arrays")
-        named.update(shape=[one.shape for one in outputs], dtype=[one.dtype for one in outputs])
+        named.update(
+            shape=[output.shape for output in outputs], dtype=[output.dtype for output in outputs]
+        )
     if "shape" not in named or "dtype" not in named:
         raise ArgumentTypeError("code: needs a shape and a dtype, or inputs and outputs", _USAGE)
     return named
@@ -197,7 +201,7 @@ def read_program(
     }
     if not (cpu_src or cuda_src):
         raise ArgumentValueError("code: there is no source", "Give cpu_src, cuda_src or both.")
-    given = {device: one for device, one in snippets.items() if one.body}
+    given = {device: snippet for device, snippet in snippets.items() if snippet.body}
     return Program(given, tuple(read_needs(needs)), lock_path_of(lock), bool(offline))
 
 

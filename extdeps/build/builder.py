@@ -185,7 +185,11 @@ class Builder:
         given, defaults = lookups.with_response_files(given), self.compiler.library_dirs
         tried = self._outside_store(lookups.library_lookups(given, defaults))
         self._looked_up.update(tried)
-        linked = [one for one in tried if os.path.isfile(one) and (with_shared or ".so" not in one)]
+        linked = [
+            attempt_flags
+            for attempt_flags in tried
+            if os.path.isfile(attempt_flags) and (with_shared or ".so" not in attempt_flags)
+        ]
         for path in (*lookups.files_named_by(given), *linked):
             # As with the compiler, a machine that only runs the build need not have these.
             if os.path.dirname(path) in defaults or path.endswith(".so"):

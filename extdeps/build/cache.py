@@ -214,7 +214,7 @@ class BuildTarget:
     def outdated_error(self) -> ToolchainError | None:
         """If only other releases have built this, the error for a miss that cannot be made good."""
         made = list(self._manifests_alike(None))
-        if not made or not all(is_of_another_release(one, self.roots) for one in made):
+        if not made or not all(is_of_another_release(manifest, self.roots) for manifest in made):
             return None
         no_compiler_error = self.toolchain.no_compiler_error
         return ToolchainError(
@@ -239,7 +239,10 @@ class BuildTarget:
             if built is None:
                 return "its build is damaged"
             return f"it was built, but {why_stale(built, self.roots, self.toolchain)}"
-        gaps = [key_differences(self.key, one.key) for one in self._manifests_alike(most_compared)]
+        gaps = [
+            key_differences(self.key, manifest.key)
+            for manifest in self._manifests_alike(most_compared)
+        ]
         if not gaps:
             return "the store has nothing like it"
         nearest = min(gaps, key=len)

@@ -53,7 +53,7 @@ def search_command(text: str, offline: bool, as_json: bool) -> None:
     elif not found:
         events.note(f"No name holds '{text}'.")
     else:
-        rows = [(one["name"], _newest(one["versions"]), one["license"]) for one in found]
+        rows = [(row["name"], _newest(row["versions"]), row["license"]) for row in found]
         print_table([("SPEC", "VERSIONS", "LICENCE"), *rows])
 
 
@@ -110,18 +110,27 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
         entries |= found
     verdicts = verify(entries, session.store, session.settings)
     if as_json:
-        common.print_json([{**one._asdict(), "ok": not one.problems} for one in verdicts])
+        common.print_json(
+            [{**verdict._asdict(), "ok": not verdict.problems} for verdict in verdicts]
+        )
     else:
-        for one in verdicts:
+        for verdict in verdicts:
             state = (
-                "FAILED" if one.problems else f"files intact; smoke test {SMOKE_TEXT[one.smoke]}"
+                "FAILED"
+                if verdict.problems
+                else f"files intact; smoke test {SMOKE_TEXT[verdict.smoke]}"
             )
             click.echo(
-                "\n  ".join([f"{one.name} {one.version}: {state}", *one.problems[:_SHOWN_PROBLEMS]])
+                "\n  ".join(
+                    [
+                        f"{verdict.name} {verdict.version}: {state}",
+                        *verdict.problems[:_SHOWN_PROBLEMS],
+                    ]
+                )
             )
     if not verdicts:
         events.note("Nothing is installed.")
-    failed = [f"{one.name}=={one.version}" for one in verdicts if one.problems]
+    failed = [f"{verdict.name}=={verdict.version}" for verdict in verdicts if verdict.problems]
     if failed:
         raise Error(
             f"{', '.join(failed)} failed verification",

@@ -145,7 +145,10 @@ def new_command(
         raise click.UsageError("Give either --url, or one or more packages after --package.")
     folder, source = dest or name, [*packages, *more] if url is None else url
     recipe = new_recipe(Session(), normal_name(name), source, absolute(folder), version or "")
-    files = [*recipe.provides.headers, *(f"lib{one}.so" for one in recipe.provides.libraries)]
+    files = [
+        *recipe.provides.headers,
+        *(f"lib{library}.so" for library in recipe.provides.libraries),
+    ]
     spec = folder if folder.startswith(("/", "./", "../")) else os.path.join(".", folder)
     events.note(
         f"Wrote {name} {recipe.variant[0].version}, which provides {', '.join(files)}. Fill in its "
@@ -170,7 +173,10 @@ def build_command(
         common.show_error(error)
     if as_json:
         common.print_json(
-            [{**one._asdict(), "error": one.error and str(one.error)} for one in outcomes]
+            [
+                {**outcome._asdict(), "error": outcome.error and str(outcome.error)}
+                for outcome in outcomes
+            ]
         )
     events.note(f"{len(outcomes) - len(errors)} of {len(outcomes)} are built")
     if errors:

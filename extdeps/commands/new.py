@@ -71,7 +71,7 @@ def new_recipe(
         listed = fetcher_of(session).unpack(archives, root).files
         first, named = archives[0], archives[: len(source)]
         everything = (os.path.relpath(path, root) for path in files_under(root))
-        files = [path for one in named for path in listed.get(one) or everything]
+        files = [path for archive in named for path in listed.get(archive) or everything]
         provides, machine = _provides(
             session, root, files, first.package_name or name, first.file, work
         )
@@ -103,7 +103,9 @@ def _from_url(session: Session, url: str, name: str, work: str) -> Archive:
 
 def _from_packages(session: Session, packages: Sequence[str]) -> list[Archive]:
     """With the wheels that they need."""
-    texts = tuple(str(parse_spec(f"{PYPI}:{one.removeprefix(f'{PYPI}:')}")) for one in packages)
+    texts = tuple(
+        str(parse_spec(f"{PYPI}:{package.removeprefix(f'{PYPI}:')}")) for package in packages
+    )
     group, fetcher = {"": PackageRequest(texts[0], Variant(packages=texts))}, fetcher_of(session)
     archives = solve(group, Target(fetcher.machine, glibc_version()), fetcher)[""].archive
     measured = map(measure, fetcher.prefetch(archives))
@@ -151,7 +153,7 @@ def _provides(
             f"{', '.join(sorted(os.listdir(root))[:20])}",
             "Check the URL, or write its recipe by hand.",
         )
-    if not libraries and any(one.endswith((".a", ".c", ".cc", ".cpp", ".cu")) for one in files):
+    if not libraries and any(file.endswith((".a", ".c", ".cc", ".cpp", ".cu")) for file in files):
         events.warn(f"{file} has no shared library. To build one, add a [[variant.build]] step.")
     if provides.headers:
         provides = provides._replace(headers=(_main_header(session, root, provides, work),))
@@ -226,5 +228,7 @@ def _libraries(root: str, files: Sequence[str], name: str) -> tuple[str, list[st
     folder, machine = min(
         groups, key=lambda key: (key[1] != host, key[0].count("/"), -len(groups[key]))
     )
-    paths = [find_library(one, [os.path.join(root, folder)]) for one in groups[folder, machine]]
+    paths = [
+        find_library(library, [os.path.join(root, folder)]) for library in groups[folder, machine]
+    ]
     return folder, groups[folder, machine][: 1 if has_layers(paths) else None], machine

@@ -16,7 +16,9 @@ def search(session: Session, text: str) -> list[Report]:
         {
             "name": recipe.name,
             "kind": "recipe",
-            "versions": list(dict.fromkeys(one.version for one in recipe.variant if one.version)),
+            "versions": list(
+                dict.fromkeys(variant.version for variant in recipe.variant if variant.version)
+            ),
             "license": recipe.license,
             "summary": recipe.summary,
         }
@@ -35,5 +37,6 @@ def search(session: Session, text: str) -> list[Report]:
     if more:
         events.note(f"{more} more packages have that in their names. Give a longer text.")
     return found + [
-        {**one, "name": f"conda:{one['name']}", "kind": "conda", "summary": ""} for one in packages
+        {**package, "name": f"conda:{package['name']}", "kind": "conda", "summary": ""}
+        for package in packages
     ]

@@ -57,7 +57,9 @@ def python_default(default: str) -> str:
 
 def signature_text(name: str, constructor: Constructor) -> str:
     parts = (
-        one.name if one.default is None else f"{one.name}={python_default(one.default)}"
-        for one in constructor.parameters
+        parameter.name
+        if parameter.default is None
+        else f"{parameter.name}={python_default(parameter.default)}"
+        for parameter in constructor.parameters
     )
     return f"{name}({', '.join(parts)})"

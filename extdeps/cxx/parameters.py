@@ -59,7 +59,7 @@ def spell(tokens: Sequence[Token]) -> str:
     """Significant tokens on one line, spaced the same however they were written."""
     parts = [unsplice(token.text) for token in tokens[:1]]
     for left, right in pairwise(tokens):
-        parts.append(" " * _needs_space(left, right) + unsplice(right.text))
+        parts.append((" " if _needs_space(left, right) else "") + unsplice(right.text))
     return "".join(parts)
 
 

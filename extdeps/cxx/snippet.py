@@ -191,7 +191,9 @@ def _follows_ampersand(call: ConstructCall) -> bool:
 def _unknown_extents(tensor: TensorType) -> str:
     """Any local hides these. Without them, a function that lacks the extents would not compile."""
     names = (f"{tensor.name}_shape{axis}" for axis in range(tensor.rank))
-    return " ".join(f"[[maybe_unused]] constexpr ::extdeps::UnknownExtent {one};" for one in names)
+    return " ".join(
+        f"[[maybe_unused]] constexpr ::extdeps::UnknownExtent {name};" for name in names
+    )
 
 
 def _variables(name: str, tensor: TensorType) -> dict[str, str]:

@@ -40,7 +40,7 @@ class OpSources(NamedTuple):
     @property
     def folders(self) -> list[str]:
         return list(
-            dict.fromkeys(os.path.dirname(one.path) for one in self.files if not one.is_bare)
+            dict.fromkeys(os.path.dirname(file.path) for file in self.files if not file.is_bare)
         )
 
     @property
@@ -128,7 +128,9 @@ def paired(sources: OpSources) -> OpSources:
             raise CompileError(f"{file.path} is in UTF-16 or UTF-32", "Save it as UTF-8.")
     headers = [file.stem for file in sources.op_headers]
     bodies = [file.stem for file in sources.compiled]
-    for file in sources.op_headers + [one for one in sources.compiled if one.stem.endswith("_op")]:
+    for file in sources.op_headers + [
+        file for file in sources.compiled if file.stem.endswith("_op")
+    ]:
         if headers.count(file.stem) > 1 or bodies.count(file.stem) > 1:
             raise CompileError(f"{file.path}: two files are named {file.stem}", "Rename one.")
         if file.stem not in headers or file.stem not in bodies:

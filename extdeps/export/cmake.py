@@ -56,7 +56,7 @@ def _component(library: Library, responses: Responses) -> str:
     by_name = {f"-l{name}" for usage in used for name in usage.names}
     # As libraries, which reach a program through a static library under any policy; and by path,
     # so that no -L comes first. Unlike folders, they keep their run path through `cmake --install`.
-    rest = [word for one in linking for word in one if word not in by_name]
+    rest = [word for option in linking for word in option if word not in by_name]
     if files and not any("," in path for path in files):
         items = [",".join(["-Wl,--push-state,--no-as-needed", *files, "--pop-state"]), *rest]
     else:

@@ -49,6 +49,6 @@ def _for_nvcc(flags: Sequence[str]) -> list[str]:
             given = flag[4:] if flag.startswith("-Wl,") else flag.partition("=")[2]
             words += [] if "-state" in flag else ["-Xlinker", given]
         else:
-            words += [word for one in (flag, *value) for word in ("-Xcompiler", one)]
+            words += [word for other in (flag, *value) for word in ("-Xcompiler", other)]
     _NVCC.check(word for word in words if not word.startswith(("-I", "-L")))
     return words

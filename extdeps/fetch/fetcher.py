@@ -61,7 +61,10 @@ class Fetcher(NamedTuple):
         missing = [archive for archive in archives if archive not in present]
         with self.open(missing) as files:
             opened = dict(zip(missing, files, strict=True))
-            return unpack([(one, present.get(one) or opened[one]) for one in archives], destination)
+            return unpack(
+                [(archive, present.get(archive) or opened[archive]) for archive in archives],
+                destination,
+            )
 
     def measure(self, archives: Sequence[Archive]) -> list[Measurement]:
         """Every digest of archives that are pinned by only one. The cache keeps no new file."""
@@ -90,7 +93,7 @@ class _Wanted:
         self._archives, self._downloads = archives, downloads
         self.found: dict[ExpectedFile, OpenFile] = {}
         self._errors: dict[ExpectedFile, dict[str, SourceError]] = {
-            ExpectedFile.of(one): {} for one in archives
+            ExpectedFile.of(archive): {} for archive in archives
         }
         for pin in self._errors:
             if not pin.digest:
@@ -108,7 +111,11 @@ class _Wanted:
         """Tries every archive's first offer, then the second of those still missing, and so on."""
         offers = {archive: source.offers(archive) for archive in self.missing}
         for turn in count():
-            due = {one: offers[one][turn] for one in self.missing if turn < len(offers[one])}
+            due = {
+                archive: offers[archive][turn]
+                for archive in self.missing
+                if turn < len(offers[archive])
+            }
             if not due:
                 break
             results = source.fetch(list(dict.fromkeys(due.values())))
@@ -144,7 +151,9 @@ class _Wanted:
             ]
         lines += [f"and {others} more files"] if others > 0 else []
         errors = [
-            error for one in self.missing for error in self._errors[ExpectedFile.of(one)].values()
+            error
+            for archive in self.missing
+            for error in self._errors[ExpectedFile.of(archive)].values()
         ]
         is_wrong = any(isinstance(error, MismatchError) for error in errors)
         hints = [error.hint for error in errors if error.hint]

@@ -58,7 +58,9 @@ def _uv_setting(settings: Settings) -> str:
     if name := next(filter(settings.text, _UV_VARIABLES), ""):
         return name
     here, user = Path.cwd(), user_folder("config", "uv")
-    paths = [f"{one}/{name}.toml" for one in (here, *here.parents) for name in ("uv", "pyproject")]
+    paths = [
+        f"{folder}/{name}.toml" for folder in (here, *here.parents) for name in ("uv", "pyproject")
+    ]
     for path in (settings.path("UV_CONFIG_FILE"), *paths, f"{user}/uv.toml", "/etc/uv/uv.toml"):
         with suppress(RecipeError, AttributeError, TypeError):
             table = records.parse_file(path, "TOML")

@@ -48,7 +48,9 @@ class TorchAdapter(Adapter):
     def claim(
         self, call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None, like: Any
     ) -> Sequence[Any] | None:
-        tensors = [one for one in (*arrays, *(outs or ()), like) if isinstance(one, torch.Tensor)]
+        tensors = [
+            array for array in (*arrays, *(outs or ()), like) if isinstance(array, torch.Tensor)
+        ]
         if not tensors:
             return None
         torch_tensors.introduce_to(call.op.bridge)
@@ -119,7 +121,7 @@ def _cast_for_autocast(call: OpCall, arrays: Sequence[Any]) -> Sequence[Any]:
         return arrays
     eligible = torch.float16, torch.bfloat16, torch.float32
     for target in (None, torch.get_autocast_dtype(halves[0].device.type), torch.float32):
-        dtypes = [target if target and one.dtype in eligible else one.dtype for one in arrays]
+        dtypes = [target if target and array.dtype in eligible else array.dtype for array in arrays]
         try:
             torch_shapes.describe(call, arrays, halves[0], dtypes)
         except ArgumentValueError:

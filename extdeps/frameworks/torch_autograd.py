@@ -43,7 +43,7 @@ def apply(
     call: OpCall, arrays: Sequence[Any], like: Any = None, tensors: Sequence[Any] = ()
 ) -> Sequence[Any]:
     """`tensors` are torch's among the others, if the caller has them at hand."""
-    tensors = tensors or [one for one in (*arrays, like) if isinstance(one, torch.Tensor)]
+    tensors = tensors or [array for array in (*arrays, like) if isinstance(array, torch.Tensor)]
     if is_transforming() or is_traced(tensors):
         return _apply_traced(call, arrays, like, tensors[0])
     with _profiled(call) if is_profiling() else _UNPROFILED:
@@ -200,8 +200,8 @@ def _is_functionalizing() -> bool:
 
 def _as_tensors(call: OpCall, arrays: Sequence[Any], model: Any) -> list[Any]:
     tensors = [
-        one if isinstance(one, torch.Tensor) else torch.tensor(one, device=model.device)
-        for one in arrays
+        array if isinstance(array, torch.Tensor) else torch.tensor(array, device=model.device)
+        for array in arrays
     ]
     for tensor in tensors[:-1] if call.mode == WITH_TICKET else tensors:
         if tensor.device != model.device:
@@ -242,7 +242,7 @@ def _backward(context: Any, given: Sequence[Any], apply: Apply | None) -> tuple[
     """Without `apply`, each call is made in the quickest way that torch's state allows."""
     saved, needed = context.saved_tensors, context.needs_input_grad[2:]
     if context.others:
-        saved = [context.others.get(index, one) for index, one in enumerate(saved)]
+        saved = [context.others.get(index, array) for index, array in enumerate(saved)]
     for model in given:
         if model is not None:
             inputs, outputs = saved[: len(needed)], saved[len(needed) :]
@@ -338,7 +338,7 @@ def _loop(
         like, *items = (x if axis is None else x.sum(axis, dtype=x.dtype) for x, axis in pairs)
         outputs = torch_shapes.empty_outputs(call, items, items[0] if items else like)
         return [output.new_empty(0, *output.shape) for output in outputs]
-    columns = ([one] * count if axis is None else one.unbind(axis) for one, axis in pairs)
+    columns = ([array] * count if axis is None else array.unbind(axis) for array, axis in pairs)
     results = [apply(call, row, like) for like, *row in zip(*columns, strict=True)]
     return [torch.stack(column) for column in zip(*results, strict=True)]
 

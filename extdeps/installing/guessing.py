@@ -36,28 +36,35 @@ def provides_of_packages(
     name, is_conda = first.package_name, bool(first.subdir)
     own_packages = _parts(archives, files)
     # A wheel seldom has a run path to those that it needs, so they are loaded with it.
-    own_packages += [] if is_conda else [one for one in archives if one not in own_packages]
-    parts = [files[one] for one in own_packages]
+    own_packages += (
+        [] if is_conda else [archive for archive in archives if archive not in own_packages]
+    )
+    parts = [files[package] for package in own_packages]
     if is_conda:
         include_dirs = [*_from_pc_files(root, chain(*parts)), "include"]
         include_dirs += (
-            m[0] for own in files.values() for m in map(_CONDA_INCLUDES.match, own) if m
+            m[0] for paths in files.values() for m in map(_CONDA_INCLUDES.match, paths) if m
         )
-        parts = [[path for path in own if _is_conventional(path)] for own in parts]
+        parts = [[path for path in paths if _is_conventional(path)] for paths in parts]
     else:
-        parts = [usable_files(own) for own in parts]
-        include_dirs = [folder for own in parts if (folder := include_dir_of(own))]
+        parts = [usable_files(paths) for paths in parts]
+        include_dirs = [folder for paths in parts if (folder := include_dir_of(paths))]
     include_dirs = list(dict.fromkeys(include_dirs))
     shared, static = (libraries_among(root, parts, name, suffix) for suffix in (".so", ".a"))
-    if has_layers([find_library(one, [f"{root}/{folder}"]) for one, folder in shared.items()]):
+    if has_layers(
+        [find_library(library, [f"{root}/{folder}"]) for library, folder in shared.items()]
+    ):
         shared = dict([next(iter(shared.items()))])
     names = (
-        path[4:] for one in own_packages for path in files[one] if os.path.dirname(path) == "bin"
+        path[4:]
+        for package in own_packages
+        for path in files[package]
+        if os.path.dirname(path) == "bin"
     )
-    programs = [one for one in names if one[0] != "." and os.path.isfile(f"{root}/bin/{one}")]
+    programs = [name for name in names if name[0] != "." and os.path.isfile(f"{root}/bin/{name}")]
     provides = Provides(
         headers=tuple(
-            chain(*(headers_among(own, include_dirs, name)[:HEADERS_TRIED] for own in parts))
+            chain(*(headers_among(paths, include_dirs, name)[:HEADERS_TRIED] for paths in parts))
         )[:HEADERS_TRIED],
         libraries=tuple(shared),
         static_libraries=() if shared else tuple(static),
@@ -79,17 +86,20 @@ def provides_of_packages(
 
 def _parts(archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]) -> list[Archive]:
     """A library is often split into packages of one version, or with like names."""
-    by_name, first = {one.package_name: one for one in archives}, archives[0]
+    by_name, first = {archive.package_name: archive for archive in archives}, archives[0]
     stem, parts = _plain(first.package_name), [first]
     for part in parts:
         is_empty = all(path.startswith(LICENSES) for path in files[part])
         needs = [by_name[n] for n in part.needs if n in by_name and not n.startswith(_RUNTIMES)]
         kin = [
-            one
-            for one in needs
-            if one.package_version == first.package_version or stem in _plain(one.package_name)
+            package
+            for package in needs
+            if package.package_version == first.package_version
+            or stem in _plain(package.package_name)
         ]
-        parts += [one for one in (kin or needs * is_empty) if one not in parts]
+        parts += [
+            package for package in (needs if is_empty and not kin else kin) if package not in parts
+        ]
     return parts
 
 
@@ -108,7 +118,7 @@ def _from_pc_files(root: str, paths: Iterable[str]) -> list[str]:
             for name, value in re.findall(r"^(\w+) *[=:](.*)", text, re.MULTILINE):
                 values[name] = Template(value.strip()).safe_substitute(values)
             named = re.findall(r'-I"?([^\s"]+)', values.get("Cflags", ""))
-            folders += [os.path.normpath(f"/{one}").lstrip("/") for one in named]
+            folders += [os.path.normpath(f"/{folder}").lstrip("/") for folder in named]
     return [folder for folder in folders if folder and os.path.isdir(f"{root}/{folder}")]
 
 
@@ -129,17 +139,20 @@ def include_dir_of(paths: Sequence[str]) -> str:
     headers = [path for path in paths if path.endswith(_HEADER_SUFFIXES)]
     marked = (re.match(r"(.*?/)??(include|inc)(?=/)", path) for path in headers)
     if folders := Counter(match[0] for match in marked if match):
-        return min(folders, key=lambda one: (one.count("/"), -folders[one]))
+        return min(folders, key=lambda folder: (folder.count("/"), -folders[folder]))
     return (os.path.commonpath(list(map(os.path.dirname, headers))) or ".") if headers else ""
 
 
 def headers_among(paths: Sequence[str], include_dirs: Sequence[str], name: str) -> list[str]:
     """As a source names them. Some, such as Eigen's, have no suffix."""
-    prefixes = sorted(("" if one == "." else f"{one}/" for one in include_dirs), key=len)[::-1]
+    prefixes = sorted(("" if folder == "." else f"{folder}/" for folder in include_dirs), key=len)[
+        ::-1
+    ]
     headers = [
         path[len(prefix) :]
         for path in paths
-        if (prefix := next((one for one in prefixes if path.startswith(one)), None)) is not None
+        if (prefix := next((start for start in prefixes if path.startswith(start)), None))
+        is not None
         if path.endswith(_HEADER_SUFFIXES)
         or ("include" in prefix and "." not in path[len(prefix) :])
     ]
@@ -160,7 +173,7 @@ def libraries_among(
         and ".cpython-" not in match[1]
     ]
     files: dict[str, tuple[str, str]] = {}
-    for _, _, library, folder in sorted(named, key=lambda one: (one[0][0], one[1], one[0])):
+    for _, _, library, folder in sorted(named, key=lambda row: (row[0][0], row[1], row[0])):
         home = os.path.join(root, folder)
         path = find_library(library, [home]) if suffix == ".so" else f"{home}/lib{library}.a"
         if path and not _is_linker_script(path):
@@ -177,7 +190,7 @@ def has_layers(paths: Sequence[str]) -> bool:
     A program must then link a particular few of them, so only the main one is for general use.
     """
     objects = list(filter(None, map(read_object, paths))) if len(paths) > 1 else []
-    functions = {one.soname: {*one.functions()} for one in objects}
+    functions = {shared.soname: {*shared.functions()} for shared in objects}
     offers = Counter(chain(*functions.values()))
     for shared in objects:
         named = chain(*(functions.get(soname, ()) for soname in shared.needed))

@@ -40,9 +40,9 @@ def without_extras(library: Library, settings: Settings) -> Receipt:
             raise _refusal(library, path, problem)
         events.warn(f"Leaving {os.path.basename(path)} out of {library.name}: {problem}")
     objects = list(map(SharedObject, files))
-    allocators = (one.path for one in objects if "malloc" in one.functions())
+    allocators = (shared.path for shared in objects if "malloc" in shared.functions())
     extras = {*failures, *allocators} - main
-    needs = {(name, os.path.dirname(one.path)) for one in objects for name in one.needed}
+    needs = {(name, os.path.dirname(shared.path)) for shared in objects for name in shared.needed}
     linked = main | {
         path
         for path, file in files.items()
@@ -67,7 +67,7 @@ def _refusal(library: Library, path: str, problem: str) -> SmokeTestError:
 
 def _failures(library: Library, settings: Settings) -> dict[str, str]:
     """By path, why each library does not open."""
-    paths = [path for one in reversed(with_needs([library])) for path in one.load_order]
+    paths = [path for other in reversed(with_needs([library])) for path in other.load_order]
     fatal: dict[str, str] = {}
     while paths := [path for path in paths if path not in fatal]:
         try:

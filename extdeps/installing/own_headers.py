@@ -5,6 +5,7 @@ one, such as /usr/include, one on CPLUS_INCLUDE_PATH or nvcc's CCCL, and CPATH t
 another library's folder may hold a second copy. Neither can happen to this folder.
 """
 
+import glob
 import os
 from collections.abc import Iterator, Sequence
 
@@ -31,8 +32,6 @@ def write_own_headers(folder: str, store: str, recipe: Recipe, include_dirs: Seq
 
 def _own_paths(include_dir: str, patterns: Sequence[str]) -> Iterator[str]:
     """A header stands for its top folder, unless the patterns show that others share that."""
-    import glob
-
     shared = {name.partition("/")[0] for name in patterns if name.count("/") > 1 and "*" in name}
     for pattern in patterns:
         top = pattern.partition("/")[0]

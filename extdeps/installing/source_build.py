@@ -57,7 +57,7 @@ def finish_tree(
     for index, patch in enumerate(variant.patch):
         _apply(patch, root, f"{file.path}: patch[{index}]")
     archs: tuple[str, ...] = ()
-    variables = _offer(needs, root, toolchain) if any(one.run for one in variant.build) else {}
+    variables = _offer(needs, root, toolchain) if any(step.run for step in variant.build) else {}
     for step in variant.build:
         with events.task(f"Building {file.name} {variant.version}"):
             if step.run:

@@ -63,7 +63,7 @@ class Library:
     @property
     def include_dirs(self) -> list[str]:
         """Its own, and those of the libraries that its headers need."""
-        return unique(folder for one in flags_of([self]) for folder in one.include_dirs)
+        return unique(folder for usage in flags_of([self]) for folder in usage.include_dirs)
 
     @property
     def headers(self) -> list[str]:
@@ -71,7 +71,7 @@ class Library:
         folders = sorted(self.own_flags.include_dirs, key=len, reverse=True)
         paths = (self._path(path) for path in self.receipt.headers if not path.endswith(".a"))
         return [
-            os.path.relpath(path, next(one for one in folders if is_inside(path, one)))
+            os.path.relpath(path, next(folder for folder in folders if is_inside(path, folder)))
             for path in paths
         ]
 
@@ -121,7 +121,7 @@ class Library:
 
     def load(self) -> dict[str, ctypes.CDLL]:
         """Loads it into this process, after what it needs."""
-        walk = needs_first([self], lambda one: one.needs, lambda one: one.identity)
+        walk = needs_first([self], lambda library: library.needs, lambda library: library.identity)
         return [library._load_alone() for library in walk][-1]
 
     def _load_alone(self) -> dict[str, ctypes.CDLL]:
@@ -139,7 +139,7 @@ class Library:
     def own_flags(self) -> LibraryFlags:
         receipt = self.receipt
         # A run path to the system's folder would put all of it before the other libraries.
-        run_paths = (LINKS if is_system_folder(one) else one for one in receipt.lib_dirs)
+        run_paths = (LINKS if is_system_folder(folder) else folder for folder in receipt.lib_dirs)
         own_headers = tuple(filter(os.path.isdir, [self._path(OWN_HEADERS)]))
         is_alone = receipt.is_solved or is_inside(self.root, self.entry)  # no other copy is there
         return LibraryFlags(
@@ -171,7 +171,9 @@ def with_needs(libraries: Iterable[Library]) -> list[Library]:
     """The libraries and all that they need, each once, and each before what it needs."""
     ordered: dict[str, Library] = {}
     roots = reversed(list(libraries))
-    for library in needs_first(roots, lambda one: reversed(one.needs), lambda one: one.identity):
+    for library in needs_first(
+        roots, lambda library: reversed(library.needs), lambda library: library.identity
+    ):
         other = ordered.setdefault(library.name, library)
         if other is not library:
             raise LoadError(
@@ -191,7 +193,7 @@ def flags_of(libraries: Iterable[Library]) -> list[LibraryFlags]:
 def linker_flags(libraries: Iterable[Library]) -> list[str]:
     """For a program that may lie anywhere."""
     used = flags_of(libraries)
-    RUN_PATH.check(folder for one in used for folder in one.lib_dirs)
+    RUN_PATH.check(folder for usage in used for folder in usage.lib_dirs)
     # pkg-config and CMake drop a word that they have seen before, such as a second -Xlinker.
     return [
         word
@@ -203,8 +205,10 @@ def linker_flags(libraries: Iterable[Library]) -> list[str]:
 
 
 def cuda_runtime_among(libraries: Iterable[Library]) -> Library | None:
-    return next((one for one in with_needs(libraries) if one.name == CUDA_RUNTIME.name), None)
+    return next(
+        (library for library in with_needs(libraries) if library.name == CUDA_RUNTIME.name), None
+    )
 
 
 def nvcc_among(libraries: Iterable[Library]) -> Nvcc | None:
-    return next(filter(None, (one.as_nvcc() for one in with_needs(libraries))), None)
+    return next(filter(None, (library.as_nvcc() for library in with_needs(libraries))), None)

@@ -68,14 +68,16 @@ class Descriptor(NamedTuple):
     def library_digest(self) -> str:
         """The same for all the kernels of one op library."""
         given = [
-            (os.path.basename(one.path), one.sha256) for one in self.sources if not one.included
+            (os.path.basename(source.path), source.sha256)
+            for source in self.sources
+            if not source.included
         ]
         facts = [self.library, given, self.flags, self.needs, self.cuda, self.source]
         return digest_key([*facts, self.headers, self.defines] if self.headers else facts)
 
     def named(self) -> "Descriptor":
         """Sizes have no part in the name, and nor do the folders that the sources lie in."""
-        headers = sorted(one.sha256 for one in self.sources if one.included)
+        headers = sorted(source.sha256 for source in self.sources if source.included)
         snippet = self.snippet and records.key_of(self.snippet, released=5)
         facts = [self.library_digest, headers, self.device, self.attributes, snippet]
         kind = self.op or ("binding" if self.headers else "library")
@@ -114,7 +116,7 @@ def decode_entries(entries: Sequence[Any], path: str) -> list[Descriptor | Recip
 def known_texts(entries: Sequence[Any]) -> dict[str, str]:
     """The texts in a file by digest, also those in entries that are otherwise at fault."""
     listed = (entry.get("sources") for entry in entries if isinstance(entry, dict))
-    sources = (one for some in listed if isinstance(some, list) for one in some)
+    sources = (source for some in listed if isinstance(some, list) for source in some)
     texts = (source.get("text") for source in sources if isinstance(source, dict))
     return {digest_text(text): text for text in texts if isinstance(text, str)}
 
@@ -165,7 +167,8 @@ class DescriptorFile:
         if new.name in self._names or (not new.op and new.library_digest in self._libraries):
             return False
         sources = (
-            one._replace(text=None) if one.sha256 in self._texts else one for one in new.sources
+            source._replace(text=None) if source.sha256 in self._texts else source
+            for source in new.sources
         )
         # The entry of a library that was only loaded says nothing that its first kernel does not.
         spare = self._only_loaded.get(new.library_digest)

@@ -117,7 +117,7 @@ def registration(op: OpDeclaration, header: str, wrappers: Wrappers) -> str:
 def _members(op: OpDeclaration, constructor: Constructor, wrappers: Wrappers) -> str:
     parameters = constructor.parameters
     table = "".join(f"{_argument_info(parameter)}, " for parameter in parameters)
-    reads = " ".join(_read_argument(one, index) for index, one in enumerate(parameters))
+    reads = " ".join(_read_argument(parameter, index) for index, parameter in enumerate(parameters))
     moved = (f"static_cast<ExtdepsType{at}&&>(extdeps_{at})" for at in range(len(parameters)))
     room = f"::extdeps::OpRoom{{alignof(::{op.cxx_class})}}"
     run = wrappers.around("static_cast<::jittor::Op*>(extdeps_op)->run();")

@@ -57,7 +57,8 @@ def declarations(sources: OpSources) -> list[tuple[SourceFile, OpDeclaration]]:
                     "Give one another name().",
                 )
             is_wrapped = header.is_bare and not glue.opens_namespace(header.text)
-            found[op.name] = header, op._replace(cxx_class="jittor::" * is_wrapped + op.cxx_class)
+            cxx_class = f"jittor::{op.cxx_class}" if is_wrapped else op.cxx_class
+            found[op.name] = header, op._replace(cxx_class=cxx_class)
     return list(found.values())
 
 
@@ -100,7 +101,7 @@ def library_job(project: OpProject) -> Job:
                 text += glue.registration(op, header.path, wrappers)
                 includes = wrappers.includes
         includes += unincluded_cccl(features) if features.has_device_code else ""
-        text = _DEFINE_CUBLAS_HANDLE * has_handle + includes + text
+        text = (_DEFINE_CUBLAS_HANDLE if has_handle else "") + includes + text
         units.append(_unit(file.path, text, features, project))
     return _job(sources.label, units, project, None)
 
@@ -129,7 +130,7 @@ def kernel_job(project: OpProject, library: Build, key: KernelKey, target: Build
         has_handle = _expects_handle(of_kernel, sources)
         is_inherited = has_handle and _expects_handle(of_library, sources)
     macros = "".join(f"#define {name} 1\n" for name in defined)
-    macros += _DEFINE_CUBLAS_HANDLE * (has_handle and not is_inherited)
+    macros += _DEFINE_CUBLAS_HANDLE if has_handle and not is_inherited else ""
     wrappers = glue.Wrappers(stream_use, project.is_checked, has_handle)
     prelude = wrappers.includes + (_cuda_prelude(features) if is_cuda else "")
     text = macros + prelude + _complete(text, file, sources)
@@ -162,8 +163,8 @@ def snippet_job(project: OpProject, code_op: Build, key: KernelKey, snippet: Sni
         "::extdeps::snippet_data(extdeps_op));"
     )
     has_handle = is_cuda and _expects_handle({file: text}, project.sources)
-    prelude = _DEFINE_CUBLAS_HANDLE * has_handle + '#include "extdeps/snippet.h"\n'
-    prelude += '#include "extdeps/snippet_marks.h"\n'
+    prelude = _DEFINE_CUBLAS_HANDLE if has_handle else ""
+    prelude += '#include "extdeps/snippet.h"\n#include "extdeps/snippet_marks.h"\n'
     stream_use = StreamUse(Streams.ANY) if is_cuda else None
     if uses_stream:
         stream_use = OpCode({file: text}, project.sources).stream_use(SNIPPET)

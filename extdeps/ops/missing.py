@@ -39,7 +39,7 @@ def root_cause(
     sources = project.sources
     texts = (file.text for file in sources.files if file.is_bare)
     has_includes = any(
-        "." in name or "/" in name for one in texts for name in includes(tokenize(one))
+        "." in name or "/" in name for text in texts for name in includes(tokenize(text))
     )
     if not (has_includes and isinstance(error, RejectedError)) or _missing_header(error):
         return error
@@ -58,15 +58,21 @@ def lacking_recipes(error: CompileError, project: OpProject) -> list[str]:
     if project.recipe or not isinstance(error, RejectedError):
         return []
     present = {library.name for library in with_needs(project.libraries)}
-    recipes = [one.recipe for one in Catalogue(Settings({})).everything()[0]]
-    recipes = [one for one in recipes if one.name not in present and not one.provides.programs]
+    recipes = [file.recipe for file in Catalogue(Settings({})).everything()[0]]
+    recipes = [
+        recipe for recipe in recipes if recipe.name not in present and not recipe.provides.programs
+    ]
     names = []
     if header := _missing_header(error):
-        names = [one.name for one in recipes if _provides_any(one, {header})]
+        names = [recipe.name for recipe in recipes if _provides_any(recipe, {header})]
     elif lacks_symbols(error):
         headers = _foreign_headers(error.log_folder, project)
-        linked = (one for one in recipes if one.provides.libraries or one.provides.static_libraries)
-        names = [one.name for one in linked if _provides_any(one, headers, folder="*/")]
+        linked = (
+            recipe
+            for recipe in recipes
+            if recipe.provides.libraries or recipe.provides.static_libraries
+        )
+        names = [recipe.name for recipe in linked if _provides_any(recipe, headers, folder="*/")]
     if names:
         remove_tree(error.log_folder)
     return names
@@ -105,4 +111,8 @@ def _foreign_headers(log_folder: str, project: OpProject) -> set[str]:
     own = [os.path.realpath(folder) for folder in own]
     depfiles = glob.glob(os.path.join(glob.escape(log_folder), "*.d"))
     read = {os.path.join(log_folder, path) for file in depfiles for path in read_depfile(file)}
-    return {path for path in read if not any(is_inside(os.path.realpath(path), one) for one in own)}
+    return {
+        path
+        for path in read
+        if not any(is_inside(os.path.realpath(path), folder) for folder in own)
+    }

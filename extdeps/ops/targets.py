@@ -104,7 +104,9 @@ class OpProject(NamedTuple):
 
 
 def library_folders(libraries: Sequence[Library], store: Store) -> dict[str, str]:
-    found = (one for one in with_needs(libraries) if not is_inside(one.root, store.root))
+    found = (
+        library for library in with_needs(libraries) if not is_inside(library.root, store.root)
+    )
     return {f"library-{library.name}": library.root for library in found}
 
 

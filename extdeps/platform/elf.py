@@ -72,7 +72,9 @@ class SharedObject:
         self._tags = tags[: next((at for at, tag in enumerate(tags) if not tag[0]), None)]
         self._strings = self._offset(_STRTAB)
         sections = data[sections_at : sections_at + section_count * _SECTION.size]
-        tables = (one[1:] for one in _SECTION.iter_unpack(sections) if one[0] == _SHT_DYNSYM)
+        tables = (
+            section[1:] for section in _SECTION.iter_unpack(sections) if section[0] == _SHT_DYNSYM
+        )
         self._symbols_at, self._symbols_size = next(tables, (0, 0))
 
         def texts(*kinds: int) -> list[str]:
@@ -90,7 +92,7 @@ class SharedObject:
     def _offset(self, kind: int) -> int:
         """Where in the file a tag points, or 0 if there is no such tag."""
         address = dict(self._tags).get(kind, -1)
-        holding = (one for one in self._loaded if 0 <= address - one[1] < one[2])
+        holding = (segment for segment in self._loaded if 0 <= address - segment[1] < segment[2])
         return next((int(start + address - base) for start, base, _ in holding), 0)
 
     def _text(self, data: mmap.mmap, index: int) -> str:

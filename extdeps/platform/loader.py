@@ -49,7 +49,9 @@ def open_library(
 def can_isolate() -> bool:
     """False under another malloc: an isolated library would free that one's blocks with glibc's."""
     program, libc = ctypes.CDLL(None), ctypes.CDLL("libc.so.6")
-    theirs, ours = (ctypes.c_void_p.in_dll(one, "malloc_usable_size") for one in (program, libc))
+    theirs, ours = (
+        ctypes.c_void_p.in_dll(handle, "malloc_usable_size") for handle in (program, libc)
+    )
     # A program may have moved `environ` into itself, and left the one that they would see empty.
     if not (environ := ctypes.c_void_p.in_dll(libc, "environ")):
         lines = [name + b"=" + value for name, value in os.environb.items()]

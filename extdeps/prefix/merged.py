@@ -58,26 +58,31 @@ class Prefix:
         self._asked = libraries
         self._all = with_needs(libraries)
         # What has only programs stays out, since its own needs would hide the system's.
-        linkable = (one for one in self._all if one.receipt.headers or one.receipt.libraries)
-        self._merged = sorted(linkable, key=lambda one: one.origin != "download")
-        self._nvcc = next((one for one in self._all if one.as_nvcc()), None)
+        linkable = (
+            library for library in self._all if library.receipt.headers or library.receipt.libraries
+        )
+        self._merged = sorted(linkable, key=lambda library: library.origin != "download")
+        self._nvcc = next((library for library in self._all if library.as_nvcc()), None)
 
     def files(self, responses: Responses) -> Files:
         SEARCH_PATH.check([responses.folder])
-        whole = [one for one in self._merged if not one.has_shared_prefix]
+        whole = [library for library in self._merged if not library.has_shared_prefix]
         toolkit = [self._nvcc.root] if self._nvcc and self._nvcc in whole else []
         # A toolkit's headers belong to its nvcc, but its libraries may have been chosen elsewhere.
-        includes = sorted(whole, key=lambda one: one is not self._nvcc)
-        links = dict(_merge("include", [d for one in includes for d in _include_roots(one)]))
-        links |= _merge("lib", [d for one in whole for d in _lib_roots(one)], depth=1)
-        links |= _merge("share", [f"{one.root}/share" for one in whole], depth=1)
+        includes = sorted(whole, key=lambda library: library is not self._nvcc)
+        links = dict(
+            _merge("include", [d for library in includes for d in _include_roots(library)])
+        )
+        links |= _merge("lib", [d for library in whole for d in _lib_roots(library)], depth=1)
+        links |= _merge("share", [f"{library.root}/share" for library in whole], depth=1)
         links |= _merge("bin", [f"{root}/bin" for root in toolkit], depth=1)
         links |= [("lib64", "lib"), *(("nvvm", f"{root}/nvvm") for root in toolkit)]
         for library in reversed(self._merged):
             links |= _provided(library, links)
         files: dict[str, str | LinkTo] = {name: LinkTo(path) for name, path in links.items()}
         # A script, since a program may look for its parts beside the name that started it.
-        for library, path in ((one, path) for one in self._all for path in one.programs):
+        programs = [(library, path) for library in self._all for path in library.programs]
+        for library, path in programs:
             name, command = os.path.basename(path), shlex.quote(path)
             if library.name == GXX.name and name in _DRIVERS:
                 files[_SPECS_FILE] = _SPECS
@@ -107,7 +112,9 @@ class Prefix:
 
     def environment(self, folder: str) -> Environment:
         lib, include = os.path.join(folder, "lib"), pkgconfig.include_dir(folder)
-        run_path = unique([*(d for one in self._merged for d in one.own_flags.lib_dirs), lib])
+        run_path = unique(
+            [*(d for library in self._merged for d in library.own_flags.lib_dirs), lib]
+        )
         finding = [f"-L{lib}", f"-Wl,-rpath,{':'.join(run_path)}"]
         prepended = {
             "PKG_CONFIG_PATH": [os.path.join(folder, pkgconfig.FOLDER)],
@@ -118,7 +125,7 @@ class Prefix:
             prepended |= {
                 "CPATH": [
                     include,
-                    *(path for one in self._merged for path in self._nested(one, include)),
+                    *(path for library in self._merged for path in self._nested(library, include)),
                 ],
                 "LIBRARY_PATH": [lib],
                 "LD_RUN_PATH": run_path,
@@ -136,29 +143,36 @@ class Prefix:
     def _nested(self, library: Library, include: str) -> list[str]:
         """Its include folders below the top one, such as include/eigen3, as the prefix has them."""
         top = f"{library.root}/include"
-        folders = (one for one in library.own_flags.include_dirs if one.startswith(f"{top}/"))
+        folders = (
+            folder for folder in library.own_flags.include_dirs if folder.startswith(f"{top}/")
+        )
         is_meant = not (library.has_shared_prefix or index_of(library.name))
         return [include + folder[len(top) :] for folder in folders if is_meant]
 
     def _program_dirs(self, folder: str) -> list[str]:
         """A folder that holds other packages' programs too, such as /usr/bin, stays where it is."""
-        with_programs = [one for one in self._all if one.programs]
+        with_programs = [library for library in self._all if library.programs]
         alone = [
-            one
-            for one in with_programs
-            if one.origin == "download" and not one.receipt.is_isolated and one is not self._nvcc
+            library
+            for library in with_programs
+            if library.origin == "download"
+            and not library.receipt.is_isolated
+            and library is not self._nvcc
         ]
-        own = unique(os.path.dirname(path) for one in alone for path in one.programs)
+        own = unique(os.path.dirname(path) for library in alone for path in library.programs)
         return own if alone == with_programs else [*own, os.path.join(folder, "bin")]
 
 
 def _include_roots(library: Library) -> list[str]:
     top = f"{library.root}/include"
-    return [top, *(one for one in library.own_flags.include_dirs if not is_inside(one, top))]
+    return [
+        top,
+        *(folder for folder in library.own_flags.include_dirs if not is_inside(folder, top)),
+    ]
 
 
 def _lib_roots(library: Library) -> list[str]:
-    beside = (f"{os.path.dirname(one)}/lib" for one in library.own_flags.include_dirs)
+    beside = (f"{os.path.dirname(folder)}/lib" for folder in library.own_flags.include_dirs)
     own = (folder for folder in beside if is_inside(folder, library.root))
     return [*library.own_flags.link_dirs, *own, f"{library.root}/lib64", f"{library.root}/lib"]
 
@@ -168,7 +182,11 @@ def _provided(library: Library, links: Mapping[str, str]) -> dict[str, str]:
     own: dict[str, str] = {}
     for file, path in zip(library.receipt.libraries, library.load_order, strict=True):
         stem = f"lib/lib{file.name}.so"
-        names = [stem, f"lib/{file.soname}", *(one for one in links if one.startswith(f"{stem}."))]
+        names = [
+            stem,
+            f"lib/{file.soname}",
+            *(link for link in links if link.startswith(f"{stem}.")),
+        ]
         homes = (os.path.join(home, stem[4:]) for home in library.own_flags.link_dirs)
         own |= {name: path for name in names if file.name and "/" not in name[4:]}
         own |= [(stem, home) for home in homes if file.name and os.path.exists(home)]

@@ -75,7 +75,7 @@ def read_recipe(path: str) -> RecipeFile:
     """Reads a recipe folder, or a recipe file."""
     path = os.path.join(path, RECIPE_FILE) if facts.is_folder(path) else path
     recipe = records.read_document(Recipe, path, "TOML", RECIPE_SCHEMA)
-    variants = (_anchored(one, os.path.dirname(path)) for one in recipe.variant)
+    variants = (_anchored(variant, os.path.dirname(path)) for variant in recipe.variant)
     file = RecipeFile(path, recipe._replace(variant=tuple(variants)))
     if not facts.is_file(file.smoke_source):
         raise RecipeError(
@@ -98,7 +98,9 @@ def _anchored(variant: Variant, folder: str) -> Variant:
     def whole(url: str) -> str:
         return os.path.normpath(os.path.join(folder, url)) if url.startswith(".") else url
 
-    archives = (one._replace(urls=tuple(map(whole, one.urls))) for one in variant.archive)
+    archives = (
+        archive._replace(urls=tuple(map(whole, archive.urls))) for archive in variant.archive
+    )
     return variant._replace(archive=tuple(archives))
 
 
@@ -135,7 +137,7 @@ class Catalogue:
                     warning = f"Using {file.path} for {spec.name}, but {message}"
                     self.warnings.setdefault(message, warning)
                 return file
-        for file in (self._recipe_at(own.path) for own in self._project() if own.path):
+        for file in (self._recipe_at(listed.path) for listed in self._project() if listed.path):
             if spec.name in _names_of(file):
                 return file
         raise self._unknown(spec.name)
@@ -146,7 +148,7 @@ class Catalogue:
         if facts.is_file(named) and self._recipe_at(named).name == name:
             return self._recipe_at(named)
         found = next(
-            (one for one in self._readable(folder, problems) if name in _names_of(one)), None
+            (file for file in self._readable(folder, problems) if name in _names_of(file)), None
         )
         if found is None and facts.exists(os.path.dirname(named)):
             problems.append(RecipeError(f"{named} is missing, or names another library"))
@@ -155,7 +157,7 @@ class Catalogue:
     def with_needs(self, file: RecipeFile) -> list[RecipeFile]:
         """The recipe, after all that it needs or lies within. Raises for a circle."""
         try:
-            return needs_first([file], self._needed_by, lambda one: one.path)
+            return needs_first([file], self._needed_by, lambda file: file.path)
         except RecipeError as error:
             where = f"{file.path}: " if error.message.startswith("needs:") else ""
             raise RecipeError(where + error.message, error.hint) from None

@@ -19,11 +19,16 @@ def cuda_asked_by(asked: Iterable[tuple[Recipe, Spec]]) -> str:
     """The CUDA version, such as 12 or 12.4, that the first of these SPECs to imply one does."""
     implied = []
     for recipe, spec in asked:
-        variants = {m: [one for one in recipe.variant if one.when.cuda == m] for m in CUDA_MAJORS}
-        majors = [major for major, own in variants.items() if own and may_have(own, spec)]
+        variants = {
+            m: [variant for variant in recipe.variant if variant.when.cuda == m]
+            for m in CUDA_MAJORS
+        }
+        majors = [
+            major for major, offered in variants.items() if offered and may_have(offered, spec)
+        ]
         if len(majors) == 1 and all(variants.values()):
             implied.append(_major_and_minor(spec.series) if recipe.follows_cuda else majors[0])
-    return next((one for one in implied if "." in one), implied[0] if implied else "")
+    return next((version for version in implied if "." in version), implied[0] if implied else "")
 
 
 def with_minor_of(by_spec: str, cuda: str) -> str:
@@ -49,7 +54,7 @@ def within_cuda(recipe: Recipe, spec: Spec, cuda: str) -> Spec:
     earlier = [
         version for minor, version in last.items() if version_order(minor) < version_order(cuda)
     ]
-    return spec.within(",".join([*(f">{one}" for one in earlier[-1:]), f"<={last[cuda]}"]))
+    return spec.within(",".join([*(f">{version}" for version in earlier[-1:]), f"<={last[cuda]}"]))
 
 
 def cuda_minor_of(recipe: Recipe, version: str, major: str) -> str:
@@ -59,7 +64,9 @@ def cuda_minor_of(recipe: Recipe, version: str, major: str) -> str:
     if recipe.follows_cuda:
         return _major_and_minor(version)
     last = _last_versions(recipe, major).items()
-    return next((minor for minor, one in last if version_order(version) <= version_order(one)), "")
+    return next(
+        (minor for minor, other in last if version_order(version) <= version_order(other)), ""
+    )
 
 
 def _last_versions(recipe: Recipe, major: str) -> dict[str, str]:

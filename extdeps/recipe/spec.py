@@ -35,7 +35,7 @@ class Spec(NamedTuple):
     @property
     def series(self) -> str:
         """The version that it names with ==, if it does."""
-        return next((series_of(one) for one in self.clauses if one[:2] == "=="), "")
+        return next((series_of(clause) for clause in self.clauses if clause[:2] == "=="), "")
 
     def admits(self, version: str, build: str | None = None) -> bool:
         if self.constraint and index_of(self.name) == CONDA:
@@ -158,8 +158,10 @@ def version_order(version: str) -> tuple[int, ...]:
 def for_pip(spec: Spec) -> str:
     """Its constraint as pip writes it: to pip, ==1.2 is not a series."""
     return ",".join(
-        f"{one[:2]}{series_of(one)}.*" if series_of(one).replace(".", "").isdecimal() else one
-        for one in spec.clauses
+        f"{clause[:2]}{series_of(clause)}.*"
+        if series_of(clause).replace(".", "").isdecimal()
+        else clause
+        for clause in spec.clauses
     )
 
 

@@ -35,11 +35,15 @@ def variants_for(recipe: Recipe, platform: Platform) -> list[Variant]:
 def choose_variant(recipe: Recipe, platform: Platform, spec: Spec) -> Variant | None:
     """The first pinned variant that fits the platform and the SPEC, or else one to solve."""
     offered = variants_for(recipe, platform)
-    pinned = [one for one in recipe.variant if one.archive and spec.admits(one.version)]
-    if fitting := [one for one in pinned if one in offered]:
+    pinned = [
+        variant for variant in recipe.variant if variant.archive and spec.admits(variant.version)
+    ]
+    if fitting := [variant for variant in pinned if variant in offered]:
         return fitting[0]
-    unsolved = [one for one in offered if one.is_unsolved]
-    if by_default := [one for one in unsolved if one.version and spec.admits(one.version)]:
+    unsolved = [variant for variant in offered if variant.is_unsolved]
+    if by_default := [
+        variant for variant in unsolved if variant.version and spec.admits(variant.version)
+    ]:
         return by_default[0]
     # What the recipe pins for another platform is not looked for in an index, which may lack it.
     return unsolved[0] if unsolved and not pinned and may_have(offered, spec) else None
@@ -47,22 +51,26 @@ def choose_variant(recipe: Recipe, platform: Platform, spec: Spec) -> Variant | 
 
 def may_have(variants: Sequence[Variant], spec: Spec) -> bool:
     """False if the SPEC names a version outside of their series."""
-    asked, known = spec.series, [series for one in variants for series in one.series]
-    overlaps = (is_in_series(asked, one) or is_in_series(one, asked) for one in known)
+    asked, known = spec.series, [series for variant in variants for series in variant.series]
+    overlaps = (is_in_series(asked, version) or is_in_series(version, asked) for version in known)
     return not (asked and known) or any(overlaps)
 
 
 def by_library_version(recipe: Recipe, spec: Spec) -> Spec:
     """The SPEC with a pinned package's version, such as 9.19.0.56, said as the library's 9.19.0."""
-    for one in (one for one in recipe.variant if one.archive):
-        if spec.series == one.archive[0].package_version and is_in_series(spec.series, one.version):
-            return spec._replace(constraint=f"=={one.version}")
+    for pinned in (variant for variant in recipe.variant if variant.archive):
+        if spec.series == pinned.archive[0].package_version and is_in_series(
+            spec.series, pinned.version
+        ):
+            return spec._replace(constraint=f"=={pinned.version}")
     return spec
 
 
 def packages_of(variant: Variant) -> list[str]:
     """With underscores; and none, unless the variant is made of Python packages alone."""
-    packages = ["" if one.subdir else underscored(one.package_name) for one in variant.archive]
+    packages = [
+        "" if archive.subdir else underscored(archive.package_name) for archive in variant.archive
+    ]
     return packages if all(packages) else []
 
 

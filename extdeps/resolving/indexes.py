@@ -45,7 +45,11 @@ def solve(
     roots = {key: list(dict.fromkeys(spec.name for spec in asked[key])) for key in group}
     closures = {key: closure(roots[key], whole.archive) for key in group}
     # What the solver added for a reason that no package's needs show.
-    rest = [item for item in whole.archive if all(item not in own for own in closures.values())]
+    rest = [
+        item
+        for item in whole.archive
+        if all(item not in packages for packages in closures.values())
+    ]
     return {
         key: whole._replace(
             packages=request.variant.packages,

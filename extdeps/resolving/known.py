@@ -44,13 +44,17 @@ class KnownSolutions:
     def together(self, group: Group) -> dict[str, Solution] | None:
         """Solutions for this very target that fit each other: from one prefix, if there is one."""
         known = [self.of(request) for request in group.values()]
-        prefixes = [{solution.prefix: solution for solution in reversed(own)} for own in known]
+        prefixes = [
+            {solution.prefix: solution for solution in reversed(solutions)} for solutions in known
+        ]
         shared = (
-            first.prefix for first in known[0] if all(first.prefix in own for own in prefixes)
+            first.prefix
+            for first in known[0]
+            if all(first.prefix in by_prefix for by_prefix in prefixes)
         )
         combinations = islice(product(*known), _MOST_COMBINATIONS)
         if prefix := next(shared, ""):
-            return dict(zip(group, (own[prefix] for own in prefixes), strict=True))
+            return dict(zip(group, (by_prefix[prefix] for by_prefix in prefixes), strict=True))
         fitting = next(filter(are_consistent, combinations), None)
         return dict(zip(group, fitting, strict=True)) if fitting else None
 

@@ -79,7 +79,7 @@ class LockedLibrary(NamedTuple):
     @property
     def packages(self) -> list[Archive]:
         """Its archives, if they are packages that were solved."""
-        return [Archive(**one._asdict()) for one in self.archive if one.channel]
+        return [Archive(**archive._asdict()) for archive in self.archive if archive.channel]
 
 
 def _distinct(libraries: tuple[LockedLibrary, ...]) -> tuple[LockedLibrary, ...]:
@@ -154,8 +154,14 @@ def pin_of(recipe: Recipe, platform: Platform, variant: Variant | None) -> Locke
     steps += [variant.patch, variant.build, variant.links]
     steps += [variant.packages] if variant.packages else []
     steps += [
-        (one.root, one.into, one.keep, one.drop, one.inside.path if one.inside else "")
-        for one in variant.archive
+        (
+            archive.root,
+            archive.into,
+            archive.keep,
+            archive.drop,
+            archive.inside.path if archive.inside else "",
+        )
+        for archive in variant.archive
     ]
     archives = tuple(map(pin_of_archive, variant.archive))
     digest = digest_key(records.encode(steps))
@@ -224,7 +230,9 @@ def _changes(old: LockedLibrary | None, new: LockedLibrary | None) -> Iterator[s
 
 
 def _package_changes(old: LockedLibrary, new: LockedLibrary) -> list[str]:
-    before, now = ({one.package_name: one.file for one in pin.packages} for pin in (old, new))
+    before, now = (
+        {package.package_name: package.file for package in pin.packages} for pin in (old, new)
+    )
     return [
         f"{name} was {before.get(name, 'absent')}, and is now {now.get(name, 'absent')}"
         for name in {**before, **now}

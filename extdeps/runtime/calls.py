@@ -104,7 +104,9 @@ class Dispatcher:
         self.bridge, self.provider = library.bridge, library.provider
         self.key = f"{self.provider.key}/{name}"
         self.build_key = self.provider.build_key
-        self.indices = tuple(at for at, one in enumerate(library.overloads) if one.name == name)
+        self.indices = tuple(
+            at for at, overload in enumerate(library.overloads) if overload.name == name
+        )
         self.overloads = [library.overloads[index] for index in self.indices]
         self.function, self.handle = self.bridge.make_function(
             library.api, self.indices, self, self.provider.observes_calls
@@ -334,6 +336,6 @@ class OpCall:
 
 def map_leaves(change: Callable[[Any], Any], arguments: Sequence[Any]) -> tuple[Any, ...]:
     return tuple(
-        map_leaves(change, one) if isinstance(one, tuple | list) else change(one)
-        for one in arguments
+        map_leaves(change, argument) if isinstance(argument, tuple | list) else change(argument)
+        for argument in arguments
     )

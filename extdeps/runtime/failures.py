@@ -38,12 +38,18 @@ def failed_step(
 def mismatched_arguments(
     overloads: Sequence[Overload], mismatches: Sequence[tuple[str, str, object]]
 ) -> errors.Error:
-    reasons = [_reason(one, *mismatch) for one, mismatch in zip(overloads, mismatches, strict=True)]
+    reasons = [
+        _reason(overload, *mismatch)
+        for overload, mismatch in zip(overloads, mismatches, strict=True)
+    ]
     is_value = any(what in ("range", "text") for what, _, _ in mismatches)
     kind = errors.ArgumentValueError if is_value else errors.ArgumentTypeError
     name = overloads[0].name
     if len(overloads) > 1:
-        lines = (f"\n  {one.signature}: {why}" for one, why in zip(overloads, reasons, strict=True))
+        lines = (
+            f"\n  {overload.signature}: {why}"
+            for overload, why in zip(overloads, reasons, strict=True)
+        )
         return kind(f"{name}: no form takes these arguments:{''.join(lines)}", "Use one of them.")
     what, _, given = mismatches[0]
     names = [parameter.name for parameter in overloads[0].parameters]
@@ -53,7 +59,7 @@ def mismatched_arguments(
 
 def _reason(overload: Overload, what: str, name: str, given: object) -> str:
     if what == "type":
-        parameter = next(one for one in overload.parameters if one.name == name)
+        parameter = next(parameter for parameter in overload.parameters if parameter.name == name)
         return f"{name} must be {_wanted(parameter)}, not {_brief(given)}"
     return {
         "too many": f"takes up to {len(overload.arguments)} arguments, not {_brief(given)}",

@@ -139,7 +139,10 @@ def _wrap(dispatcher: Dispatcher) -> Op:
     op.key = f"{dispatcher.key}/{dispatcher.build_key}"
     op.dispatcher, op.overloads = dispatcher, overloads
     op.__name__ = overloads[0].name
-    parts = ([one.signature, one.doc] if len(overloads) > 1 else [one.doc] for one in overloads)
+    parts = (
+        [overload.signature, overload.doc] if len(overloads) > 1 else [overload.doc]
+        for overload in overloads
+    )
     op.__doc__ = (
         "\n\n".join("\n".join(filter(None, part)) for part in parts) or overloads[0].signature
     )

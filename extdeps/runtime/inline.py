@@ -44,7 +44,7 @@ class Program(NamedTuple):
     def name(self) -> str:
         """It stands in a kernel's key, and so in descriptors. A lock may choose other libraries."""
         snippets = {
-            device: records.key_of(one, released=5) for device, one in self.snippets.items()
+            device: records.key_of(snippet, released=5) for device, snippet in self.snippets.items()
         }
         needs = [records.key_of(spec, released=3) for spec in self.needs]
         return digest_key([snippets, needs, *filter(None, (self.lock, self.revision))])
@@ -85,7 +85,9 @@ class _SnippetProvider(OpProvider):
         latest_first = list(_global_kernels.values())[::-1]
         kernels = (kernel for _, kernel in sorted(latest_first, key=lambda pair: pair[0]))
         return [
-            one for one in kernels if one.manifest.key["op library"] == self.op_library.identity
+            kernel
+            for kernel in kernels
+            if kernel.manifest.key["op library"] == self.op_library.identity
         ]
 
 
@@ -123,14 +125,14 @@ class InlineDispatcher(Dispatcher):
         from extdeps.cxx.writes import assigns_to_an_input
 
         snippets = self._program.snippets.values()
-        return any(assigns_to_an_input(f"{one.header}\n{one.body}") for one in snippets)
+        return any(assigns_to_an_input(f"{snippet.header}\n{snippet.body}") for snippet in snippets)
 
     def own_arguments(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         return (self.first_arguments[0], *arguments[1:])
 
     def saves_outputs(self, gradient_reads_outputs: bool) -> bool:
         sources = [text for texts in self._gradients.values() for text in texts]
-        headers = [one.header for one in self._program.snippets.values()]
+        headers = [snippet.header for snippet in self._program.snippets.values()]
         return bool(sources) and any("pout" in text for text in (*sources, *headers))
 
     def gradient_call(
@@ -178,7 +180,9 @@ class InlineDispatcher(Dispatcher):
 def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
     """A function of the inputs, the shapes, the dtypes, and the data's names and values."""
     snippets = program.snippets.values()
-    if not any(one.flags or _OWN_INCLUDE.search(one.header + one.body) for one in snippets):
+    if not any(
+        snippet.flags or _OWN_INCLUDE.search(snippet.header + snippet.body) for snippet in snippets
+    ):
         return _function(program, gradients)
     # With other gradient sources it has the same name, and so the same kernels and files.
     program = _programs.setdefault(program.name, program._replace(files={}))

@@ -70,7 +70,11 @@ class Recorder:
         self._seen.add(identity)
 
     def _describe(self, project: OpProject, builds: Sequence[Build], device: Any) -> Descriptor:
-        majors = [one.receipt.cuda for one in with_needs(project.libraries) if one.receipt.cuda]
+        majors = [
+            library.receipt.cuda
+            for library in with_needs(project.libraries)
+            if library.receipt.cuda
+        ]
         if device == "cuda" and not majors:
             majors = [self._session.need(CUDA_RUNTIME).receipt.cuda]
         spec_text = self._options.spec_text
