@@ -6,6 +6,7 @@ cost more than all the rest.
 
 import json
 import os
+import re
 from collections.abc import Callable, Hashable, Mapping
 from functools import cache, partial
 from types import NoneType, UnionType
@@ -195,7 +196,6 @@ def parse_text(text: str, syntax: Literal["TOML", "JSON"], path: str) -> Any:
 
 
 def _parse_toml(text: str, path: str) -> Any:
-    import re
     import tomllib
 
     for number, line in enumerate(text.split("\n"), 1):

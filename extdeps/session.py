@@ -124,8 +124,7 @@ class Session:
             from extdeps.installing.pipeline import install
 
             answer, self.toolchain = install(request, self.toolchain, on_install)
-            with suppress(Error):  # only for its record
-                self._installed(request._replace(options=request.options.lasting))
+            self._write_records(request, answer)
         self._asked.update(dict.fromkeys(spec for spec in request.specs if spec.constraint))
         for outcome in (outcome for outcome in answer.libraries if isinstance(outcome, Library)):
             self._chosen.update((library.name, library) for library in with_needs([outcome]))
@@ -165,6 +164,16 @@ class Session:
         if answer and is_lasting and request.options.install and not request.passed_over:
             write_answer(request, answer, watch, self.store)
         return answer
+
+    def _write_records(self, request: Request, answer: Answer) -> None:
+        """For the request, and for the loads that are likely to follow an explicit install."""
+        later = {request.specs: None}
+        for spec, outcome in zip(request.specs, answer.libraries, strict=True):
+            if request.options.recheck and isinstance(outcome, Library):
+                later |= dict.fromkeys([(spec,), (Spec(outcome.name),)])
+        for specs in later:
+            with suppress(Error):
+                self._installed(request._replace(specs=specs, options=request.options.lasting))
 
     def _mixed_cuda(self) -> list[str]:
         libraries = reversed(list(self._chosen.values()))

@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+import threading
 import weakref
 from collections.abc import Callable, Sequence
 from types import BuiltinMethodType, FrameType, MethodType
@@ -177,7 +178,5 @@ class _Guard:
             # From another thread, that call may have ended meanwhile.
             if caller is below or caller in lending or pending.pop(caller, None) is None:
                 return
-        import threading
-
         facts = type(error), error, error.__traceback__, None
         threading.excepthook(threading.ExceptHookArgs(facts))

@@ -304,11 +304,11 @@ def _memory_of(value: Any, name: str, writes: bool) -> tuple[int, Any, bool, boo
     if type(value) is not numpy.ndarray:
         from extdeps.runtime.arrays import NUMPY, is_masked
         from extdeps.runtime.descriptions import HOST
-        from extdeps.runtime.dlpack import DlpackFamily, cannot_export
+        from extdeps.runtime.dlpack import DlpackBackend, cannot_export
         from extdeps.runtime.hooks import backend_of
 
         backend = backend_of(value) or NUMPY
-        if not (backend is NUMPY or isinstance(backend, DlpackFamily)):
+        if not (backend is NUMPY or isinstance(backend, DlpackBackend)):
             view: Any = backend.expose(value, name, None, writes)
             if writes:
                 backend.written(value)

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from extdeps import events, tasks
 from extdeps.build import flags, lookups
@@ -28,6 +28,7 @@ from extdeps.build.compiler import (
     read_depfile,
     run_tool,
 )
+from extdeps.build.nvcc import NvccRunner
 from extdeps.build.toolchain import PACKAGE, Nvcc, Toolchain
 from extdeps.errors import ToolchainError
 from extdeps.forks import cached_property
@@ -43,10 +44,6 @@ from extdeps.store.files import (
     write_record,
 )
 from extdeps.tasks import thread_limit
-
-if TYPE_CHECKING:
-    from extdeps.build.nvcc import NvccRunner
-
 
 _BASE_FLAGS = ("-std=c++17", "-O2", "-fPIC")
 _COMPARED_FOR_A_LOG = 20
@@ -158,8 +155,6 @@ class Builder:
         for unit in units:
             self._note_flags([*self.toolchain.cxx, *unit.flags, *self._users_link_flags])
         if self._nvcc is None and any(unit.cuda for unit in units):
-            from extdeps.build.nvcc import NvccRunner
-
             assert self._given_nvcc, "device code needs an nvcc"
             self._nvcc = NvccRunner(self.toolchain, self._given_nvcc, self.folder, self.compiler)
             self._tools.update(self._nvcc.programs)

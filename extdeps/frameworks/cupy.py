@@ -8,12 +8,12 @@ from typing import Any
 
 from extdeps.runtime.adapters import Adapter
 from extdeps.runtime.arrays import ArrayBackend
-from extdeps.runtime.dlpack import ArrayApiFamily
+from extdeps.runtime.dlpack import ArrayApiBackend
 from extdeps.runtime.untraced import untraced
 
 
 @untraced
-class CupyFamily(ArrayApiFamily):
+class CupyBackend(ArrayApiBackend):
     lends_device_memory = True
 
     def stream(self, array: Any, device: int) -> int:
@@ -34,7 +34,7 @@ class CupyFamily(ArrayApiFamily):
             return sys.modules["cupy"].empty(shape, dtype)
 
 
-CUPY = CupyFamily()
+CUPY = CupyBackend()
 
 
 class CupyAdapter(Adapter):

@@ -10,7 +10,7 @@ from extdeps.runtime.adapters import Adapter
 from extdeps.runtime.arrays import ArrayBackend, refuse_output
 from extdeps.runtime.calls import OpCall
 from extdeps.runtime.descriptions import Device
-from extdeps.runtime.dlpack import ArrayApiFamily
+from extdeps.runtime.dlpack import ArrayApiBackend
 from extdeps.runtime.untraced import untraced
 
 jax: Any = sys.modules["jax"]
@@ -20,7 +20,7 @@ _dispatched: Any = sys.modules["jax._src.dispatch"].runtime_tokens
 
 
 @untraced
-class JaxFamily(ArrayApiFamily):
+class JaxBackend(ArrayApiBackend):
     """Arrays that have values. A call on them is made at once, unless it may keep state."""
 
     may_be_claimed = True
@@ -40,14 +40,14 @@ class JaxFamily(ArrayApiFamily):
             return super().duplicate(array)
 
 
-class TracerFamily(ArrayBackend):
+class TracerBackend(ArrayBackend):
     may_be_claimed = True
 
     def device(self, array: Any, name: str) -> Device:
         raise ArgumentTypeError(f"{name} is being traced by JAX", "Pass it only JAX's arrays.")
 
 
-JAX, TRACERS = JaxFamily(), TracerFamily()
+JAX, TRACERS = JaxBackend(), TracerBackend()
 
 
 class JaxAdapter(Adapter):

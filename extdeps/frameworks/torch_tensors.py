@@ -25,7 +25,7 @@ _is_before_dispatch: Callable[[], bool] = partial(
 
 
 @untraced
-class TorchFamily(ArrayBackend):
+class TorchBackend(ArrayBackend):
     may_be_claimed = True
     lends_device_memory = True
 
@@ -83,7 +83,7 @@ class TorchFamily(ArrayBackend):
         return super().trim(array, shape, was_given).detach()
 
 
-TORCH = TorchFamily()
+TORCH = TorchBackend()
 
 
 def dtype_of(tensor: Any, name: str = "a tensor") -> str:

@@ -5,19 +5,17 @@ import os
 import struct
 import sys
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy
 
+from extdeps.build.builder import Builder, Job, Unit
 from extdeps.build.cache import BuildTarget
 from extdeps.build.loading import open_build
 from extdeps.build.toolchain import INCLUDE, Toolchain
 from extdeps.runtime import descriptions as abi
 from extdeps.runtime.calls import ARRAY, DEFAULT, OpCall, OpLibrary, Provider
 from extdeps.tasks import thread_limit
-
-if TYPE_CHECKING:
-    from extdeps.build.builder import Job
 
 jax: Any = sys.modules["jax"]
 
@@ -95,9 +93,7 @@ def _target(toolchain: Toolchain) -> BuildTarget:
     return BuildTarget(toolchain, "xla_handler", "the handler for JAX", inputs, folders)
 
 
-def _job() -> "Job":
-    from extdeps.build.builder import Builder, Job, Unit
-
+def _job() -> Job:
     def link(builder: Builder, objects: list[str]) -> str:
         builder.link(objects, "xla_handler.so", ["-shared"])
         return "xla_handler.so"

@@ -1,6 +1,7 @@
 """What a call allows, for everything that it causes."""
 
 import os
+import re
 from typing import Literal, NamedTuple
 
 from extdeps import facts, records
@@ -55,8 +56,8 @@ class Options(NamedTuple):
         """For a reader that may have no lock file: with the version that ours chose."""
         if not (self.lock and library.origin == "download"):
             return str(spec)
-        has_build = library.receipt.build and "=" in spec.constraint.lstrip("=<>!~")
-        build = f"={library.receipt.build}" if has_build and spec.name.startswith("conda:") else ""
+        names_a_build = library.receipt.build and re.search(r"[\w*][= ]|\[", spec.constraint)
+        build = f"={library.receipt.build}" if names_a_build else ""
         return str(spec._replace(constraint=f"=={library.version}{build}"))
 
 

@@ -40,12 +40,6 @@ class Installed(NamedTuple):
     ops: OpBuilds | None = None
 
 
-def _jobs() -> Any:
-    from extdeps.ops import jobs  # it brings the C++ reader and the builder, which a hit spares
-
-    return jobs
-
-
 class OpBuilder(NamedTuple):
     session: Session
 
@@ -131,7 +125,9 @@ class OpBuilder(NamedTuple):
             return library_target(project, session.toolchain)
 
         def attempt(project: OpProject) -> Build:
-            target, make_job = target_of(project), lambda: _jobs().library_job(project)
+            from extdeps.ops import jobs  # a hit needs neither the C++ reader nor the builder
+
+            target, make_job = target_of(project), partial(jobs.library_job, project)
             return session.build(target, keeping_sources(project, target, make_job), force)
 
         implied = Implied(session, project, target_of)
@@ -162,9 +158,12 @@ class OpBuilder(NamedTuple):
             return kernel_target(project, op_library, key, snippet, session.toolchain)
 
         def attempt(project: OpProject) -> Build:
+            from extdeps.ops import jobs
+
             target = target_of(project)
-            make = _jobs().snippet_job if snippet else _jobs().kernel_job
-            make_job = partial(make, project, op_library, key, snippet or target)
+            make_job = partial(jobs.kernel_job, project, op_library, key, target)
+            if snippet:
+                make_job = partial(jobs.snippet_job, project, op_library, key, snippet)
             return session.build(target, keeping_sources(project, target, make_job, texts))
 
         alone = Implied(session, project, target_of)
@@ -199,10 +198,12 @@ class OpBuilder(NamedTuple):
 
     def _shared_builds(self) -> list[Callable[[], Build]]:
         """The steps that build what all ops use, and that needs no library."""
+        from extdeps.ops import jobs
+
         build, toolchain = self.session.build, self.session.toolchain
         return [
-            partial(build, bridge_target(toolchain), _jobs().bridge_job),
-            partial(build, runtime_target(toolchain), _jobs().runtime_job),
+            partial(build, bridge_target(toolchain), jobs.bridge_job),
+            partial(build, runtime_target(toolchain), jobs.runtime_job),
         ]
 
     @contextmanager

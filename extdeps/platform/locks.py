@@ -4,14 +4,14 @@ A lock only saves duplicate work: correctness comes from publishing by rename, s
 not work we go on without them. A lease tells gc that a live process uses an entry.
 """
 
+import ctypes
 import fcntl
 import os
-import sys
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
-from extdeps import events
+from extdeps import events, tasks
 
 _SECONDS_BEFORE_WARNING = 60
 _SECONDS_BETWEEN_TRIES = 0.02
@@ -98,8 +98,6 @@ def _acquire(descriptor: int, path: str) -> None:
 
 def _wait(descriptor: int, holder: str) -> None:
     """Polls, since Ctrl-C cannot be relied on to end a blocking flock."""
-    from extdeps import tasks
-
     warn_at = time.monotonic() + _SECONDS_BEFORE_WARNING
     with events.task(f"Waiting for {holder}"):
         while not _try_lock(descriptor):
@@ -147,11 +145,9 @@ def is_held(path: str) -> bool:
 
 
 _PROT_READ = _MAP_SHARED = 1
-_MOST_DESCRIPTORS = 32
 
 _leased: set[tuple[int, int]] = set()
 """By device and inode: a path may come to name another file, and a lease follows a rename."""
-_lease_descriptors: list[int] = []
 
 
 def lease(path: str) -> None:
@@ -183,12 +179,6 @@ def _file_identity(status: os.stat_result) -> tuple[int, int]:
 
 
 def _keep_open(descriptor: int) -> None:
-    # A command that loads nothing need not pay for importing ctypes.
-    if "ctypes" not in sys.modules and len(_lease_descriptors) < _MOST_DESCRIPTORS:
-        _lease_descriptors.append(os.dup(descriptor))
-        return
-    import ctypes
-
     # A mapping keeps the lock alive without using up a descriptor; Python's own mmap keeps one.
     length, offset = ctypes.c_size_t(1), ctypes.c_long(0)
     ctypes.CDLL(None).mmap(None, length, _PROT_READ, _MAP_SHARED, descriptor, offset)

@@ -6,6 +6,8 @@ from _thread import allocate_lock
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
+from extdeps.build.cache import Build, BuildTarget
+from extdeps.build.toolchain import Toolchain
 from extdeps.errors import ArgumentValueError, DeviceError
 from extdeps.forks import cached_property
 from extdeps.runtime.arrays import refuse_output
@@ -23,8 +25,6 @@ from extdeps.runtime.untraced import untraced
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
-    from extdeps.build.cache import Build, BuildTarget
-    from extdeps.build.toolchain import Toolchain
     from extdeps.runtime.cuda import CudaRuntime
     from extdeps.runtime.staging import Staging
 
@@ -72,7 +72,7 @@ class Provider(Protocol):
 
     def build(
         self, make_target: "Callable[[Toolchain], BuildTarget]", make_job: "Callable[[], Job]"
-    ) -> "Build": ...
+    ) -> Build: ...
 
     def reduce(self, op: str) -> tuple[Any, ...]:
         """The op's __reduce__."""

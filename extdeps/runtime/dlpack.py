@@ -15,7 +15,7 @@ _LEGACY_STREAM = 1  # DLPack forbids 0, which is what CUDA calls it
 
 
 @untraced
-class DlpackFamily(ArrayBackend):
+class DlpackBackend(ArrayBackend):
     """A library that offers nothing but DLPack."""
 
     makes_arrays = False
@@ -53,7 +53,7 @@ class DlpackFamily(ArrayBackend):
 
 
 @untraced
-class ArrayApiFamily(DlpackFamily):
+class ArrayApiBackend(DlpackBackend):
     """One that also has the standard functions to make arrays."""
 
     makes_arrays = True
@@ -72,7 +72,7 @@ class ArrayApiFamily(DlpackFamily):
         return array.__array_namespace__().asarray(array, copy=True)
 
 
-DLPACK, ARRAY_API = DlpackFamily(), ArrayApiFamily()
+DLPACK, ARRAY_API = DlpackBackend(), ArrayApiBackend()
 
 
 def dtype_text(code: int, bits: int, lanes: int) -> str:

@@ -10,6 +10,7 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from extdeps import facts
 from extdeps.errors import StoreError
 from extdeps.platform import locks
+from extdeps.platform.swap import swap
 from extdeps.settings import EXPORTS
 from extdeps.store.files import inodes, list_folder, remove_tree, unique_name
 
@@ -132,8 +133,6 @@ class Store:
             return
 
     def _replace(self, staged: str, entry: str) -> str:
-        from extdeps.platform.swap import swap
-
         aside = self._staging_path()
         # By this name, /proc goes on telling whose files a process has loaded.
         old = os.path.join(aside, os.path.relpath(entry, self.root))

@@ -21,9 +21,11 @@ def test_after_any_changes_a_record_that_holds_is_right(seed, tmp_path):
     assert int(result.stdout) > STEPS
 
 
-def test_a_warm_load_imports_neither_of_the_other_steps(recipes):
+@pytest.mark.parametrize("specs", [["demo"], ["demo==1.0", "other"]])
+def test_a_warm_load_imports_neither_of_the_other_steps(recipes, specs):
     recipes.write()
-    run_cli("install", "demo")
+    recipes.write("other")
+    run_cli("install", *specs)
     modules = run_python("extdeps.load('demo'); extdeps.load('demo'); print(*sys.modules)").split()
     steps = {"extdeps.resolving", "extdeps.installing", "extdeps.fetch", "extdeps.recipe.schema"}
     assert not steps.intersection(modules)

@@ -55,7 +55,7 @@ EXTDEPS_ANYWHERE Scalar numeric_min() {
         return Scalar(expression);                 \
     }
 
-// ops/features.py includes this file where it meets the namespace's name.
+// cxx/features.py includes this file where it meets the namespace's name.
 namespace extdeps_arithmetic {
 
 using ::extdeps::Computed;
