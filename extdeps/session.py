@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
-from extdeps import events, facts
+from extdeps import events, facts, tasks
 from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import ArgumentValueError, Error, LoadError, suggest
@@ -92,12 +92,15 @@ class Session:
 
     def with_compiler(self, toolchain: Toolchain, work: str) -> Toolchain:
         """On a machine without a compiler, one is fetched. `work` completes "cannot ..."."""
-        if not (toolchain.no_compiler_error and self.can_fetch_compiler()):
-            root = self.toolchain.fetched if toolchain.no_compiler_error else ""
-            return toolchain.with_fetched(root) if root else toolchain
+        if not (
+            toolchain.no_compiler_error and (self.can_fetch_compiler() or self.toolchain.fetched)
+        ):
+            return toolchain
         from extdeps.installing.pipeline import fetch_compiler
 
-        self.toolchain = fetch_compiler(self.toolchain, self.options, work)
+        with tasks.thread_limit("fetching a compiler"):
+            if self.can_fetch_compiler():
+                self.toolchain = fetch_compiler(self.toolchain, self.options, work)
         return toolchain.with_fetched(self.toolchain.fetched)
 
     def build(

@@ -16,7 +16,7 @@ from extdeps.cxx.sources import OpSources, SourceFile, read_source_text, read_so
 from extdeps.errors import ArgumentTypeError, ArgumentValueError, CompileError
 from extdeps.loading.options import LockLike, Options, read_lock_text
 from extdeps.ops.building import OpBuilder
-from extdeps.ops.pickles import read_pickle, require_pickled_headers, restore_sources
+from extdeps.ops.pickles import pickled_sources, read_pickle, require_pickled_headers
 from extdeps.runtime.functions import Op
 from extdeps.runtime.ops_module import Ops
 from extdeps.runtime.provider import OpProvider, load_builds
@@ -97,6 +97,6 @@ def _provider(ops: dict[str, Op]) -> OpProvider:
 def unpickle(fields: object) -> Any:
     """Pickles name this function, so it must stay where it is."""
     saved = read_pickle(fields)
-    by_name, ops = _load(restore_sources(saved), saved.needs, saved.lock_if_present, saved.offline)
+    by_name, ops = _load(pickled_sources(saved), saved.needs, saved.lock_if_present, saved.offline)
     require_pickled_headers(saved, _provider(by_name).headers_by_path())
     return by_name[saved.op] if saved.op else ops

@@ -1,7 +1,6 @@
 """extdeps build: compiling without running."""
 
 import os
-import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -9,11 +8,12 @@ from typing import NamedTuple
 from extdeps import tasks
 from extdeps.api.binding import build_binding
 from extdeps.build.cache import Build
-from extdeps.cxx.sources import OpSources, SourceFile, paired, read_sources
+from extdeps.cxx.sources import OpSources, read_sources
 from extdeps.errors import Error, RecipeError
 from extdeps.loading.options import Options
 from extdeps.ops.building import OpBuilder
 from extdeps.ops.descriptors import Descriptor, decode_entries, read_entries
+from extdeps.ops.saved_sources import SavedFile, restore_sources
 from extdeps.ops.targets import code_project
 from extdeps.platform.machine import job_count
 from extdeps.recipe.spec import Spec, parse_spec
@@ -86,33 +86,23 @@ def _build_descriptor(descriptor: Descriptor) -> Builds:
         snippet = descriptor.snippet._replace(flags=descriptor.flags)
         inline = builder.project(OpSources((), snippet.flags), needs)
         return code_op, builder.kernel(inline, code_op, key, snippet)[1]
-    with tempfile.TemporaryDirectory(prefix="extdeps-sources-") as folder:
-        if descriptor.library:
-            ops = builder.install_one(parse_spec(descriptor.library)).ops
-            project = ops.project if ops else None
-        else:
-            project = builder.project(_restore(descriptor, os.path.realpath(folder)), needs)
-        if project is None:
-            return None, None
-        if descriptor.device == "cuda":
-            session.with_cuda(project.libraries)  # every call on a GPU goes through the runtime
-        op_library = builder.build_ops(project).op_library
-        return op_library, builder.kernel(project, op_library, key)[1] if key else None
+    if descriptor.library:
+        ops = builder.install_one(parse_spec(descriptor.library)).ops
+        project = ops.project if ops else None
+    else:
+        project = builder.project(_sources_of(descriptor), needs)
+    if project is None:
+        return None, None
+    if descriptor.device == "cuda":
+        session.with_cuda(project.libraries)  # every call on a GPU goes through the runtime
+    op_library = builder.build_ops(project).op_library
+    return op_library, builder.kernel(project, op_library, key)[1] if key else None
 
 
-def _restore(descriptor: Descriptor, root: str) -> OpSources:
-    """Writes the sources under `root`, placed as they were so that relative includes hold."""
-    files = []
-    for source in descriptor.sources:
-        file = SourceFile(source.path, source.text or "")
-        if not file.is_bare:
-            file = file._replace(path=root + os.path.normpath(source.path))
-            try:
-                os.makedirs(os.path.dirname(file.path), exist_ok=True)
-                with open(file.path, "wb") as written:
-                    written.write(file.text.encode("utf-8", "surrogateescape"))
-            except (OSError, UnicodeError) as error:
-                raise RecipeError(f"sources: cannot write {source.path}: {error}") from None
-        if not source.included:
-            files.append(file)
-    return paired(OpSources(tuple(files), descriptor.flags))
+def _sources_of(descriptor: Descriptor) -> OpSources:
+    """Placed as they were, so that relative includes hold."""
+    files = (
+        SavedFile(os.path.normpath(path).lstrip("/"), text or "", not os.path.isabs(path), included)
+        for path, _, text, included in descriptor.sources
+    )
+    return restore_sources(files, descriptor.flags)

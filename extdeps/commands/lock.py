@@ -89,7 +89,7 @@ def plan_lock(session: Session, project: Project, upgrade: Sequence[str] | None)
         if earlier.glibc or like_earlier(lock, earlier, project) == earlier:
             return LockResult(path, like_earlier(lock, earlier, project), earlier)
     # The target has changed, or was never recorded, so no pin can be taken on trust.
-    is_same_cuda = not earlier.glibc or _target_of(header)[1:] == _target_of(earlier)[1:]
+    is_same_cuda = _target_of(header)[1] == _target_of(earlier)[1]
     task = task._replace(solve_again=list(solved), keep_cuda_builds=is_same_cuda)
     return LockResult(path, pin_all(task), earlier)
 

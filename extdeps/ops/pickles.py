@@ -1,32 +1,20 @@
 """What a pickle of ops holds: how to get them again, on any machine."""
 
-import atexit
 import os
-import shutil
-import tempfile
 from collections.abc import Mapping
-from functools import cache
 from typing import NamedTuple
 
 from extdeps import records
 from extdeps.build import flags as compiler_flags
-from extdeps.cxx.sources import OpSources, SourceFile, paired
+from extdeps.cxx.sources import OpSources, SourceFile
 from extdeps.errors import RecipeError
 from extdeps.loading.options import Options, SourceChoice
+from extdeps.ops.saved_sources import SavedFile, restore_sources, write_files
 from extdeps.ops.snapshot import follow_includes, header_paths, read_if_present
 from extdeps.ops.targets import OpProject
 from extdeps.store.files import is_inside
 
 PICKLE_SCHEMA = 1
-
-
-class PickledFile(NamedTuple):
-    path: str
-    """From the folder that holds them all."""
-    text: str
-    is_bare: bool = False
-    is_included: bool = False
-    """Whether it was not given, but another includes it."""
 
 
 class Pickled(NamedTuple):
@@ -35,14 +23,14 @@ class Pickled(NamedTuple):
     """Empty for all the ops."""
     library: str = ""
     """The SPEC that was loaded. Without one, the ops are compiled from `files`."""
-    files: tuple[PickledFile, ...] = ()
+    files: tuple[SavedFile, ...] = ()
     flags: tuple[str, ...] = ()
     needs: tuple[str, ...] = ()
     source: SourceChoice = "auto"
     offline: bool = False
     install: bool = True
     lock: str = ""
-    other_headers: tuple[PickledFile, ...] = ()
+    other_headers: tuple[SavedFile, ...] = ()
     """Those that the flags led to, by their absolute paths."""
 
     @property
@@ -65,7 +53,7 @@ def pickled(project: OpProject, options: Options, op: str, headers: Mapping[str,
         beside = _headers_beside(sources, headers)
         searched = header_paths(sources.flags)
         others = tuple(
-            PickledFile(path, text)
+            SavedFile(path, text)
             for path, text in sorted(headers.items())
             if path not in beside or any(is_inside(path, folder) for folder in searched)
         )
@@ -89,13 +77,13 @@ def _headers_beside(sources: OpSources, headers: Mapping[str, str]) -> dict[str,
     return inside | follow_includes(dict(sources.files) | inside, sources.folders, headers.get)
 
 
-def _files(sources: OpSources, headers: Mapping[str, str]) -> tuple[PickledFile, ...]:
+def _files(sources: OpSources, headers: Mapping[str, str]) -> tuple[SavedFile, ...]:
     given = dict(sources.files)
     files = [SourceFile(*item) for item in sorted((dict(headers) | given).items())]
     folders = [os.path.dirname(file.path) for file in files if not file.is_bare]
     root = os.path.commonpath(folders) if folders else ""
     return tuple(
-        PickledFile(
+        SavedFile(
             file.path if file.is_bare else os.path.relpath(file.path, root),
             file.text,
             file.is_bare,
@@ -105,15 +93,8 @@ def _files(sources: OpSources, headers: Mapping[str, str]) -> tuple[PickledFile,
     )
 
 
-def restore_sources(saved: Pickled) -> OpSources:
-    """The files last until the process ends, since later kernels are compiled from them."""
-    root = "" if all(file.is_bare for file in saved.files) else _write(saved.files)
-    files = (
-        SourceFile(file.path if file.is_bare else os.path.join(root, file.path), file.text)
-        for file in saved.files
-        if not file.is_included
-    )
-    return paired(OpSources(tuple(sorted(files, key=lambda file: file.name)), _flags(saved)))
+def pickled_sources(saved: Pickled) -> OpSources:
+    return restore_sources(saved.files, _flags(saved))
 
 
 def _flags(saved: Pickled) -> tuple[str, ...]:
@@ -121,7 +102,7 @@ def _flags(saved: Pickled) -> tuple[str, ...]:
     headers = saved.other_headers
     if all(read_if_present(file.path) == file.text for file in headers):
         return saved.flags
-    root = _write(tuple(file._replace(path=file.path.lstrip("/")) for file in headers))
+    root = write_files(tuple(file._replace(path=file.path.lstrip("/")) for file in headers))
     flags: list[str] = []
     for option in compiler_flags.options(saved.flags):
         paths = [path for path in header_paths(option) if os.path.exists(root + path)]
@@ -143,28 +124,3 @@ def require_pickled_headers(saved: Pickled, headers: Mapping[str, str]) -> None:
                 f"{file.path} has changed since the op was pickled",
                 "Put the earlier header back, or compile the op again from its sources.",
             )
-
-
-@cache
-def _write(files: tuple[PickledFile, ...]) -> str:
-    try:
-        root = os.path.realpath(tempfile.mkdtemp(prefix="extdeps-sources-"))
-        atexit.register(_remove, root, os.getpid())
-        for file in files:
-            path = os.path.normpath(os.path.join(root, file.path))
-            if not is_inside(path, root):
-                raise RecipeError(f"a pickled op is damaged: it has a source at {file.path}")
-            os.makedirs(os.path.dirname(path), exist_ok=True)
-            with open(path, "wb") as written:
-                written.write(file.text.encode("utf-8", "surrogateescape"))
-    except OSError as error:
-        raise RecipeError(
-            f"cannot write the sources of a pickled op: {error}",
-            "Set TMPDIR to a folder that can be written.",
-        ) from None
-    return root
-
-
-def _remove(folder: str, owner: int) -> None:
-    if os.getpid() == owner:  # and not a forked child
-        shutil.rmtree(folder, ignore_errors=True)

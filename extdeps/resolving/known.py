@@ -19,6 +19,7 @@ from extdeps.resolving.solutions import (
     needing_newer_glibc,
 )
 from extdeps.settings import Settings
+from extdeps.store.digests import stamp_of
 from extdeps.store.files import read_record
 from extdeps.store.layout import Store
 
@@ -150,6 +151,9 @@ def read_solutions(folder: str, start: str) -> Iterator[Solution]:
 def _read(path: str) -> Iterator[Solution]:
     if (solution := read_record(Solution, path)) and solution.archive:
         needs_cuda = solution.needs_cuda or cuda_version_among(solution.all_packages)
+        if not solution.entry:
+            # Of a mirror or of release 0.1: the latest first, but all behind an explicit install.
+            solution = solution._replace(installed_at=int(stamp_of(path).split()[1]) / 1e18)
         yield solution._replace(needs_cuda=needs_cuda)
 
 

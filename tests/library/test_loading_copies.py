@@ -123,6 +123,6 @@ def test_a_found_copy_gets_the_same_entry_from_a_process_that_has_it_loaded(reci
     files = {**library_files(), "lib/libdemo.so.1": data, "lib/libz.so.1": bundled}
     env = {"EXTDEPS_DEMO_ROOT": (prefix := write_tree(tmp_path / "prefix", files))}
     recipes.write()
-    run_python(LOAD, prefix / "lib/libdemo.so.1", "demo", env=env)
-    first = "import ctypes; ctypes.CDLL('libz.so.1', ctypes.RTLD_GLOBAL)\n"
-    assert run_python(first + textwrap.dedent(LOAD), "demo", env=env) == "override 42"
+    program = "import zlib\n" + textwrap.dedent(LOAD)
+    run_python(program, prefix / "lib/libdemo.so.1", "demo", env=env)
+    assert run_python(program, "demo", env=env) == "override 42"

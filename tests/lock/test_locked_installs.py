@@ -6,7 +6,7 @@ import sys
 
 import pytest
 from support.archives import Symlink, digests, wheel
-from support.children import run_python
+from support.children import run_cli, run_python
 from support.libraries import detection, library_files, write_tree
 
 import extdeps
@@ -152,9 +152,9 @@ def test_a_platform_that_is_not_pinned_is_named(lock, run):
     assert f"pins mkl for {other}, and not for {here}" in run("install", status=1).stderr
 
 
-def test_a_warm_load_under_a_lock_file_resolves_nothing(recipes, lock, run):
+def test_a_warm_load_under_a_lock_file_resolves_nothing(recipes, lock):
     recipes.write()
     lock("demo")
-    run("install")
+    assert run_cli("install").returncode == 0
     modules = run_python("extdeps.load('demo', lock=True); print(*sys.modules)").split()
     assert not {"extdeps.resolving", "extdeps.installing", "tomllib"}.intersection(modules)

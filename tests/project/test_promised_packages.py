@@ -45,6 +45,7 @@ def publish(server):
     top = package_files("top", 40, base) | {"include/top.h": TOP_H, "share/top/prefix": PLACEHOLDER}
     channel.add("base", files=base, subdir=subdir)
     channel.add("top", "1.0", top, ["base"], subdir, prefixed={"share/top/prefix": "text"})
+    channel.add("side", files=package_files("side", 1, base), depends=["base"], subdir=subdir)
     files = package_files("spoke", 5).items()
     entries = {f"spoke/{name}": file for name, file in files if not isinstance(file, Symlink)}
     server.publish("spoke", *wheel("spoke", "1.0", entries))
@@ -55,7 +56,7 @@ def publish(server):
 @pytest.fixture(scope="module", params=RELEASES)
 def release(request, tmp_path_factory):
     made = Release(request.param, tmp_path_factory)
-    made.write_project("conda:top", "pypi:spoke")
+    made.write_project("conda:top", "conda:side", "pypi:spoke")
     write_tree(made.folder, {"main.c": MAIN_C})
     with Server() as server:
         old = publish(server) | made.settings | made.old
@@ -80,6 +81,8 @@ def test_its_store_lock_file_and_c_program(release):
     assert tomllib.loads(locked)["schema"] == 2
     for words in (["lock", "--check"], ["lock"], ["install"], ["install", "conda:top"], ["verify"]):
         release.command(*words)
+    release.command("install", "conda:side", "conda:top")
+    assert not [*store.glob("libraries-v2/*"), *store.glob("prefixes-v1/*")]
     assert release.run("-c", PROGRAM) == PRINTED
     assert release.command("sbom") == release.sbom
     assert (libraries_in(store), lock.read_text()) == (before, locked)
@@ -94,7 +97,9 @@ def test_its_store_at_another_path(release, tmp_path):
     assert release.run("-c", PROGRAM, **release.copy_of_store(tmp_path)) == PRINTED
 
 
-@pytest.mark.parametrize("specs", [[], ["conda:top", "pypi:spoke"]], ids=["locked", "by name"])
+@pytest.mark.parametrize(
+    "specs", [[], ["conda:top", "conda:side", "pypi:spoke"]], ids=["locked", "by name"]
+)
 def test_its_mirror_and_recorded_binding_fill_an_empty_store(specs, release, tmp_path):
     release.command("install", *specs, EXTDEPS_HOME=tmp_path, EXTDEPS_MIRROR="mirror")
     release.command("build", "kernels.json", EXTDEPS_HOME=tmp_path)
