@@ -11,7 +11,7 @@ from extdeps.errors import Error, NotFoundError
 from extdeps.loading.options import Options, SourceChoice
 from extdeps.recipe.spec import parse_spec
 from extdeps.session import Session
-from extdeps.store.receipt import Receipt, installed_entries
+from extdeps.store.receipt import Receipt, files_entry, installed_entries
 
 _SHOWN_PROBLEMS = 10
 _SHOWN_VERSIONS = 4
@@ -158,5 +158,14 @@ def remove_command(specs: tuple[str, ...], as_json: bool) -> None:
         name, version = name_and_version(entry, receipt)
         events.note(f"Removed {name} {version}")
         removed.append({"entry": entry, "name": name, "version": version})
+    gone = {files_entry(entry, item) for entry, item in entries.items() if item and item.is_solved}
+    left = installed_entries(session.store).items()
+    if sharing := sorted(
+        {item.name for entry, item in left if item and files_entry(entry, item) in gone}
+    ):
+        events.warn(
+            f"The files stay in the prefix of {', '.join(sharing)}. For one without them, run "
+            f"`extdeps install --force {' '.join(sharing)}`."
+        )
     if as_json:
         common.print_json(removed)

@@ -4,7 +4,7 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from extdeps import records
+from extdeps import events, records
 from extdeps.commands.lock import plan_lock
 from extdeps.commands.planning import catalogue_of
 from extdeps.commands.project_files import update_files
@@ -14,7 +14,7 @@ from extdeps.loading.library import Library
 from extdeps.loading.options import LOCK_FILE, PROJECT_FILE, LockText, Options, nearest_pyproject
 from extdeps.ops.building import OpBuilder
 from extdeps.recipe.spec import parse_spec
-from extdeps.resolving.lockfile import lock_text
+from extdeps.resolving.lockfile import lock_differences, lock_text
 from extdeps.resolving.project import project_in
 from extdeps.session import Session
 
@@ -33,6 +33,9 @@ def add_libraries(specs: Sequence[str], options: Options) -> tuple[str, list[Lib
         project = project_in(records.parse_text(text.removeprefix("\ufeff"), "TOML", path), path)
         planned = plan_lock(session, project, upgrade=None)
         lock = LockText(planned.path, lock_text(planned.lock), text.removeprefix("\ufeff"))
+        for change in lock_differences(planned.earlier, planned.lock) if planned.earlier else ():
+            if " was " in change:  # a pin that the new libraries, or another channel, have moved
+                events.note(f"In {LOCK_FILE}, {change}")
         libraries = []
         for outcome in list(OpBuilder(Session(options._replace(lock=lock))).install(project.specs)):
             if isinstance(outcome, Error):

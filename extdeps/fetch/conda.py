@@ -54,6 +54,8 @@ class CondaTask(NamedTuple):
     keep: Sequence[Archive]
     """The packages to stay with, where they still fit."""
     keep_cuda_builds: bool
+    pinned: Sequence[Archive]
+    """If one of these is needed, it must be this build."""
 
 
 class CondaAnswer(NamedTuple):
@@ -75,11 +77,12 @@ class Channel:
     def solve(self, task: CondaTask) -> CondaAnswer:
         machine = {"__unix": "0", "__linux": "4.18", "__glibc": task.glibc}
         machine["__archspec"] = f"1={task.arch}"
+        exact = [f"{pin.package_name} =={pin.package_version} {pin.build}" for pin in task.pinned]
         answer = self._ask(
             "solve",
             task.arch,
             specs=[for_conda(spec.name, spec.constraint) for spec in task.specs],
-            constraints=[f"cuda-version {task.cuda}.*"] if task.cuda else [],
+            constraints=[*exact, f"cuda-version {task.cuda}.*"] if task.cuda else exact,
             machine=machine | {"__cuda": task.driver} if task.driver else machine,
             keep=[archive.file for archive in task.keep],
             keep_cuda_builds=task.keep_cuda_builds,

@@ -52,7 +52,11 @@ class Fetcher(NamedTuple):
             return [file.path for file in files]
 
     def unpack(
-        self, archives: Sequence[Archive], destination: str, present: Mapping[Archive, str] = {}
+        self,
+        archives: Sequence[Archive],
+        destination: str,
+        present: Mapping[Archive, str] = {},
+        links_copies: bool = True,
     ) -> Unpacked:
         """Fetches, checks and unpacks. A failure leaves `destination` unfinished.
 
@@ -64,6 +68,7 @@ class Fetcher(NamedTuple):
             return unpack(
                 [(archive, present.get(archive) or opened[archive]) for archive in archives],
                 destination,
+                links_copies,
             )
 
     def measure(self, archives: Sequence[Archive]) -> list[Measurement]:

@@ -13,7 +13,7 @@ from extdeps.cuda.driver import NO_DRIVER_HINT
 from extdeps.errors import DeviceError, Error, RecipeError, StoreError
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.installing import opening, smoke
-from extdeps.installing.file_digests import write_digests
+from extdeps.installing.file_digests import changed_files, write_digests
 from extdeps.installing.guessing import provides_of_packages
 from extdeps.installing.layout import EntryLayout
 from extdeps.installing.private_names import give_private_names
@@ -37,6 +37,7 @@ from extdeps.store.receipt import (
     TREE,
     Receipt,
     SmokeRecord,
+    files_entry,
     lease,
     read_receipt,
     why_damaged,
@@ -65,7 +66,9 @@ class EntryMaker(NamedTuple):
                 # Reversed, so that the package that was asked for wins over those that it needs.
                 has_packages = any(archive.is_whole_package for archive in variant.archive)
                 archives = variant.archive[::-1] if has_packages else variant.archive
-                return unpack_archives(archives, folder, root, fetcher, not self.options.force)
+                is_changed = bool(variant.patch or variant.build)
+                reuse = not self.options.force
+                return unpack_archives(archives, folder, root, fetcher, reuse, is_changed)
 
             tree, needs = tasks.run_both(unpack, get_needs)
             archs = finish_tree(root, file, variant, needs, self.toolchain)
@@ -224,9 +227,12 @@ class EntryMaker(NamedTuple):
         store.publish(tested.entry, entry, present if is_damaged else self.forced_out, is_in_use)
         events.detail(f"Published {entry}")
         if self.options.force:
-            # A found copy that changed or went has another entry's name, so nothing replaces it.
+            # Nothing replaces a changed found copy or an earlier solution: they have other names.
             for other, receipt in entries_of(store, tested.name, Spec()).items():
-                if other != entry and why_damaged(other, receipt):
+                files = files_entry(other, receipt) if receipt and receipt.is_solved else ""
+                if other != entry and (
+                    why_damaged(other, receipt) or (files and changed_files(files))
+                ):
                     with suppress(StoreError):  # gc takes one that is still in use
                         remove_entry(other, store)
         # If another process won the race, what it built may differ from ours in size.

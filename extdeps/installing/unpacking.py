@@ -29,19 +29,25 @@ class _Placeholder(NamedTuple):
 
 
 def unpack_archives(
-    archives: Sequence[Archive], folder: str, prefix: str, fetcher: Fetcher, reuse: bool
+    archives: Sequence[Archive],
+    folder: str,
+    prefix: str,
+    fetcher: Fetcher,
+    reuse: bool,
+    is_changed: bool = False,
 ) -> Receipt:
     """Fills the tree of a staging `folder`, and writes `prefix` where conda's packages ask for it.
 
-    The receipt tells only of the tree.
+    In a tree that `is_changed` later, equal files stay apart. The receipt tells only of the tree.
     """
     os.mkdir(root := os.path.join(folder, TREE))
     if not any(archive.is_whole_package for archive in archives):
-        fetcher.unpack(archives, root)
+        fetcher.unpack(archives, root, {}, not is_changed)
         return EMPTY_RECEIPT
     with fetcher.store.staging() as scratch:
         linked = list(_link_from_entries(archives, fetcher.store, scratch)) if reuse else []
-        files, clashes = fetcher.unpack(archives, root, {item[0]: item[2] for item in linked})
+        present = {archive: copy for archive, _, copy in linked}
+        files, clashes = fetcher.unpack(archives, root, present, not is_changed)
     owners = {name: archive for archive, names in files.items() for name in names}
     donors = {archive: donor for archive, donor, _ in linked}
     rooms = {}

@@ -1,12 +1,12 @@
 """What a call allows, for everything that it causes."""
 
 import os
-import re
 from typing import Literal, NamedTuple
 
 from extdeps import facts, records
 from extdeps.errors import ArgumentTypeError, RecipeError
 from extdeps.loading.library import Library
+from extdeps.recipe.names import CONDA, index_of
 from extdeps.recipe.spec import Spec
 from extdeps.settings import absolute
 
@@ -53,11 +53,14 @@ class Options(NamedTuple):
         return self._replace(force=False, require_gpu=False, recheck=False)
 
     def spec_text(self, spec: Spec, library: Library) -> str:
-        """For a reader that may have no lock file: with the version that ours chose."""
+        """For a reader that may have no lock file: with the version and build that ours chose."""
         if not (self.lock and library.origin == "download"):
             return str(spec)
-        names_a_build = library.receipt.build and re.search(r"[\w*][= ]|\[", spec.constraint)
-        build = f"={library.receipt.build}" if names_a_build else ""
+        build = (
+            f"={library.receipt.build}"
+            if index_of(spec.name) == CONDA and library.receipt.build
+            else ""
+        )
         return str(spec._replace(constraint=f"=={library.version}{build}"))
 
 

@@ -25,15 +25,13 @@ def parse_match(name: str, constraint: str) -> MatchSpec:
     return match
 
 
-def admits(constraint: str, version: str, build: str | None = None) -> bool:
+def admits(name: str, constraint: str, version: str, build: str | None = None) -> bool:
     """Without a `build`, any will do."""
-    match = parse_match("package", constraint)
+    match = parse_match(name, constraint)
     if build is None:
-        match = MatchSpec(f"package {match.version or '*'}")
+        match = MatchSpec(f"{name} {match.version or '*'}")
     try:
-        return match.matches(
-            PackageRecord("package", version, BuildString(build or "0"), 0, "noarch")
-        )
+        return match.matches(PackageRecord(name, version, BuildString(build or "0"), 0, "noarch"))
     except InvalidVersionError:
         return False
 

@@ -41,7 +41,9 @@ class Spec(NamedTuple):
         if self.constraint and index_of(self.name) == CONDA:
             from extdeps.recipe import conda_versions  # slow to import
 
-            return conda_versions.admits(self.constraint, version, build)
+            return conda_versions.admits(
+                self.name[len(CONDA) + 1 :], self.constraint, version, build
+            )
         verdicts = [_satisfies(version, clause) for clause in self.clauses]  # which checks each
         return all(verdicts)
 

@@ -27,9 +27,11 @@ def solve(
     fetcher: Fetcher,
     keep: Sequence[Archive] = (),
     keep_cuda_builds: bool = True,
+    pinned: Sequence[Archive] = (),
 ) -> dict[str, Solution]:
     """Solves a group together, and stays with the packages in `keep` where it can.
 
+    It keeps to those that are `pinned`, unless there is no solution then.
     Raises NotFoundError if nothing fits, and FetchError if the index gives no answer.
     """
     names = ", ".join(map(str, group.values()))
@@ -37,7 +39,13 @@ def solve(
     try:
         with events.task(f"Solving {names}"):
             asked = {key: index.specs_of(request) for key, request in group.items()}
-            whole = index.ask([spec for specs in asked.values() for spec in specs])
+            everything = [spec for specs in asked.values() for spec in specs]
+            try:
+                whole = index.ask(everything, pinned)
+            except UnsolvableError:
+                if not pinned:
+                    raise
+                whole = index.ask(everything)
     except UnsolvableError as error:
         raise NotFoundError(str(error), error.hint) from None
     except SourceError as error:
@@ -90,7 +98,7 @@ class _Index:
             specs.append(Spec(specs[0].name, constraint=f"=={version}"))
         return specs + [spec for text in others for spec in _parse(text, request)]
 
-    def ask(self, specs: Sequence[Spec]) -> Solution:
+    def ask(self, specs: Sequence[Spec], pinned: Sequence[Archive] = ()) -> Solution:
         """With all the packages in `archive`."""
         target, fetcher = self._target, self._fetcher
         constrained = {spec.name for spec in specs if spec.constraint}
@@ -102,7 +110,7 @@ class _Index:
             with_needs = bool(index_of(self._first.name))  # a recipe names its needs itself
             wheels = solve_wheels(specs, target.glibc, self._keep, with_needs, fetcher)
             return whole._replace(archive=tuple(wheels))
-        task = CondaTask(specs, *target, self._keep, self._keep_cuda_builds)
+        task = CondaTask(specs, *target, self._keep, self._keep_cuda_builds, pinned)
         answer = Channel(fetcher.store, fetcher.settings, fetcher.offline).solve(task)
         of_driver = target.driver.partition(".")[0] if answer.needs_driver else ""
         return whole._replace(

@@ -36,9 +36,18 @@ def _mirror_folder(settings: Settings) -> str:
 
 class KnownSolutions:
     def __init__(
-        self, store: Store, settings: Settings, machine: Target, with_cuda: Callable[[], Target]
+        self,
+        store: Store,
+        settings: Settings,
+        machine: Target,
+        with_cuda: Callable[[], Target],
+        locked: Mapping[str, Solution],
     ) -> None:
-        """`with_cuda` gives the whole target. It asks the driver, which few solutions call for."""
+        """`with_cuda` gives the whole target. It asks the driver, which few solutions call for.
+
+        A solution is exact only if it agrees with those that are `locked`, or was solved for them.
+        """
+        self._locked = list(locked.values())
         self._store, self._settings = store, settings
         self._machine, self._with_cuda = machine, with_cuda
 
@@ -78,7 +87,7 @@ class KnownSolutions:
                     solution
                     for solution in solutions
                     if solution.packages == request.variant.packages
-                    and self._serves(solution, is_exact and not is_mirrored, bool(is_mirrored))
+                    and self._serves(solution, is_exact, bool(is_mirrored))
                     and request.admits(solution.archive[0])
                 ]
             )
@@ -124,11 +133,16 @@ class KnownSolutions:
             return False
         if not first.subdir:
             return True
+        is_for_the_lock = any(solution.beside == locked.prefix for locked in self._locked)
+        if is_exact and not (is_for_the_lock or are_consistent([solution, *self._locked])):
+            return False
         address, name = channels.chosen_channel(self._settings)
         if solution.channel:  # a mirror stands in for the channel that it was filled from
             is_ours = solution.channel == self._channel() or (is_mirrored and not address)
         else:  # release 0.1 kept only the channel's name
-            is_ours = first.channel == (name or channels.DEFAULT) or not (address or is_exact)
+            is_ours = first.channel == (name or channels.DEFAULT) or (
+                not address and (is_mirrored or not is_exact)
+            )
         if not (is_ours and (solution.cuda_matters or solution.needs_cuda)):
             return is_ours
         target = self._with_cuda()

@@ -50,8 +50,9 @@ def as_locked(planned: PlannedLibrary, lock: Lock) -> PlannedLibrary:
     assert locked.pin
     version, build = locked.pin.version, "".join(item.build for item in locked.pin.packages[:1])
     if version and not planned.admits(version, build):
+        with_build = f"={build}" if build else ""
         raise RecipeError(
-            f"{lock.path} pins {name} {version}, not {planned.constraint}",
+            f"{lock.path} pins {name} {version}{with_build}, not {planned.constraint}",
             "Ask for that version, or change [tool.extdeps] and run `extdeps lock`.",
         )
     specs = (*locked.specs, *planned.specs)

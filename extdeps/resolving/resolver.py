@@ -31,6 +31,7 @@ from extdeps.resolving.solutions import (
     PackageRequest,
     Solution,
     Target,
+    are_consistent,
     in_one_prefix,
     is_view,
     solved_variant,
@@ -91,8 +92,8 @@ class _Resolver:
         for key, planned in self._libraries.items():
             if planned.variant and planned.variant.packages and not planned.pin:
                 groups.setdefault(pins.group_of(planned), {})[key] = _request_of(planned)
-        for group in groups.values():
-            self._solve(group)
+        for name, group in groups.items():
+            self._solve(group, self._locked_views(name))
         for key in self._libraries:
             self._search(key)
         warnings = tuple(self._catalogue.warnings.values())
@@ -219,10 +220,21 @@ class _Resolver:
 
     # Which packages.
 
-    def _solve(self, group: Group) -> None:
+    def _locked_views(self, group: Hashable) -> dict[str, Solution]:
+        """What a lock file pins of a group. The libraries that it leaves free join that prefix."""
+        locked = {key: item for key, item in self._libraries.items() if item.pin and item.prefix}
+        return {
+            key: planned.solution
+            for key, planned in locked.items()
+            if planned.solution and pins.group_of(planned) == group
+        }
+
+    def _solve(self, group: Group, locked: Mapping[str, Solution]) -> None:
         task, options = self._task, self._options
         is_offline = options.offline or self._settings.offline
-        known = KnownSolutions(self._store, self._settings, self._target, self._target_for_packages)
+        known = KnownSolutions(
+            self._store, self._settings, self._target, self._target_for_packages, locked
+        )
         planned = [self._libraries[key] for key in group]
         keep = [package for item in planned for package in task.keep.get(item.key, ())]
         keep_cuda_builds = task.keep_cuda_builds
@@ -232,6 +244,7 @@ class _Resolver:
                 return
         elif is_offline or not options.force:
             if solutions := known.together(group):
+                solutions |= locked
                 is_shared = len({solution.prefix for solution in solutions.values()}) == 1
                 self._take(solutions, join=not is_shared and self._can_install())
                 return
@@ -253,7 +266,11 @@ class _Resolver:
         fetcher = Fetcher(self._store, self._settings, self._target.arch, options.offline)
         try:
             target = self._target_for_packages()
-            self._take(solve(due, target, fetcher, keep, keep_cuda_builds), join=True)
+            pinned = [package for solution in locked.values() for package in solution.archive]
+            solutions = solve(due, target, fetcher, keep, keep_cuda_builds, pinned)
+            beside = next((solution.prefix for solution in locked.values()), "")
+            solutions = {key: item._replace(beside=beside) for key, item in solutions.items()}
+            self._take({**solutions, **locked}, join=True)
         except (NotFoundError, FetchError) as error:
             stand_ins = stand_ins if isinstance(error, FetchError) else {}
             for key in due.keys() - stand_ins.keys():
@@ -278,6 +295,8 @@ class _Resolver:
             if (variant := self._libraries[key].variant)
             and is_view(self._libraries[key].file.recipe, variant)
         }
+        if not are_consistent(views.values()):  # the free ones could not keep to the pins
+            views = {key: views[key] for key in views if not self._libraries[key].pin}
         for key, solution in {**solutions, **(in_one_prefix(views) if join else {})}.items():
             planned = self._libraries[key]
             assert planned.variant

@@ -51,6 +51,8 @@ class Solution(NamedTuple):
     driver: str = ""
     needs_cuda: str = ""
     """The CUDA version that the chosen builds are for, if any."""
+    beside: str = ""
+    """The prefix of a lock file, if it was solved to go with that."""
     entry: str = ""
     """The name of the library's entry. A stored solution counts only while that is there."""
     installed_at: float = 0.0
@@ -66,7 +68,15 @@ class Solution(NamedTuple):
 
     def file_name(self, entry_name: str) -> str:
         """It is stored under all of its inputs."""
-        inputs = self.specs, self.channel, self.arch, self.glibc, self.cuda, self.driver
+        inputs = (
+            self.specs,
+            self.channel,
+            self.arch,
+            self.glibc,
+            self.cuda,
+            self.driver,
+            self.beside,
+        )
         return f"{entry_name}.{digest_key(inputs)[:12]}.{SOLUTION_FILE}"
 
     def is_solved_for(self, target: Target) -> bool:

@@ -1,5 +1,6 @@
 """Inline code that is ready to call. Each gradient source is a snippet of its own."""
 
+import os
 import re
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,7 +13,7 @@ from extdeps.build.cache import Build
 from extdeps.cxx.sources import OpSources, read_source_text
 from extdeps.errors import OpError
 from extdeps.forks import cached_property
-from extdeps.loading.options import Options, read_lock_text
+from extdeps.loading.options import PROJECT_FILE, Options, read_lock_text
 from extdeps.ops.building import OpBuilder
 from extdeps.ops.implied import Built
 from extdeps.ops.snapshot import users_files
@@ -36,9 +37,11 @@ class Program(NamedTuple):
     lock: str | None = None
     offline: bool = False
     revision: int = 0
-    """Tells it from the same program before its headers were edited."""
+    """Tells it from the same program before its headers or its libraries changed."""
     files: dict[str, Fingerprint] | None = None
     """The user's files that its kernels and their gradients' have read, if they can read any."""
+    libraries: list[str] | None = None
+    """The entries that `needs` stood for when its last kernel was found."""
 
     @property
     def name(self) -> str:
@@ -65,6 +68,8 @@ class _SnippetProvider(OpProvider):
         snippet = program.snippets[key.device]
         builder = OpBuilder(self.session())
         project = builder.project(OpSources((), snippet.flags), program.needs)
+        if program.libraries is not None:
+            program.libraries[:] = [library.entry for library in project.libraries]
         project = builder.for_device(project, key)
         load_libraries(project.libraries)
         project, kernel = builder.kernel(project, self.op_library, key, snippet, self._earlier())
@@ -104,8 +109,6 @@ class InlineDispatcher(Dispatcher):
         name = program.name
         _programs[name] = program
         session = Session(Options(offline=program.offline, lock=read_lock_text(program.lock)))
-        if program.lock:
-            session.libraries([])  # which refuses one that is stale
         builds = OpBuilder(session).build_ops(code_project())
         op = load_builds(session, builds, None, _SnippetProvider)["code"]
         super().__init__(op.dispatcher.library, "code")
@@ -180,22 +183,50 @@ class InlineDispatcher(Dispatcher):
 def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
     """A function of the inputs, the shapes, the dtypes, and the data's names and values."""
     snippets = program.snippets.values()
-    if not any(
-        snippet.flags or _OWN_INCLUDE.search(snippet.header + snippet.body) for snippet in snippets
-    ):
+    has_files = any(item.flags or _OWN_INCLUDE.search(item.header + item.body) for item in snippets)
+    has_libraries = bool(program.needs or program.lock)
+    if not (has_files or has_libraries):
         return _function(program, gradients)
-    # With other gradient sources it has the same name, and so the same kernels and files.
-    program = _programs.setdefault(program.name, program._replace(files={}))
-    function = _function(program, gradients)
 
-    def with_todays_headers(*arguments: Any, **keywords: Any) -> Any:
-        nonlocal program, function
-        if program.files and not all(starmap(is_unchanged, list(program.files.items()))):
-            program = program._replace(revision=next(_revisions), files={})
+    def afresh(program: Program) -> Program:
+        return program._replace(files={} if has_files else None, libraries=[])
+
+    # With other gradient sources it has the same name, and so the same kernels and files.
+    program = _programs.setdefault(program.name, afresh(program))
+    watched = _watched_files(program) if has_libraries else []
+    function, seen = _function(program, gradients), object()
+
+    def as_of_today(*arguments: Any, **keywords: Any) -> Any:
+        nonlocal program, function, seen
+        is_stale = program.files and not all(starmap(is_unchanged, list(program.files.items())))
+        if has_libraries and (now := _surroundings(watched)) != seen:
+            is_stale, seen = is_stale or _has_other_libraries(program), now
+        if is_stale:
+            program = afresh(program._replace(revision=next(_revisions)))
             function = _function(program, gradients)
         return function(*arguments, **keywords)
 
-    return with_todays_headers
+    return as_of_today
+
+
+def _watched_files(program: Program) -> list[str]:
+    beside = os.path.join(os.path.dirname(program.lock or ""), PROJECT_FILE)
+    return [program.lock, beside] if program.lock else [Session().store.solutions]
+
+
+def _surroundings(files: Sequence[str]) -> object:
+    """Changes with a variable or one of the files. Checking a load record takes too long here."""
+    stamps = [os.stat(path).st_ctime_ns for path in files if os.access(path, os.F_OK)]
+    return stamps, vars(os.environ)["_data"].copy()
+
+
+def _has_other_libraries(program: Program) -> bool:
+    """Raises if the lock file is stale."""
+    if not (program.libraries or program.lock):
+        return False
+    session = Session(Options(offline=program.offline, lock=read_lock_text(program.lock)))
+    entries = [library.entry for library in session.libraries(program.needs)]
+    return bool(program.libraries) and entries != program.libraries
 
 
 def _function(program: Program, gradients: Gradients) -> Callable[..., Any]:

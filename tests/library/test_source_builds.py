@@ -124,3 +124,11 @@ def test_an_autotools_project(recipes):
     write_top(recipes, steps, FILES | project)
     assert holders_of_staging(extdeps.install("top")) == []
     assert run_python(ANSWER) == "43"
+
+
+def test_a_patch_changes_only_one_of_two_equal_large_files(recipes):
+    twins = dict.fromkeys(("share/a", "share/longer"), b"Q" + bytes(1 << 20))
+    patch = [{"file": "share/a", "old": "Q", "new": "Z"}]
+    recipes.write(variants=[recipes.variant(files=library_files() | twins, patch=patch)])
+    root = extdeps.install("demo").root
+    assert [Path(root, name).read_bytes()[:1] for name in twins] == [b"Z", b"Q"]

@@ -171,3 +171,37 @@ def test_so_are_two_libraries_that_are_merged_for_a_build(channel, recipes, run)
     channel.add("one", files={**package_files("one"), "include/demo.h": "another"})
     recipes.write()
     assert "demo and conda:one both have include/demo.h" in run("env", "conda:one", "demo").stderr
+
+
+def test_force_repairs_a_prefix_and_keeps_what_is_still_installed_in_it(channel, run):
+    add_host(channel)
+    channel.add("other")
+    [report, *_] = json.loads(
+        run("install", "--json", "conda:host", "conda:plugin", "conda:other").stdout
+    )
+    for removed, count in (("conda:other", 1), ("conda:plugin", 0)):
+        assert "install --force conda:host" in run("remove", removed).stderr
+        Path(report["root"], "include/host.h").write_text("damaged")
+        [report] = json.loads(run("install", "--force", "--json", "conda:host==1.0").stdout)
+        run("verify")
+        assert answers("conda:host") == [count]
+
+
+def test_what_run_adds_joins_the_projects_prefix_if_it_can_keep_to_the_pins(channel, lock, run):
+    def versions(*more):
+        words = [word for spec in more for word in ("--with", spec)]
+        assert run_cli("run", *words, "true").returncode == 0
+        asked = len(channel.server.requests)
+        assert run_cli("run", *words, "true").returncode == 0
+        assert len(channel.server.requests) == asked
+        [report] = json.loads(run("install", "--json", "--offline", more[0]).stdout)
+        return report["packages"], Path(report["root"], "include/host.h").exists()
+
+    add_host(channel)
+    channel.add("base", "1")
+    lock("conda:host", "conda:base", platforms=["x86_64"])
+    channel.add("base", "2", package_files("base", 2))
+    channel.add("tool", depends=["base"])
+    channel.add("picky", depends=["base >=2"])
+    assert versions("conda:tool") == (["tool==1.0", "base==1"], True)
+    assert versions("conda:picky") == (["picky==1.0", "base==2"], False)

@@ -1,6 +1,7 @@
 """A solution belongs to all of its inputs: the SPECs, the channel and the machine to serve."""
 
 import json
+import pickle
 import shutil
 import tomllib
 from pathlib import Path
@@ -216,3 +217,39 @@ def test_the_solver_trusts_a_companys_ca(name, tmp_path, run, monkeypatch):
         monkeypatch.setenv("EXTDEPS_CONDA_CHANNEL", channel.url)
         monkeypatch.setenv(name, server.ca_file)
         run("install", "conda:demo")
+
+
+def test_a_mirror_serves_each_target_its_own_build(builds, run, monkeypatch):
+    for words in ([], ["--cuda", "12"]):
+        run("fetch", "conda:demo", "--dest", "mirror", *words)
+    monkeypatch.setenv("EXTDEPS_MIRROR", "mirror")
+    assert [answer(env={"EXTDEPS_CUDA": cuda}, offline=True) for cuda in (None, 12)] == [1, 12]
+
+
+def test_a_pickle_keeps_the_build_that_a_lock_file_chose(channel, lock, monkeypatch, tmp_path):
+    for number, build in enumerate(("blis", "openblas"), 1):
+        channel.add("demo", files=package_files("demo", number), build=build, build_number=number)
+    path = lock("conda:demo=*=blis", **X86)
+    saved = pickle.dumps(extdeps.load("conda:demo", lock=True))
+    path.unlink()
+    monkeypatch.setenv("EXTDEPS_HOME", str(tmp_path / "another store"))
+    assert pickle.loads(saved).library.cdll.demo_answer() == 1
+
+
+@pytest.mark.slow
+def test_inline_code_follows_a_change_of_its_library(channel, lock, ask_for, run, monkeypatch):
+    def call(**keys):
+        source = {"cpu_header": "#include <demo.h>", "cpu_src": "@out(0) = demo_answer();"}
+        return extdeps.code((1,), "int32", needs=["conda:demo"], **source, **keys)[0]
+
+    for version in (1, 2):
+        channel.add("demo", str(version), package_files("demo", version))
+        lock(f"conda:demo={version}", **X86)
+        run("install")
+        assert (call(lock=True), call()) == (version, version)
+    (other := Channel(channel.server, "other")).add("demo", files=package_files("demo", 3))
+    monkeypatch.setenv("EXTDEPS_CONDA_CHANNEL", other.url)
+    assert (call(lock=True), call()) == (2, 3)
+    ask_for("conda:demo=1", **X86)
+    with pytest.raises(extdeps.RecipeError, match="stale"):
+        call(lock=True)

@@ -47,7 +47,9 @@ class Unpacked(NamedTuple):
     """Each path at which two whole packages differ, with the one that lost and the one that won."""
 
 
-def unpack(archives: Sequence[tuple[Archive, OpenFile | str]], destination: str) -> Unpacked:
+def unpack(
+    archives: Sequence[tuple[Archive, OpenFile | str]], destination: str, links_copies: bool = True
+) -> Unpacked:
     """Where two archives have the same path, the later one wins.
 
     A string is a folder that holds an archive's files already. They are moved.
@@ -68,7 +70,7 @@ def unpack(archives: Sequence[tuple[Archive, OpenFile | str]], destination: str)
                     _note_package(archive, tree, merged, unpacked)
                 merged.update(tree)
                 tree.clear()  # it can be long
-            build_tree(merged, destination)
+            build_tree(merged, destination, links_copies)
         finally:
             remove_tree(folder)
     return unpacked

@@ -21,7 +21,7 @@ class Node(NamedTuple):
     """Where a file was written, a link's target, or why a special member is refused."""
 
 
-def build_tree(nodes: Mapping[Parts, Node], destination: str) -> None:
+def build_tree(nodes: Mapping[Parts, Node], destination: str, links_copies: bool) -> None:
     """Checks the whole tree before it makes any of it. Nothing is written through a link."""
     folders = _folders(nodes)
     links = {path: node.source for path, node in nodes.items() if node.kind is MemberKind.SYMLINK}
@@ -37,7 +37,7 @@ def build_tree(nodes: Mapping[Parts, Node], destination: str) -> None:
             os.rename(node.source, placed := os.path.join(destination, *path))
             if (status := os.stat(placed)).st_size >= LARGE and status.st_nlink == 1:
                 alike.setdefault((node.archive, status.st_size, status.st_mode), []).append(placed)
-    for paths in alike.values():
+    for paths in alike.values() if links_copies else ():
         _link_copies(paths)
     for path, target in links.items():
         os.symlink(target, os.path.join(destination, *path))
@@ -113,6 +113,7 @@ class _LinkFollower:
 
 
 def _refusal(node: Node, reason: str) -> FetchError:
-    return FetchError(
-        f"cannot unpack {node.archive.file}: {reason}", "Leave it out with 'drop' in the recipe."
-    )
+    hint = "Leave it out with 'drop' in the recipe."
+    if node.archive.is_whole_package:
+        hint = "Ask for another version. If two packages clash, install them in separate commands."
+    return FetchError(f"cannot unpack {node.archive.file}: {reason}", hint)
