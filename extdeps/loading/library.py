@@ -142,12 +142,13 @@ class Library:
         run_paths = (LINKS if is_system_folder(folder) else folder for folder in receipt.lib_dirs)
         own_headers = tuple(filter(os.path.isdir, [self._path(OWN_HEADERS)]))
         is_alone = receipt.is_solved or is_inside(self.root, self.entry)  # no other copy is there
+        linked = (file for file in reversed(receipt.libraries) if file.linked)
         return LibraryFlags(
             identity=self.identity,
             include_dirs=tuple(map(self._path, receipt.include_dirs)),
             link_dirs=tuple(map(self._path, receipt.link_dirs)),
             lib_dirs=tuple(unique(map(self._path, run_paths))),
-            names=tuple(file.name for file in reversed(receipt.libraries) if file.linked),
+            names=tuple(file.name or f":{os.path.basename(file.path)}" for file in linked),
             cflags=receipt.cflags,
             ldflags=receipt.ldflags,
             first_dirs=() if is_alone else own_headers,

@@ -302,3 +302,11 @@ def test_python_gets_the_bundled_copy_that_the_smoke_test_got(recipes, tmp_path)
     prefix = write_tree(tmp_path / "prefix", files)
     assert run_python(program, env={"EXTDEPS_DEMO_ROOT": prefix}) == "override 42"
     assert (prefix / "lib/libdemo.so.1").read_bytes() == data
+
+
+def test_a_library_may_need_one_in_another_folder_that_is_not_its_own(channel):
+    channel.add("base", "7", base := package_files("base", 2))
+    files = package_files("top", 40, base).items()
+    moved = {f"targets/x86_64-linux/{path}": file for path, file in files}
+    channel.add("top", files=moved, depends=["base"])
+    assert answer("conda:top") == 42
