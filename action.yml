@@ -65,11 +65,13 @@ runs:
         OWN_RECIPES: |
           import sys
           from extdeps.cli.common import open_session
-          from extdeps.library.options import Options
+          from extdeps.commands.planning import catalogue_of
+          from extdeps.loading.options import Options
           from extdeps.recipe.catalogue import SHIPPED
           session, specs = open_session(sys.argv[1:], Options())
+          catalogue = catalogue_of(session)
           for spec in specs:
-              for file in session.catalogue.with_needs(session.catalogue.find(spec)):
+              for file in catalogue.with_needs(catalogue.find(spec)):
                   if not (file.recipe.is_generated or file.path.startswith(SHIPPED)):
                       print(file.folder, end="\0")
       run: |

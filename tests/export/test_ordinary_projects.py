@@ -69,9 +69,7 @@ def test_pip_builds_a_package_that_needs_native_headers(spec, package, check):
     shell(
         f"SODIUM_INSTALL=system PYYAML_FORCE_LIBYAML=1 extdeps run --with {spec} -- {pip} {package}"
     )
-    program = (
-        f"import ssl; {check}; print('/libraries-v2/conda-' in open('/proc/self/maps').read())"
-    )
+    program = f"import ssl; {check}; print('/prefixes-v1/' in open('/proc/self/maps').read())"
     assert shell(f'cd site; {sys.executable} -c "{program}"') == "ba78\nTrue\n"
 
 
