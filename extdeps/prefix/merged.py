@@ -4,7 +4,7 @@ import filecmp
 import os
 import re
 import shlex
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,13 +13,14 @@ from extdeps.build.formats import SEARCH_PATH, Responses
 from extdeps.loading.library import Library, with_needs
 from extdeps.prefix import pkgconfig
 from extdeps.prefix.cmake_files import cmake_packages
+from extdeps.prefix.links import merge
+from extdeps.prefix.toolkit import toolkit_links
 from extdeps.recipe.names import index_of
 from extdeps.recipe.spec import GXX
 from extdeps.settings import separator_of
-from extdeps.store.files import files_under, is_inside, list_folder
+from extdeps.store.files import files_under, is_inside
 from extdeps.store.receipt import clash_warnings
 
-_OURS = ("lib/pkgconfig", "lib/cmake", "share/pkgconfig", "share/cmake", "include/extdeps")
 _DRIVERS = ("cc", "gcc", "c++", "g++")
 # ld ignores LD_RUN_PATH once it has a -rpath, and conda-forge's compiler always gives it one.
 _SPECS = "*link:\n+ %{!static:%{!static-pie:-rpath %:getenv(LD_RUN_PATH /)}}\n\n"
@@ -67,16 +68,12 @@ class Prefix:
     def files(self, responses: Responses) -> Files:
         SEARCH_PATH.check([responses.folder])
         whole = [library for library in self._merged if not library.has_shared_prefix]
-        toolkit = [self._nvcc.root] if self._nvcc and self._nvcc in whole else []
         # A toolkit's headers belong to its nvcc, but its libraries may have been chosen elsewhere.
         includes = sorted(whole, key=lambda library: library is not self._nvcc)
-        links = dict(
-            _merge("include", [d for library in includes for d in _include_roots(library)])
-        )
-        links |= _merge("lib", [d for library in whole for d in _lib_roots(library)], depth=1)
-        links |= _merge("share", [f"{library.root}/share" for library in whole], depth=1)
-        links |= _merge("bin", [f"{root}/bin" for root in toolkit], depth=1)
-        links |= [("lib64", "lib"), *(("nvvm", f"{root}/nvvm") for root in toolkit)]
+        links = dict(merge("include", [d for library in includes for d in _include_roots(library)]))
+        links |= merge("lib", [d for library in whole for d in _lib_roots(library)], depth=1)
+        links |= merge("share", [f"{library.root}/share" for library in whole], depth=1)
+        links |= {"lib64": "lib", **toolkit_links(self._all)}
         for library in reversed(self._merged):
             links |= _provided(library, links)
         files: dict[str, str | LinkTo] = {name: LinkTo(path) for name, path in links.items()}
@@ -196,21 +193,6 @@ def _provided(library: Library, links: Mapping[str, str]) -> dict[str, str]:
             if not any(is_inside(name, f"include/{top}") for name in links):
                 own[f"include/{top}"] = next(filter(os.path.exists, paths))
     return own
-
-
-def _merge(name: str, folders: Sequence[str], depth: int = 20) -> Iterator[tuple[str, str]]:
-    """Links for what the folders hold. One that several have is merged too, down to `depth`."""
-    children: dict[str, list[str]] = {}
-    for folder in unique(map(os.path.realpath, folders)):
-        for child in list_folder(folder):
-            children.setdefault(f"{name}/{child}", []).append(os.path.join(folder, child))
-    for path, sources in children.items():
-        if path in _OURS:
-            continue
-        if depth > 1 and len(sources) > 1 and os.path.isdir(sources[0]):
-            yield from _merge(path, sources, depth - 1)
-        else:
-            yield path, sources[0]
 
 
 def write_files(folder: str, files: Files) -> None:
