@@ -81,7 +81,7 @@ class EntryMaker(NamedTuple):
             layout = self._layout(folder, recipe, needs)
             renames_all = recipe.is_generated or any(item.subdir for item in variant.archive)
             own = layout.checked(found)
-            bundle = layout.bundle(found, tree.real_names)
+            bundle = layout.originals(found)
             tree = give_private_names(bundle, own, renames_all, variant.archive, tree, name)
             if variant.patch or variant.build:  # no other entry can take these for the packages'
                 tree = tree._replace(packages={})
@@ -99,7 +99,7 @@ class EntryMaker(NamedTuple):
             prefix, needs = tasks.run_both(get_prefix, get_needs)
             recipe, found = self._examine(prefix.root, prefix.receipt.packages)
             # The rest stays in the prefix's own receipt.
-            tree = prefix.receipt._replace(packages={}, real_names={}, prefixed=None)
+            tree = prefix.receipt._replace(packages={}, prefixed=None)
             layout = self._layout(folder, recipe, needs)
             receipt = self._with_package(layout.of_download(found, tree))
             return self._publish(

@@ -2,21 +2,21 @@
 
 import os
 import shutil
-from collections.abc import Collection, Mapping, Sequence
-from functools import cache
+from collections.abc import Collection, Sequence
 from graphlib import CycleError, TopologicalSorter
 
 from extdeps.build.flags import unique
 from extdeps.errors import LoadError
+from extdeps.installing.bundle import Bundle
 from extdeps.installing.own_headers import write_own_headers
-from extdeps.installing.private_names import Bundle, make_private
+from extdeps.installing.private_names import Originals, Renaming, originals
 from extdeps.loading.library import Library, with_needs
-from extdeps.platform.elf import SharedObject
+from extdeps.platform.elf import SharedObject, read_object
 from extdeps.platform.loader import OPENMP, is_process_wide, system_copy
 from extdeps.recipe.schema import Recipe
 from extdeps.recipe.variants import Platform
 from extdeps.resolving.found import FoundLibrary
-from extdeps.store.digests import digest_file, stamp_of
+from extdeps.store.digests import stamp_of
 from extdeps.store.files import is_inside
 from extdeps.store.layout import Store
 from extdeps.store.receipt import EMPTY_RECEIPT, LINKS, OWN_HEADERS, Receipt, SharedFile
@@ -43,16 +43,21 @@ class EntryLayout:
         """Its shared libraries. Raises if one is not for this machine."""
         return [_inspect(path, self._platform.arch).path for path in found.libraries.values()]
 
-    def bundle(self, found: FoundLibrary, real_names: Mapping[str, str] = {}) -> Bundle:
-        return Bundle(found.place.root, found.place.lib_dirs, self._foreign, real_names)
+    def originals(self, found: FoundLibrary) -> Originals:
+        return originals(found.place.root, found.place.lib_dirs, self._foreign)
+
+    def _bundle(self, root: str, lib_dirs: Sequence[str]) -> Bundle[SharedObject]:
+        return Bundle(root, lib_dirs, self._foreign, read_object)
 
     def of_download(self, found: FoundLibrary, tree: Receipt) -> Receipt:
         """`tree` tells of the files that were unpacked."""
-        return self._receipt(found, found, self.bundle(found), tree)
+        return self._receipt(
+            found, found, self._bundle(found.place.root, found.place.lib_dirs), tree
+        )
 
     def of_found(self, found: FoundLibrary) -> Receipt:
         homes = unique(os.path.dirname(path) for path in found.libraries.values())
-        bundle = Bundle(os.path.commonpath(homes) if homes else "/", homes, self._foreign)
+        bundle = self._bundle(os.path.commonpath(homes) if homes else "/", homes)
         files = bundle.closure(found.libraries.values())
         if not any(system_copy(name) for file in files for name in bundle.needs(file)):
             return self._receipt(found, found, bundle, EMPTY_RECEIPT)
@@ -64,12 +69,15 @@ class EntryLayout:
         copies = self._copy_into(links, files, bundle)
         private = found._replace(libraries={k: copies[v] for k, v in found.libraries.items()})
         bundled = {*copies.values()} - {*private.libraries.values()}
-        copied = Bundle(links, [links], self._foreign)
-        real_names = make_private(copied, copies.values(), bundled, cache(digest_file))
-        tree = EMPTY_RECEIPT._replace(is_isolated=bool(real_names))
-        return self._receipt(private, found, Bundle(links, [links], self._foreign), tree)
+        copied = originals(links, [links], self._foreign)
+        renaming = Renaming(copied, map(os.path.realpath, bundled))
+        renaming.apply(filter(None, map(copied.read, map(os.path.realpath, copies.values()))))
+        tree = EMPTY_RECEIPT._replace(is_isolated=bool(renaming.names))
+        return self._receipt(private, found, self._bundle(links, [links]), tree)
 
-    def _copy_into(self, links: str, files: Collection[str], bundle: Bundle) -> dict[str, str]:
+    def _copy_into(
+        self, links: str, files: Collection[str], bundle: Bundle[SharedObject]
+    ) -> dict[str, str]:
         os.makedirs(links)
         copies = {
             file: shutil.copyfile(file, f"{links}/{os.path.basename(file)}") for file in files
@@ -89,7 +97,11 @@ class EntryLayout:
         return os.path.relpath(path, self._folder) if is_inside(path, self._store) else path
 
     def _receipt(
-        self, found: FoundLibrary, original: FoundLibrary, bundle: Bundle, tree: Receipt
+        self,
+        found: FoundLibrary,
+        original: FoundLibrary,
+        bundle: Bundle[SharedObject],
+        tree: Receipt,
     ) -> Receipt:
         provides, portable = self._recipe.provides, self._portable
         paths = unique([*found.libraries.values(), *bundle.out_of_reach(found.libraries.values())])
@@ -148,7 +160,7 @@ def _inspect(path: str, machine: str) -> SharedObject:
         raise LoadError(str(error), "Replace that copy, or use another.") from None
 
 
-def _load_order(objects: dict[str, SharedObject], bundle: Bundle) -> list[str]:
+def _load_order(objects: dict[str, SharedObject], bundle: Bundle[SharedObject]) -> list[str]:
     by_soname = {shared.soname: path for path, shared in objects.items()}
     needs = {
         path: [by_soname[soname] for soname in shared.needed if soname in by_soname]

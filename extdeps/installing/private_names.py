@@ -1,98 +1,47 @@
 """Private SONAMEs, so that a library gets the copies that it came with in any process.
 
 A process holds one library of each SONAME, and Python has often loaded the system's libstdc++,
-libssl or libz already. A private name is as long as the real one, so a file is changed in place.
-It is made from the file and all that the file needs, so equal libraries of two entries are one,
-unless they look for files in their own prefix.
+libssl or libz already. A private name starts with the real one, for which a library may look among
+those that are loaded. It ends with a digest of the file and all that the file needs, so equal
+libraries of two entries are one, unless they look for files in their own prefix.
+
+Programs stay as they are, since each has a process to itself.
 """
 
-import base64
+import filecmp
 import os
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 
-from extdeps.errors import LoadError
-from extdeps.forks import cached_property
-from extdeps.platform.elf import PRIVATE_MARK, SharedObject, read_object
-from extdeps.platform.loader import is_process_wide, system_copy
+from extdeps.build.flags import unique
+from extdeps.installing.bundle import Bundle
+from extdeps.installing.statics import share_statics
+from extdeps.platform.elf import PRIVATE_MARK
+from extdeps.platform.elf_editing import Changes, OriginalObject, read_original
+from extdeps.platform.elf_writing import dlopen_library, variables_library
+from extdeps.platform.loader import is_process_wide
+from extdeps.platform.machine import host_machine
 from extdeps.recipe.schema import Archive
-from extdeps.store.digests import digest_file, digest_text
-from extdeps.store.files import (
-    files_under,
-    is_inside,
-    list_folder,
-    open_to_change,
-)
+from extdeps.resolving.solutions import closure
+from extdeps.store.digests import digest_file, digest_key
+from extdeps.store.files import files_under, list_folder, open_to_change
 from extdeps.store.receipt import Receipt
 
-_SEARCH = ("dlopen", "dlmopen", "dladdr", "dladdr1")
+Originals = Bundle[OriginalObject]
+
+_SEARCH = ("dlopen", "dlmopen", "dladdr", "dladdr1", "dl_iterate_phdr")
 """With these, a library finds files beside itself though it holds no path."""
 
 
-class Bundle:
-    """The shared libraries in a folder, and which of them each one needs."""
-
-    def __init__(
-        self,
-        root: str,
-        lib_dirs: Sequence[str],
-        foreign: Collection[str],
-        real_names: Mapping[str, str] = {},
-    ) -> None:
-        """`foreign` are the SONAMEs that other entries provide."""
-        self.root, self.lib_dirs = root, lib_dirs
-        self._foreign, self._real_names = foreign, real_names
-        self._objects: dict[str, SharedObject | None] = {}
-        self._needs: dict[str, dict[str, str]] = {}
-
-    @cached_property
-    def _real_root(self) -> str:
-        return os.path.realpath(self.root)
-
-    def read(self, path: str) -> SharedObject | None:
-        if path not in self._objects:
-            self._objects[path] = read_object(path)
-        return self._objects[path]
-
-    def real_name(self, name: str) -> str:
-        return self._real_names.get(name, name)
-
-    def needs(self, path: str) -> dict[str, str]:
-        """By the name that the file has for it, each bundled library that it needs."""
-        if path not in self._needs and (shared := self.read(path)):
-            folders = [*shared.run_paths, *self.lib_dirs]
-            found = {name: self._find(self.real_name(name), folders) for name in shared.needed}
-            self._needs[path] = {name: file for name, file in found.items() if file}
-        return self._needs.get(path, {})
-
-    def _find(self, name: str, folders: Sequence[str]) -> str:
-        if name in self._foreign or is_process_wide(name) or "/" in name:
-            return ""
-        paths = (os.path.join(folder, name) for folder in folders if os.path.isabs(folder))
-        path = next(filter(os.path.isfile, paths), "")
-        is_ours = path and is_inside(real := os.path.realpath(path), self._real_root)
-        return path if is_ours and real != system_copy(name) else ""
-
-    def closure(self, paths: Iterable[str]) -> list[str]:
-        """The real files, and those of all that they need."""
-        files = list(dict.fromkeys(map(os.path.realpath, paths)))
-        for file in files:
-            files += sorted({*map(os.path.realpath, self.needs(file).values())} - {*files})
-        return files
-
-    def out_of_reach(self, paths: Iterable[str]) -> list[str]:
-        """What these need, and no run path leads the loader to."""
-        return [
-            os.path.realpath(path)
-            for file in self.closure(paths)
-            if (shared := self.read(file))
-            for path in self.needs(file).values()
-            if os.path.dirname(path) not in shared.run_paths
-        ]
+def originals(root: str, lib_dirs: Sequence[str], foreign: Collection[str] = ()) -> Originals:
+    """Files that came from another entry count as they were in their package."""
+    lib_dirs = unique(os.path.realpath(folder) for folder in lib_dirs if os.path.isdir(folder))
+    read = partial(read_original, machine=host_machine())
+    return Bundle(os.path.realpath(root), lib_dirs, foreign, read)
 
 
 def give_private_names(
-    bundle: Bundle,
+    bundle: Originals,
     own: Sequence[str],
     renames_all: bool,
     archives: Sequence[Archive],
@@ -100,81 +49,169 @@ def give_private_names(
     entry_name: str,
 ) -> Receipt:
     """Renames every library of a download, or else only those that its `own` ones need."""
-    root = bundle.root
+    root, libraries = bundle.root, {*bundle.closure(own)} - {*own}
+    if not (libraries or renames_all or receipt.packages):
+        return receipt
+    paths = (path for path in files_under(root) if not os.path.islink(path))
+    users = [shared for shared in map(bundle.read, paths) if shared and not shared.is_program]
     if renames_all:
-        names = ((folder, name) for folder in bundle.lib_dirs for name in list_folder(folder))
-        libraries = {*bundle.closure([*own, *(f"{a}/{b}" for a, b in names if ".so" in b)])}
-    else:
-        libraries = {*bundle.closure(own)} - {*own}
-    if not libraries:
-        return receipt._replace(real_names={})
+        searched = (_searched_by(shared, bundle) for shared in users if shared.uses(["dlopen"]))
+        folders = {*bundle.lib_dirs}.union(*searched)
+        named = (f"{a}/{b}" for a in sorted(folders) for b in list_folder(a) if ".so" in b)
+        libraries = {*bundle.closure([*own, *filter(bundle.holds, named)])}
     packaged = {
-        f"{root}/{name}": f"{digest}/{name}"
-        for digest, names in receipt.packages.items()
-        for name in names
+        f"{root}/{name}": archive
+        for archive in archives
+        for name in receipt.packages.get(archive.digest, ())
     }
     # One that looks for plugins or data in its prefix must not stand in for another prefix's.
     prefixed = {f"{root}/{name}" for name in (receipt.prefixed.files if receipt.prefixed else ())}
     is_conda = any(archive.subdir for archive in archives)
-    objects = filter(None, map(bundle.read, libraries if is_conda else ()))
-    tied = {
-        shared.path for shared in objects if shared.path in prefixed or shared.calls_any(_SEARCH)
-    }
+    searching = (shared.path for shared in users if shared.path in libraries and is_conda)
+    tied = {path for path in searching if path in prefixed or _searches(bundle, path)}
     for path in tied:  # the loader also takes two hard links for one library
         open_to_change(path).close()
 
-    @cache
     def identity(path: str) -> str:
-        return (packaged.get(path) or digest_file(path)) + (entry_name if path in tied else "")
+        package = packaged.get(path)
+        content = package.digest + path[len(root) :] if package else digest_file(path)
+        return content + (entry_name if path in tied else "")
 
-    users = (path for path in files_under(root) if not os.path.islink(path))
-    real_names = make_private(bundle, users, libraries, identity)
-    return receipt._replace(real_names=real_names, is_isolated=bool(real_names))
+    def can_open(caller: str, path: str) -> bool:
+        """A wheel knows only those that it needs, and so is the same beside any others."""
+        if is_conda or not (package := packaged.get(caller)):
+            return True
+        return packaged.get(path) in closure([package.package_name], archives)
 
-
-def make_private(
-    bundle: Bundle, users: Iterable[str], libraries: Collection[str], identity: Callable[[str], str]
-) -> dict[str, str]:
-    """Renames `libraries`, in themselves and in all `users`. `identity` names a file's bytes.
-
-    Returns the real name for each private one.
-    """
-    stamps = {
-        path: " ".join([identity(path), *sorted(map(identity, bundle.closure([path])))])
-        for path in libraries
-        if (shared := bundle.read(path)) and not is_process_wide(shared.soname)
-    }
-    real_names, links, edits = {}, {}, {}
-    for shared in filter(None, map(bundle.read, users)):
-        path = shared.path
-        homes = dict(bundle.needs(path))
-        homes |= {shared.soname: path} if shared.soname else {}
-        names = {old: bundle.real_name(old) for old in (*shared.needed, shared.soname)}
-        for old, home in homes.items():
-            if stamp := stamps.get(target := os.path.realpath(home)):
-                new = _private_name(names[old], stamp)
-                real_names[new], names[old] = names[old], new
-                links[os.path.join(os.path.dirname(home), new)] = target
-                # A link in another folder may be how the loader knows it.
-                links[os.path.join(os.path.dirname(target), new)] = target
-        try:
-            edits[path] = shared.renaming({old: new for old, new in names.items() if old != new})
-        except ValueError as error:
-            raise LoadError(str(error), "Use another build of that library.") from None
-        edits[path] += shared.weakening() if path in stamps else []
-    for path, changes in edits.items():
-        if changes:
-            with open_to_change(path) as file:
-                for offset, data in changes:
-                    os.pwrite(file.fileno(), data, offset)
-    for link, target in links.items():
-        if not os.path.lexists(link):
-            os.symlink(os.path.relpath(target, os.path.dirname(link)), link)
-    return real_names
+    renaming = Renaming(bundle, libraries, identity, can_open)
+    renaming.apply(users)
+    return receipt._replace(is_isolated=bool(renaming.names))
 
 
-def _private_name(name: str, stamp: str) -> str:
-    length = len(os.fsencode(name))
-    code = base64.b64encode(bytes.fromhex(digest_text(f"{name} {stamp}")), b"xy").decode()
-    stem = name.removeprefix("lib").partition(".so")[0].encode("ascii", "ignore").decode()
-    return f"{stem[: max(length - 8, 1)]}{PRIVATE_MARK}{code * 5}".replace("=", "z")[:length]
+def _searches(bundle: Originals, path: str) -> bool:
+    return bool((shared := bundle.read(path)) and shared.uses(_SEARCH))
+
+
+def _searched_by(shared: OriginalObject, bundle: Originals) -> list[str]:
+    """The folders of the bundle in which its dlopen is to look."""
+    own = map(bundle.real_path, filter(bundle.holds, shared.run_paths))
+    return unique([*own, *bundle.lib_dirs])
+
+
+class Renaming:
+    """Gives `libraries` private names. `identity` names a file's bytes."""
+
+    def __init__(
+        self,
+        bundle: Originals,
+        libraries: Iterable[str],
+        identity: Callable[[str], str] = digest_file,
+        can_open: Callable[[str, str], bool] = lambda caller, path: True,
+    ) -> None:
+        self._bundle, self._identity, self._can_open = bundle, cache(identity), can_open
+        self._libraries = {
+            shared.path: shared
+            for shared in map(bundle.read, sorted(libraries))
+            if shared and not (shared.is_program or is_process_wide(shared.soname))
+        }
+        self._closure = cache(lambda path: {*bundle.closure([path])})
+        self.names: dict[str, str] = {}
+
+    def apply(self, files: Iterable[OriginalObject]) -> None:
+        """Changes the libraries, and those of `files` that use them."""
+        bundle = self._bundle
+        users = []
+        for shared in files:
+            looks_here = self._libraries and any(map(bundle.holds, shared.run_paths))
+            if shared.path in self._libraries or bundle.needs(shared.path) or looks_here:
+                users.append(shared)
+            else:
+                shared.apply(Changes())  # it may have another entry's
+        plain = [shared for shared in users if not is_process_wide(shared.soname)]
+        sharing = share_statics({item.path: item.statics() for item in plain}, self._closure)
+        opened = {shared.path: self._opened_by(shared) for shared in plain}
+        helpers: dict[str, list[str]] = {shared.path: [] for shared in users}
+        for paths, variables in sharing.held.items():
+            name = _private("statics", [sorted(map(self._identity, paths)), sorted(variables)])
+            self._write(name, variables_library(host_machine(), name, variables))
+            for path in paths:
+                helpers[path].append(name)
+
+        @cache
+        def state(path: str) -> str:
+            """All that decides the file's new bytes, but for the names of what it needs."""
+            siblings = {name: self._identity(file) for name, file in opened.get(path, {}).items()}
+            shares = helpers.get(path), sharing.imported.get(path), sharing.weakened.get(path)
+            return digest_key([self._identity(path), siblings, shares])
+
+        for path, shared in self._libraries.items():
+            # A wheel cannot hold links, so it has a copy of a library under each of its names.
+            named = bundle.real_path(os.path.join(os.path.dirname(path), shared.soname))
+            is_copy = named != path and named in self._libraries and filecmp.cmp(path, named, False)
+            main = named if is_copy else path
+            stamp = [state(main), sorted(map(state, self._closure(main)))]
+            self.names[path] = _private(os.path.basename(shared.soname or path), stamp)
+            self._link(os.path.dirname(path), main, self.names[path])
+        for shared in users:
+            path, needs = shared.path, bundle.needs(shared.path)
+            names = {old: self._name_via(file) for old, file in needs.items()}
+            names |= {shared.soname: self.names.get(path, "")} if shared.soname else {}
+            imported = dict(sharing.imported.get(path, {}))
+            folders: list[str] = []
+            if siblings := opened.get(path):
+                table = {name: self._name_via(file) for name, file in siblings.items()}
+                name = _private("dlopen", table)
+                self._write(name, dlopen_library(host_machine(), name, name, table))
+                helpers[path].append(name)
+                imported |= dict.fromkeys(shared.uses(["dlopen"]), name)
+                folders += map(os.path.dirname, siblings.values())
+            folders += [self._home] if helpers[path] else []
+            changes = Changes(
+                {old: new for old, new in names.items() if new},
+                tuple(helpers[path]),
+                _run_paths_to(folders, shared),
+                imported,
+                tuple(sharing.weakened.get(path, ())),
+            )
+            shared.apply(changes)
+
+    def _opened_by(self, shared: OriginalObject) -> dict[str, str]:
+        """The path of each library that it could ask dlopen for, by the name to ask."""
+        found: dict[str, str] = {}
+        for folder in _searched_by(shared, self._bundle) if shared.uses(["dlopen"]) else ():
+            for name in (name for name in list_folder(folder) if PRIVATE_MARK not in name):
+                real = self._bundle.real_path(path := f"{folder}/{name}")
+                is_ours = real in self._libraries and name not in self._bundle.foreign
+                if is_ours and self._can_open(shared.path, real):
+                    found.setdefault(name, path)
+        return found
+
+    def _name_via(self, path: str) -> str:
+        """The private name of the library that `path` leads to, if any. It then lies there too."""
+        if (real := self._bundle.real_path(path)) in self.names:
+            self._link(os.path.dirname(path), real, self.names[real])
+        return self.names.get(real, "")
+
+    def _link(self, folder: str, path: str, name: str) -> None:
+        if not os.path.lexists(link := os.path.join(folder, name)):
+            os.symlink(os.path.relpath(path, self._bundle.real_path(folder)), link)
+
+    @property
+    def _home(self) -> str:
+        return next(iter(self._bundle.lib_dirs), self._bundle.root)
+
+    def _write(self, name: str, content: bytes) -> None:
+        """In every folder of libraries, since $ORIGIN is that of the link that led to a file."""
+        for folder in unique([self._home, *self._bundle.lib_dirs]):
+            with open(os.path.join(folder, name), "wb") as file:
+                file.write(content)
+
+
+def _run_paths_to(folders: Iterable[str], shared: OriginalObject) -> tuple[str, ...]:
+    lacking = (folder for folder in unique(folders) if folder not in shared.run_paths)
+    return tuple(f"$ORIGIN/{os.path.relpath(f, os.path.dirname(shared.path))}" for f in lacking)
+
+
+def _private(name: str, stamp: Mapping[str, str] | Sequence[object]) -> str:
+    """The loader names it when the file is gone, so it says who made it."""
+    return f"{name}{PRIVATE_MARK}extdeps-{digest_key(stamp)[:12]}"

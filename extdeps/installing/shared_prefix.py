@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from extdeps import tasks
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.installing.file_digests import changed_files, write_digests
-from extdeps.installing.private_names import Bundle, give_private_names
+from extdeps.installing.private_names import give_private_names, originals
 from extdeps.installing.unpacking import unpack_archives
 from extdeps.loading.library import Library
 from extdeps.recipe.schema import Archive, Provides
@@ -33,7 +33,7 @@ def ensure_prefix(solution: Solution, fetcher: Fetcher, whole: set[str], force: 
                 root = os.path.join(folder, TREE)
                 receipt = unpack_archives(packages, folder, f"{entry}/{TREE}", fetcher, not force)
                 lib_dirs = prefix_place("download", root, Provides(), fetcher.machine).lib_dirs
-                bundle = Bundle(root, lib_dirs, (), receipt.real_names)
+                bundle = originals(root, lib_dirs)
                 receipt = give_private_names(bundle, [], True, packages, receipt, name)
                 write_digests(folder)
                 write_receipt(folder, receipt)

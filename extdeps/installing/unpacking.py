@@ -11,6 +11,7 @@ from extdeps.fetch.fetcher import Fetcher
 from extdeps.fetch.unpack.selection import CONDA_PATHS, notes_folder
 from extdeps.installing.file_digests import digest_or_target, read_digests
 from extdeps.installing.relocation import TEXT, replace_prefix
+from extdeps.platform.elf_editing import restore_names
 from extdeps.recipe.schema import Archive
 from extdeps.store.files import link_or_copy, list_folder, unique_name
 from extdeps.store.layout import Store
@@ -61,7 +62,6 @@ def unpack_archives(
         packages={archive.digest: names for archive, names in files.items()},
         clashes={path: (lost.package, won.package) for path, (lost, won) in clashes.items()},
         prefixed=Prefixed(prefix, rooms) if rooms else None,
-        real_names={new: old for donor in donors.values() for new, old in donor.real_names.items()},
     )
 
 
@@ -85,6 +85,9 @@ def _link_from_entries(
                 for name in names:
                     link_or_copy(f"{entry}/{TREE}/{name}", f"{copy}/{name}")
                 if all(digest_or_target(f"{copy}/{name}") == recorded.get(name) for name in names):
+                    for name in names if receipt.real_names else ():
+                        if not os.path.islink(path := f"{copy}/{name}"):
+                            restore_names(path, receipt.real_names)
                     yield wanted.pop(digest), receipt, copy
 
 

@@ -9,8 +9,8 @@ import ctypes
 import re
 from collections.abc import Iterable
 
-from extdeps.platform.elf import ObjectSymbols, object_symbols
 from extdeps.platform.loader import file_of, path_of
+from extdeps.platform.object_files import ObjectSymbols, object_symbols
 
 _HARMLESS_VARIABLE = re.compile(
     r"_ZStL8__ioinit|DW\.ref\.|\.gomp_|_ZGV"  # the compiler's

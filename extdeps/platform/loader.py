@@ -8,11 +8,11 @@ from itertools import islice
 
 from extdeps.errors import LoadError
 from extdeps.facts import fact
-from extdeps.platform.elf import PRIVATE_MARK, read_object
+from extdeps.platform.elf import PRIVATE_MARK, with_needed
+from extdeps.platform.environ import link_map_of, with_live_environ
 from extdeps.platform.machine import system_folders
 
 OPENMP = "libgomp.so.1"
-_RTLD_DI_LINKMAP = 2
 # A process must have only one of each: the C library, the unwinder, OpenMP and the GPU's driver.
 _PROCESS_WIDE = (
     *("libc.", "libm.", "libdl.", "librt.", "libpthread.", "libutil.", "libresolv.", "libmvec."),
@@ -21,11 +21,6 @@ _PROCESS_WIDE = (
 
 _loaded: dict[str, tuple[str, ctypes.CDLL]] = {}
 """By SONAME: which build we loaded, and its handle."""
-_kept: list[ctypes.Array[ctypes.c_char_p]] = []
-
-
-class _LinkMap(ctypes.Structure):
-    _fields_ = (("address", ctypes.c_void_p), ("path", ctypes.c_char_p))
 
 
 def open_library(
@@ -40,7 +35,9 @@ def open_library(
                 f"cannot load {path}: it has {found} bytes, and should have {size}",
                 "Run `extdeps verify`, then install it again.",
             )
-        return kind(path, os.RTLD_NOW | (os.RTLD_DEEPBIND if is_isolated and can_isolate() else 0))
+        if is_isolated and can_isolate():
+            return with_live_environ(lambda: kind(path, os.RTLD_NOW | os.RTLD_DEEPBIND))
+        return kind(path, os.RTLD_NOW)
     except OSError as error:
         raise load_error(path, str(error)) from None
 
@@ -52,11 +49,6 @@ def can_isolate() -> bool:
     theirs, ours = (
         ctypes.c_void_p.in_dll(handle, "malloc_usable_size") for handle in (program, libc)
     )
-    # A program may have moved `environ` into itself, and left the one that they would see empty.
-    if not (environ := ctypes.c_void_p.in_dll(libc, "environ")):
-        lines = [name + b"=" + value for name, value in os.environb.items()]
-        _kept.append((ctypes.c_char_p * (len(lines) + 1))(*lines))
-        environ.value = ctypes.addressof(_kept[0])
     return ctypes.addressof(theirs) == ctypes.addressof(ours)
 
 
@@ -106,12 +98,9 @@ def open_unique(
 def refuse_interposed(paths: Iterable[str]) -> None:
     """For a process that cannot isolate: raises if its own symbols would stand in for theirs."""
     program = ctypes.CDLL(None)
-    files = list(map(os.path.realpath, paths))
-    for shared in filter(None, map(read_object, files)):
-        needs = (f"{folder}/{name}" for name in shared.needed for folder in shared.run_paths)
-        files += sorted({*map(os.path.realpath, filter(os.path.isfile, needs))} - {*files})
+    for shared in with_needed(paths):
         # Two of libstdc++ do work together, and most replacements of malloc bring one.
-        if PRIVATE_MARK in shared.soname and not shared.soname.startswith("stdc++"):
+        if PRIVATE_MARK in shared.soname and "stdc++" not in shared.soname:
             plain = (name for name in islice(shared.functions(), 20) if not name.startswith("_Z"))
             if clash := next((name for name in plain if hasattr(program, name)), ""):
                 raise LoadError(
@@ -122,10 +111,7 @@ def refuse_interposed(paths: Iterable[str]) -> None:
 
 
 def path_of(library: ctypes.CDLL) -> str:
-    link_map = ctypes.POINTER(_LinkMap)()
-    handle = ctypes.c_void_p(library._handle)
-    ctypes.CDLL("libdl.so.2").dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    return os.fsdecode(link_map.contents.path)
+    return os.fsdecode(link_map_of(library).path)
 
 
 def file_of(function: object) -> str:

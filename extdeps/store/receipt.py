@@ -93,7 +93,7 @@ class Receipt(NamedTuple):
     is_isolated: bool = False
     """Whether the libraries that it came with have private SONAMEs."""
     real_names: Mapping[str, str] = {}
-    """By each private SONAME."""
+    """By each private SONAME that release 0.1 wrote over a real one."""
     packages: Mapping[str, Any] = {}
     """By a whole package's digest, its files. The lists are long, so they are not checked."""
     clashes: Mapping[str, tuple[str, ...]] = {}

@@ -149,7 +149,7 @@ def test_under_another_malloc_a_clash_names_both_copies(channel, tmp_path):
     assert "libbase.so.1" in said
 
 
-def test_a_symbol_version_that_is_named_after_the_soname_is_renamed_with_it(channel):
+def test_a_symbol_version_that_is_named_after_the_soname_still_binds(channel):
     soname = "libbase.so.1"
     data = shared_object(source_text("base", 2), soname, "-Wl,--default-symver")
     base = {**package_files("base"), f"lib/{soname}": File(data)}

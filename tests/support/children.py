@@ -9,6 +9,7 @@ import os
 import pty
 import subprocess
 import sys
+import sysconfig
 import textwrap
 import time
 from contextlib import contextmanager, suppress
@@ -17,6 +18,8 @@ from pathlib import Path
 import extdeps
 
 COMMAND = (sys.executable, "-m", "extdeps")
+DEBIAN_PYTHON = "/usr/bin/python3"
+"""Unlike most, it holds the interpreter itself, and is linked with zlib and expat."""
 
 _PATIENCE_SECONDS = 600
 _PR_CAPBSET_DROP = 24
@@ -50,10 +53,12 @@ def run_cli(*arguments, **options):
     return finish(start([*COMMAND, *arguments], **options))
 
 
-def run_python(code, *arguments, **options):
+def run_python(code, *arguments, python=sys.executable, **options):
     """What `code` prints, stripped. It must succeed, and has `sys` and `extdeps` imported."""
     program = f"import sys, extdeps\n{textwrap.dedent(code)}"
-    result = finish(start([sys.executable, "-c", program, *arguments], **options))
+    if python != sys.executable:
+        options["env"] = {"PYTHONPATH": sysconfig.get_path("purelib"), **options.get("env", {})}
+    result = finish(start([python, "-c", program, *arguments], **options))
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
 

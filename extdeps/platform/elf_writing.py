@@ -1,0 +1,125 @@
+"""Writing small shared libraries, on a machine that may have no compiler."""
+
+import os
+import struct
+from collections.abc import Mapping, Sequence
+from itertools import accumulate
+
+from extdeps.platform import elf
+from extdeps.platform.elf_editing import elf_hash
+
+_HEADER = struct.Struct("<4s5B7xHHIQQQIHHHHHH")
+_RELOCATION = struct.Struct("<QIIq")
+_PAGE = 1 << 16
+_SHARED, _PT_STACK = 3, 0x6474E551
+_HASH, _SYMTAB, _RELA, _RELASZ, _RELAENT, _SYMENT = 4, 6, 7, 8, 9, 11
+_GLOB_DAT = {"x86_64": 6, "aarch64": 1025}
+_SECTION_NAMES = (".dynstr", ".dynsym", ".dynamic", ".data", ".shstrtab")
+_CONTENT_SECTION = 4
+_VARIABLE_ALIGNMENT = 128
+# Assembled from own_dlopen.S.
+DLOPEN_CODE = {
+    "x86_64": bytes.fromhex(
+        "4885ff7427488d052b000000440fb7004585c0741731c90fb65408023a140f7511ffc184d275f048"
+        "8d7c0802ff25c6fffeff4c01c0ebd5"
+    ),
+    "aarch64": bytes.fromhex(
+        "a00100b4c9010010ea0309aa4b2540782b01003429010b8bec0300aa4d1540388e154038bf010e6b"
+        "01ffff548dffff35e0030aaa30fef75800021fd6"
+    ),
+}
+
+
+def dlopen_library(machine: str, soname: str, function: str, names: Mapping[str, str]) -> bytes:
+    """Its `function` is dlopen, but for each of `names` it opens the other name instead."""
+    rows = [os.fsencode(f"{old}\0{new}\0") for old, new in sorted(names.items())]
+    table = b"".join(struct.pack("<H", len(row) + 2) + row for row in rows) + b"\0\0"
+    code = DLOPEN_CODE[machine]
+    symbols = [(function, elf.GLOBAL | elf.FUNCTION, 0, len(code))]
+    return _library(machine, soname, symbols, code + table, is_code=True)
+
+
+def variables_library(machine: str, soname: str, variables: Mapping[str, bytes]) -> bytes:
+    """It has only those variables, each with the value that it starts with."""
+    content, symbols = b"", []
+    for name, value in variables.items():
+        symbols.append((name, elf.WEAK | elf.OBJECT, len(content), len(value)))
+        content += value + bytes(-len(value) % _VARIABLE_ALIGNMENT)
+    return _library(machine, soname, symbols, content, is_code=False)
+
+
+def _library(
+    machine: str,
+    soname: str,
+    defined: Sequence[tuple[str, int, int, int]],
+    content: bytes,
+    is_code: bool,
+) -> bytes:
+    """Each symbol has a name, a kind, an offset in `content` and a size.
+
+    One segment has the tables, and another `content`. Code finds the address of dlopen in the last
+    word of the first, which is a page and a word before it.
+    """
+    names = ["dlopen"] * is_code + [symbol[0] for symbol in defined]
+    texts = list(map(os.fsencode, ["", soname, "libdl.so.2", *_SECTION_NAMES, *names]))
+    starts = accumulate((len(text) + 1 for text in texts), initial=0)
+    place = dict(zip(map(os.fsdecode, texts), starts, strict=False))
+    strings = b"\0".join([*texts, b""])
+    buckets, chain = [0] * (len(names) + 1), [0]
+    for number, name in enumerate(names, 1):
+        bucket = elf_hash(os.fsencode(name)) % len(buckets)
+        chain.append(buckets[bucket])
+        buckets[bucket] = number
+    hashes = struct.pack(f"<{2 + 2 * len(chain)}I", len(buckets), len(chain), *buckets, *chain)
+
+    tag_count, symbols_size = 11, len(chain) * elf.SYMBOL.size
+    tags_at = _HEADER.size + 4 * elf.SEGMENT.size + 6 * elf.SECTION.size
+    sizes = (tag_count * elf.TAG.size, symbols_size, _RELOCATION.size, len(hashes), len(strings))
+    _, symbols_at, relocation_at, hashes_at, strings_at, end = accumulate(sizes, initial=tags_at)
+    content_at = end + 8 + -(end + 8) % _VARIABLE_ALIGNMENT
+    address = content_at + _PAGE
+
+    tags = [(elf.SONAME, place[soname]), (_HASH, hashes_at), (_SYMTAB, symbols_at)]
+    tags += [(_SYMENT, elf.SYMBOL.size), (elf.STRTAB, strings_at), (elf.STRSZ, len(strings))]
+    symbols = [bytes(elf.SYMBOL.size)]
+    if is_code:
+        tags += [(elf.NEEDED, place["libdl.so.2"]), (_RELA, relocation_at)]
+        tags += [(_RELASZ, _RELOCATION.size), (_RELAENT, _RELOCATION.size)]
+        symbols.append(elf.SYMBOL.pack(place["dlopen"], elf.GLOBAL | elf.FUNCTION, 0, 0, 0, 0))
+    symbols += [
+        elf.SYMBOL.pack(place[name], kind, 0, _CONTENT_SECTION, address + offset, size)
+        for name, kind, offset, size in defined
+    ]
+    read_write = elf.READABLE | elf.WRITABLE
+    access = elf.READABLE | elf.EXECUTABLE if is_code else read_write
+    segments = [
+        (elf.PT_LOAD, read_write, 0, 0, 0, content_at, content_at, _PAGE),
+        (elf.PT_LOAD, access, content_at, address, address, len(content), len(content), _PAGE),
+        (elf.PT_DYNAMIC, read_write, tags_at, tags_at, tags_at, sizes[0], sizes[0], 8),
+        (_PT_STACK, read_write, 0, 0, 0, 0, 0, 16),
+    ]
+    sections = [
+        (elf.SHT_STRTAB, 2, strings_at, strings_at, len(strings), 0, 0, 1, 0),
+        (elf.SHT_DYNSYM, 2, symbols_at, symbols_at, symbols_size, 1, 1, 8, elf.SYMBOL.size),
+        (elf.SHT_DYNAMIC, 3, tags_at, tags_at, sizes[0], 1, 0, 8, elf.TAG.size),
+        (1, 6 if is_code else 3, address, content_at, len(content), 0, 0, _VARIABLE_ALIGNMENT, 0),
+        (elf.SHT_STRTAB, 0, 0, strings_at, len(strings), 0, 0, 1, 0),
+    ]
+    processor = next(number for number, name in elf.MACHINES.items() if name == machine)
+    places = 0, _HEADER.size, _HEADER.size + 4 * elf.SEGMENT.size, 0, _HEADER.size
+    counts = elf.SEGMENT.size, 4, elf.SECTION.size, 6, 5
+    parts = [
+        _HEADER.pack(elf.MAGIC, 2, 1, 1, 0, 0, _SHARED, processor, 1, *places, *counts),
+        *(elf.SEGMENT.pack(*segment) for segment in segments),
+        bytes(elf.SECTION.size),
+        *(
+            elf.SECTION.pack(place[name], *section)
+            for name, section in zip(_SECTION_NAMES, sections, strict=True)
+        ),
+        b"".join(elf.TAG.pack(*tag) for tag in tags).ljust(sizes[0], b"\0"),
+        *symbols,
+        _RELOCATION.pack(content_at - 8, _GLOB_DAT[machine], 1, 0),
+        hashes,
+        strings,
+    ]
+    return b"".join(parts).ljust(content_at, b"\0") + content
