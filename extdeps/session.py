@@ -120,20 +120,29 @@ class Session:
     def _provide(
         self, request: Request, on_install: OnInstall | None = None
     ) -> Sequence[Library | Error]:
-        answer = self._recorded(request)
-        if answer is None and request.options == request.options.lasting:
-            answer = self._installed(request)
-        if answer is None:
-            from extdeps.installing.pipeline import install
-
-            answer, self.toolchain = install(request, self.toolchain, on_install)
-            self._write_records(request, answer)
+        answer = self._recorded(request) or self._the_long_way(request, on_install)
         self._asked.update(dict.fromkeys(spec for spec in request.specs if spec.constraint))
         for outcome in (outcome for outcome in answer.libraries if isinstance(outcome, Library)):
             self._chosen.update((library.name, library) for library in with_needs([outcome]))
         for warning in (*answer.warnings, *self._mixed_cuda()):
             self.warn(warning)
         return answer.libraries
+
+    def _the_long_way(self, request: Request, on_install: OnInstall | None) -> Answer:
+        from extdeps.resolving.status import moved_entry
+
+        answer = self._installed(request) if request.options == request.options.lasting else None
+        if answer is None:
+            from extdeps.installing.pipeline import install
+
+            answer, self.toolchain = install(request, self.toolchain, on_install)
+            self._write_records(request, answer)
+        roots = (outcome for outcome in answer.libraries if isinstance(outcome, Library))
+        if any(moved_entry(lib.entry, lib.receipt) for root in roots for lib in with_needs([root])):
+            from extdeps.installing.stand_ins import with_stand_ins
+
+            return answer._replace(libraries=with_stand_ins(answer.libraries, self.store))
+        return answer
 
     def warn(self, text: str) -> None:
         """Once in each session."""

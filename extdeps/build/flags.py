@@ -105,6 +105,11 @@ def link_flags(libraries: Sequence[LibraryFlags], base: RunPathBase | None = Non
     return [*flags, *(flag for library in libraries for flag in library.ldflags)]
 
 
+def as_needed(flags: Sequence[str]) -> tuple[str, ...]:
+    """So that a program gets only those of the libraries that it calls."""
+    return ("-Wl,--push-state,--as-needed", *flags, "-Wl,--pop-state") if flags else ()
+
+
 def run_path_flags(folder: str) -> list[str]:
     # -Wl splits its argument at commas.
     return ["-Xlinker", f"-rpath={folder}"] if "," in folder else [f"-Wl,-rpath,{folder}"]

@@ -13,14 +13,16 @@ from extdeps.cuda.driver import NO_DRIVER_HINT
 from extdeps.errors import DeviceError, Error, RecipeError, StoreError
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.installing import opening, smoke
+from extdeps.installing.activation import with_activation
 from extdeps.installing.file_digests import changed_files, write_digests
-from extdeps.installing.guessing import provides_of_packages
+from extdeps.installing.guessing import parts_of, provides_of_packages
 from extdeps.installing.layout import EntryLayout
 from extdeps.installing.private_names import give_private_names
 from extdeps.installing.relocation import BUILD_PADDING, note_built_files, relocate
 from extdeps.installing.removal import entries_of, remove_entry
 from extdeps.installing.source_build import Needs, finish_tree, keep_sources
 from extdeps.installing.unpacking import unpack_archives
+from extdeps.installing.vendor_flags import VendorFlags
 from extdeps.loading.library import Library
 from extdeps.loading.options import Options
 from extdeps.platform.elf import read_object
@@ -76,16 +78,17 @@ class EntryMaker(NamedTuple):
                 conditions = build_conditions(needs.libraries, self.toolchain)
                 tree = note_built_files(folder, tree)._replace(built_with=conditions)
                 name += f"-{digest_key([archs, conditions])[:8]}"
-            recipe, found = self._examine(root, tree.packages)
+            recipe, found, vendor = self._examine(root, tree.packages)
             self._add_openmp(found)
             layout = self._layout(folder, recipe, needs)
             renames_all = recipe.is_generated or any(item.subdir for item in variant.archive)
             own = layout.checked(found)
             bundle = layout.originals(found)
             tree = give_private_names(bundle, own, renames_all, variant.archive, tree, name)
+            receipt = layout.of_download(found, tree, vendor.lib_dirs)._replace(cuda_archs=archs)
+            receipt = self._with_package(receipt, found, tree.packages)
             if variant.patch or variant.build:  # no other entry can take these for the packages'
-                tree = tree._replace(packages={})
-            receipt = self._with_package(layout.of_download(found, tree))._replace(cuda_archs=archs)
+                receipt = receipt._replace(packages={})
             test = partial(self._first_test, Library(folder, receipt, needs.libraries), needs)
             tested, _ = tasks.run_both(test, partial(write_digests, folder))
             receipt = relocate(folder, tested.receipt, self.toolchain.store.library(name))
@@ -97,11 +100,12 @@ class EntryMaker(NamedTuple):
         """An entry that only says which files of a shared prefix are this library's."""
         with self._staging() as folder:
             prefix, needs = tasks.run_both(get_prefix, get_needs)
-            recipe, found = self._examine(prefix.root, prefix.receipt.packages)
+            recipe, found, vendor = self._examine(prefix.root, prefix.receipt.packages)
             # The rest stays in the prefix's own receipt.
             tree = prefix.receipt._replace(packages={}, prefixed=None)
             layout = self._layout(folder, recipe, needs)
-            receipt = self._with_package(layout.of_download(found, tree))
+            receipt = layout.of_download(found, tree, vendor.lib_dirs)
+            receipt = self._with_package(receipt, found, prefix.receipt.packages)
             return self._publish(
                 self._first_test(Library(folder, receipt, needs.libraries), needs), name
             )
@@ -155,20 +159,28 @@ class EntryMaker(NamedTuple):
         platform = platform if depends_on_cuda(recipe) else platform._replace(cuda="")
         return EntryLayout(self.toolchain.store, folder, recipe, platform, needs.libraries)
 
-    def _with_package(self, receipt: Receipt) -> Receipt:
-        variant = self._variant
-        build = variant.archive[0].build if variant.packages else ""
-        return receipt._replace(is_solved=bool(variant.packages), build=build)
+    def _with_package(
+        self, receipt: Receipt, found: FoundLibrary, packages: Mapping[str, Sequence[str]]
+    ) -> Receipt:
+        variant, solution = self._variant, self.planned.solution
+        receipt = receipt._replace(is_solved=bool(variant.packages))
+        if not (variant.packages and variant.archive[0].subdir):
+            return receipt
+        files = {archive: packages[archive.digest] for archive in variant.archive}
+        own = [name for part in parts_of(variant.archive, files) for name in files[part]]
+        everything = [*variant.archive, *(solution.others if solution else ())]
+        return with_activation(receipt, found, own, everything)
 
     def _examine(
         self, root: str, packages: Mapping[str, Sequence[str]]
-    ) -> tuple[Recipe, FoundLibrary]:
+    ) -> tuple[Recipe, FoundLibrary, VendorFlags]:
         """The recipe of a package learns here what it provides."""
         file, variant = self.planned.file, self._variant
-        recipe = file.recipe
+        recipe, vendor = file.recipe, VendorFlags()
         if recipe.is_generated:
             files: dict[Archive, Sequence[str]] = {a: packages[a.digest] for a in variant.archive}
-            recipe = recipe._replace(provides=provides_of_packages(root, variant.archive, files))
+            provides, vendor = provides_of_packages(root, variant.archive, files)
+            recipe = recipe._replace(provides=provides)
         place = prefix_place("download", root, recipe.provides, self.planned.platform.arch)
         if isinstance(found := examine(place, recipe), Rejection):
             raise RecipeError(
@@ -177,7 +189,7 @@ class EntryMaker(NamedTuple):
                 f"Its top holds: {', '.join(sorted(os.listdir(root))[:20]) or 'nothing'}. "
                 "Correct 'provides', or the archive's 'root'.",
             )
-        return recipe, found._replace(version=variant.version)
+        return recipe, found._replace(version=variant.version), vendor
 
     def _add_openmp(self, found: FoundLibrary) -> None:
         """On a machine without OpenMP's runtime, a download that needs it gets one beside it."""

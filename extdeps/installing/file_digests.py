@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Sequence
 from functools import partial
 
@@ -13,6 +14,7 @@ from extdeps.store.receipt import TREE
 DIGESTS_FILE = "files.json"
 
 _HASHING_THREADS = 4
+_CODE = re.compile(r"(s?bin|include)/.*|.*~.*|.*\.(a|so[.\d]*|h|hpp|py|pth|pc|cmake)", re.DOTALL)
 
 
 def write_digests(entry: str, changed: Sequence[str] | None = None) -> None:
@@ -22,7 +24,7 @@ def write_digests(entry: str, changed: Sequence[str] | None = None) -> None:
     else:
         digests = read_digests(entry)
         digests |= {name: digest_or_target(f"{entry}/{TREE}/{name}") for name in changed}
-        os.unlink(os.path.join(entry, DIGESTS_FILE))  # it may be a hard link
+        os.unlink(os.path.join(entry, DIGESTS_FILE))  # it may be a link
     with open(os.path.join(entry, DIGESTS_FILE), "w", encoding="ascii") as file:
         json.dump(digests, file, indent=0)  # in pieces, since it can be long
 
@@ -36,18 +38,30 @@ def digest_or_target(path: str) -> str:
     return f"-> {os.readlink(path)}" if os.path.islink(path) else digest_file(path)
 
 
+def intact_files(entry: str, names: Sequence[str]) -> list[str]:
+    recorded, paths = read_digests(entry), {name: f"{entry}/{TREE}/{name}" for name in names}
+    present = (name for name, path in paths.items() if os.path.lexists(path))
+    return [name for name in present if digest_or_target(paths[name]) == recorded.get(name)]
+
+
 def changed_files(entry: str) -> list[str]:
-    """One line for each file that is not as it was installed."""
+    """One line for each file that is not as it was installed, but for what ordinary use writes."""
     try:
         recorded, present = read_digests(entry), _take(entry)
     except (OSError, ValueError, TypeError) as error:
         return [f"the files of {entry} cannot be checked: {error}"]
     lines = []
     for name in sorted({*recorded, *present}):
-        if recorded.get(name) != present.get(name):
+        is_state = name not in recorded or name.startswith("var/") or name.endswith(".pyc")
+        if recorded.get(name) != present.get(name) and (not is_state or is_code(name)):
             change = "changed" if name in recorded else "was added"
             lines.append(f"{entry}/{TREE}/{name} {change if name in present else 'is missing'}")
     return lines
+
+
+def is_code(name: str) -> bool:
+    """Whether a compiler, the loader or a shell would take it, so that it is no cache."""
+    return not name.startswith("var/") and bool(_CODE.fullmatch(name))
 
 
 def _take(entry: str) -> dict[str, str]:

@@ -1,14 +1,16 @@
-"""What packages or archives provide, told from the names of their files."""
+"""What packages or archives provide, told from their flags and the names of their files."""
 
 import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
-from string import Template
 
+from extdeps.build.flags import as_needed
 from extdeps.errors import NotFoundError
 from extdeps.fetch.unpack.selection import LICENSES
+from extdeps.installing.vendor_flags import Vendor, VendorFlags
 from extdeps.platform.elf import read_object
 from extdeps.recipe.schema import Archive, Provides
 from extdeps.resolving.found import find_library
@@ -27,21 +29,22 @@ _ASIDE = {
 
 def provides_of_packages(
     root: str, archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]
-) -> Provides:
+) -> tuple[Provides, VendorFlags]:
     """The first package's native files, and those of the packages that it is a shell around.
 
     Its headers and libraries come with the likeliest to be the main ones first.
     """
     first = archives[0]
     name, is_conda = first.package_name, bool(first.subdir)
-    own_packages = _parts(archives, files)
+    own_packages = parts_of(archives, files)
     # A wheel seldom has a run path to those that it needs, so they are loaded with it.
     own_packages += (
         [] if is_conda else [archive for archive in archives if archive not in own_packages]
     )
     parts = [files[package] for package in own_packages]
+    vendor = Vendor(root, dict.fromkeys(chain(*parts)), chain(*files.values()))
     if is_conda:
-        include_dirs = [*_from_pc_files(root, chain(*parts)), "include"]
+        include_dirs = ["include"]
         include_dirs += (
             m[0] for paths in files.values() for m in map(_CONDA_INCLUDES.match, paths) if m
         )
@@ -49,12 +52,16 @@ def provides_of_packages(
     else:
         parts = [usable_files(paths) for paths in parts]
         include_dirs = [folder for paths in parts if (folder := include_dir_of(paths))]
-    include_dirs = list(dict.fromkeys(include_dirs))
     shared, static = (libraries_among(root, parts, name, suffix) for suffix in (".so", ".a"))
-    if has_layers(
-        [find_library(library, [f"{root}/{folder}"]) for library, folder in shared.items()]
-    ):
+    found = {lib: find_library(lib, [f"{root}/{folder}"]) for lib, folder in shared.items()}
+    # Such as a sanitizer's runtime, which ends any process that it is not the first to be in.
+    unwanted = [lib for lib in shared if _rank(lib, name)[2] and _replaces_malloc(found[lib])]
+    shared = {library: folder for library, folder in shared.items() if library not in unwanted}
+    if has_layers([found[library] for library in shared]):
         shared = dict([next(iter(shared.items()))])
+    archived = [os.path.realpath(f"{root}/{folder}/lib{lib}.a") for lib, folder in static.items()]
+    flags = vendor.flags([found[lib] for lib in shared] or archived, partial(_rank, name=name))
+    include_dirs = list(dict.fromkeys([*flags.include_dirs, *include_dirs]))
     names = (
         path[4:]
         for package in own_packages
@@ -71,6 +78,8 @@ def provides_of_packages(
         programs=tuple(programs),
         include_dirs=tuple(include_dirs),
         lib_dirs=tuple(dict.fromkeys([*(shared or static).values(), "lib"])),
+        cflags=tuple(flags.cflags),
+        ldflags=as_needed(flags.libs),
     )
     has_binary = any(read_object(f"{root}/bin/{program}") for program in programs)
     is_data = is_conda and not any("site-packages/" in path for path in files[first])
@@ -81,10 +90,14 @@ def provides_of_packages(
             f"compiled program. It holds {', '.join(tops[:10]) or 'no file'}",
             "Name the package that has the library. A Python package is for pip to install.",
         )
-    return provides
+    return provides, flags
 
 
-def _parts(archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]) -> list[Archive]:
+def _replaces_malloc(path: str) -> bool:
+    return bool((shared := read_object(path)) and "malloc" in shared.functions())
+
+
+def parts_of(archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]) -> list[Archive]:
     """A library is often split into packages of one version, or with like names."""
     by_name, first = {archive.package_name: archive for archive in archives}, archives[0]
     stem, parts = _plain(first.package_name), [first]
@@ -105,21 +118,6 @@ def _parts(archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]) 
 
 def _is_conventional(path: str) -> bool:
     return bool(_CONDA_INCLUDES.match(path) or _CONDA_LIBS.fullmatch(os.path.dirname(path)))
-
-
-def _from_pc_files(root: str, paths: Iterable[str]) -> list[str]:
-    """The include folders that the vendor's pkg-config files name, such as include/eigen3."""
-    folders = []
-    for path in (f"{root}/{path}" for path in paths if path.endswith(".pc")):
-        if os.path.isfile(path):
-            with open(path, errors="replace") as file:
-                text = file.read().replace(root, "/")
-            values = {"pcfiledir": os.path.dirname(path[len(root) :])}
-            for name, value in re.findall(r"^(\w+) *[=:](.*)", text, re.MULTILINE):
-                values[name] = Template(value.strip()).safe_substitute(values)
-            named = re.findall(r'-I"?([^\s"]+)', values.get("Cflags", ""))
-            folders += [os.path.normpath(f"/{folder}").lstrip("/") for folder in named]
-    return [folder for folder in folders if folder and os.path.isdir(f"{root}/{folder}")]
 
 
 def usable_files(paths: Iterable[str]) -> list[str]:

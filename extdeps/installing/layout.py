@@ -49,10 +49,14 @@ class EntryLayout:
     def _bundle(self, root: str, lib_dirs: Sequence[str]) -> Bundle[SharedObject]:
         return Bundle(root, lib_dirs, self._foreign, read_object)
 
-    def of_download(self, found: FoundLibrary, tree: Receipt) -> Receipt:
-        """`tree` tells of the files that were unpacked."""
-        return self._receipt(
-            found, found, self._bundle(found.place.root, found.place.lib_dirs), tree
+    def of_download(self, found: FoundLibrary, tree: Receipt, lib_dirs: Sequence[str]) -> Receipt:
+        """`tree` tells of the files that were unpacked. Its flags name libraries in `lib_dirs`."""
+        root = found.place.root
+        receipt = self._receipt(found, found, self._bundle(root, found.place.lib_dirs), tree)
+        more = [self._portable(os.path.join(root, folder)) for folder in lib_dirs]
+        return receipt._replace(
+            link_dirs=tuple(unique([*receipt.link_dirs, *more])),
+            lib_dirs=tuple(unique([*receipt.lib_dirs, *more])),
         )
 
     def of_found(self, found: FoundLibrary) -> Receipt:

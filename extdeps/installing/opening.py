@@ -4,6 +4,7 @@ import os
 import re
 
 from extdeps import events, tasks
+from extdeps.build.flags import as_needed
 from extdeps.errors import SmokeTestError
 from extdeps.fetch.pins import SourceError
 from extdeps.fetch.pip import find_python
@@ -52,8 +53,7 @@ def without_extras(library: Library, settings: Settings) -> Receipt:
         file._replace(linked=path in linked) for path, file in files.items() if path not in extras
     ]
     others = [f"-l{file.name}" for file in reversed(kept) if file.name and not file.linked]
-    as_needed = ["-Wl,--push-state,--as-needed", *others, "-Wl,--pop-state"] if others else []
-    return receipt._replace(libraries=tuple(kept), ldflags=(*as_needed, *receipt.ldflags))
+    return receipt._replace(libraries=tuple(kept), ldflags=(*as_needed(others), *receipt.ldflags))
 
 
 def _refusal(library: Library, path: str, problem: str) -> SmokeTestError:

@@ -19,12 +19,13 @@ from extdeps.installing.statics import share_statics
 from extdeps.platform.elf import PRIVATE_MARK
 from extdeps.platform.elf_editing import Changes, OriginalObject, read_original
 from extdeps.platform.elf_writing import dlopen_library, variables_library
+from extdeps.platform.hard_links import open_to_change
 from extdeps.platform.loader import is_process_wide
 from extdeps.platform.machine import host_machine
 from extdeps.recipe.schema import Archive
 from extdeps.resolving.solutions import closure
 from extdeps.store.digests import digest_file, digest_key
-from extdeps.store.files import files_under, list_folder, open_to_change
+from extdeps.store.files import files_under, list_folder
 from extdeps.store.receipt import Receipt
 
 Originals = Bundle[OriginalObject]

@@ -1,11 +1,13 @@
 """Files that hold the path of their own library, and making them right for where it lies."""
 
 import os
+import re
 
 from extdeps.errors import StoreError
-from extdeps.installing.file_digests import changed_files, write_digests
+from extdeps.installing.file_digests import intact_files, write_digests
+from extdeps.platform.hard_links import open_to_change
 from extdeps.resolving.status import moved_entry
-from extdeps.store.files import files_under, inodes, link_or_copy, open_to_change
+from extdeps.store.files import files_under, inodes, link_or_copy
 from extdeps.store.layout import Store
 from extdeps.store.receipt import TREE, Padded, Prefixed, Receipt, read_receipt, write_receipt
 
@@ -14,6 +16,7 @@ TEXT = 0
 BUILD_PADDING = 120
 """Lengthens the path that a library is built at, so that its binaries have room for another."""
 _LARGEST_TEXT = 1 << 20
+_LONGEST_FIRST_LINE = 255
 
 
 def note_built_files(folder: str, receipt: Receipt) -> Receipt:
@@ -50,8 +53,19 @@ def replace_prefix(path: str, old: str, new: str, room: int) -> None:
             data[start : start + width] = text.replace(before, after).ljust(width, b"\0")
             start = data.find(before, start + width)
         file.seek(0)
-        file.write(data.replace(before, after) if room == TEXT else data)
+        file.write(_runnable(data.replace(before, after), after) if room == TEXT else data)
         file.truncate()
+
+
+def _runnable(text: bytearray, prefix: bytes) -> bytes | bytearray:
+    """The kernel ends a script's interpreter at a space, and reads only so much of the line."""
+    match = re.match(rb"#![ \t]*(%b\S*)(.*)" % re.escape(prefix), text)
+    if not match or (len(match[0]) <= _LONGEST_FIRST_LINE and not re.search(rb"\s", prefix)):
+        return text
+    line = b"#!/usr/bin/env -S '%b'%b" % (match[1], match[2])
+    if len(line) > _LONGEST_FIRST_LINE or re.search(rb"['\\=\n]", match[1]):
+        line = b"#!/usr/bin/env -S %b%b" % (match[1].rpartition(b"/")[2], match[2])  # as conda does
+    return line + text[match.end() :]
 
 
 def _require_room(path: str, new: str, room: int) -> None:
@@ -67,7 +81,10 @@ def relocate(folder: str, receipt: Receipt, entry: str) -> Receipt:
     prefixed, padded, root = receipt.prefixed, receipt.padded, os.path.join(entry, TREE)
     if not prefixed:
         return receipt
+    sound = intact_files(folder, [*prefixed.files, *(padded.files if padded else ())])
     for name, room in prefixed.files.items():
+        if not os.path.isfile(os.path.join(folder, TREE, name)):
+            continue
         # A text may also name the prefix that a build step was given, beside the root.
         old, new = (prefixed.root, root) if room else (os.path.dirname(prefixed.root), entry)
         replace_prefix(os.path.join(folder, TREE, name), old, new, room)
@@ -77,16 +94,22 @@ def relocate(folder: str, receipt: Receipt, entry: str) -> Receipt:
         for name in padded.files:
             replace_prefix(os.path.join(folder, TREE, name), padded.entry, new, TEXT)
         padded = padded._replace(entry=new)
-    write_digests(folder, changed=[*prefixed.files, *(padded.files if padded else ())])
+    write_digests(folder, changed=sound)
     return receipt._replace(prefixed=prefixed._replace(root=root), padded=padded)
 
 
 def repair_moved(entry: str, store: Store) -> None:
-    """Puts a copy that holds today's path in an entry's place. One that is damaged is left."""
+    """Puts a copy that holds today's path in an entry's place. Any damage stays, for `verify`."""
     with store.lock(os.path.basename(entry), "repairing paths"), store.staging() as folder:
         present, receipt = inodes([entry]), read_receipt(entry)
-        if receipt and moved_entry(entry, receipt) and not changed_files(entry):
+        if receipt and moved_entry(entry, receipt):
             for path in files_under(entry):
                 link_or_copy(path, folder + path[len(entry) :])
-            write_receipt(folder, relocate(folder, receipt, entry))
+            try:
+                write_receipt(folder, relocate(folder, receipt, entry))
+            except (FileNotFoundError, ValueError) as error:
+                raise StoreError(
+                    f"the store has moved, and the paths in {entry} cannot be made right: {error}",
+                    "Run `extdeps verify`, and install the damaged library again.",
+                ) from None
             store.publish(folder, entry, present, keep_old=True)

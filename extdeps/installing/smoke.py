@@ -4,6 +4,7 @@ import os
 import re
 import tempfile
 from collections.abc import Sequence
+from itertools import product
 
 from extdeps import events, tasks
 from extdeps.build.builder import Builder, Unit
@@ -63,10 +64,10 @@ def build_and_run(
 def _compile_generated(builder: Builder, library: Library, flags: Sequence[str]) -> list[str]:
     """A program with the first of its headers that compiles by itself."""
     rejections = []
-    for header in library.headers:
+    for header, is_c in product(library.headers, (False, True)):  # not all of C is C++
         try:
-            unit = Unit(header, flags, text=program_text([header], library.libraries))
-            return builder.compile([unit])
+            text = program_text([header], library.libraries, is_c)
+            return builder.compile([Unit(header, flags, text=text, is_c=is_c)])
         except RejectedError as rejection:
             rejections.append(rejection)
     if rejections:
@@ -77,7 +78,7 @@ def _compile_generated(builder: Builder, library: Library, flags: Sequence[str])
     return builder.compile([Unit("its program", flags, text=program_text([], library.libraries))])
 
 
-def program_text(headers: Sequence[str], libraries: Sequence[str]) -> str:
+def program_text(headers: Sequence[str], libraries: Sequence[str], is_c: bool = False) -> str:
     """A smoke test that includes the headers, and links to a function of the first library."""
     # Some, such as jpeglib.h, expect the standard ones to come first.
     lines = [f"#include <{header}>" for header in ("stdint.h", "stdio.h", *headers)]
@@ -85,10 +86,11 @@ def program_text(headers: Sequence[str], libraries: Sequence[str]) -> str:
     function = next(filter(str.isidentifier, exported), "")
     if not function:
         return "\n".join([*lines, "", "int main() { return 0; }", ""])
+    linkage = "" if is_c else 'extern "C" '
     lines += [
         "",
         "// One of the library's functions, which the linker and the loader must find.",
-        f'extern "C" void from_the_library() asm("{function}");',
+        f'{linkage}void from_the_library() __asm__("{function}");',
         "",
         "int main() {",
         "    void (*volatile address)() = from_the_library;",

@@ -16,11 +16,12 @@ from extdeps.build.toolchain import Nvcc, Toolchain
 from extdeps.errors import ExportError, RecipeError
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.loading.library import Library, flags_of
+from extdeps.platform.hard_links import open_to_change
 from extdeps.platform.machine import job_count
 from extdeps.prefix.merged import Prefix, write_files
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.schema import BuildStep, Patch, Variant
-from extdeps.store.files import files_under, is_inside, link_or_copy, open_to_change
+from extdeps.store.files import files_under, is_inside, link_or_copy
 
 _PREFIX, _SOURCES = "needs", "sources"
 

@@ -2,14 +2,17 @@
 
 import json
 import os
+import re
+import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
 from extdeps.errors import Error, FetchError
 from extdeps.fetch.fetcher import Fetcher
-from extdeps.fetch.unpack.selection import CONDA_PATHS, notes_folder
-from extdeps.installing.file_digests import digest_or_target, read_digests
+from extdeps.fetch.unpack.selection import CONDA_HAS_PREFIX, CONDA_PATHS, notes_folder
+from extdeps.installing.file_digests import digest_or_target, is_code, read_digests
+from extdeps.installing.noarch import link_python_packages
 from extdeps.installing.relocation import TEXT, replace_prefix
 from extdeps.platform.elf_editing import restore_names
 from extdeps.recipe.schema import Archive
@@ -22,6 +25,11 @@ from extdeps.store.receipt import (
     Receipt,
     read_receipt,
 )
+
+# Packages from before paths.json list a path alone, or after a placeholder and a mode.
+_HAS_PREFIX = re.compile(r'\s*(?:"?([^"]+?)"? (text|binary) )?"?([^"#][^"]*?)"?\s*')
+_LARGE_DATA = 256 << 10
+_FIRST_PLACEHOLDER = "/opt/anaconda1anaconda2anaconda3"
 
 
 class _Placeholder(NamedTuple):
@@ -58,6 +66,7 @@ def unpack_archives(
             if owners.get(name) == archive and not os.path.islink(path := f"{root}/{name}"):
                 replace_prefix(path, text, prefix, room)
                 rooms[name] = room
+    link_python_packages(root, files)
     return EMPTY_RECEIPT._replace(
         packages={archive.digest: names for archive, names in files.items()},
         clashes={path: (lost.package, won.package) for path, (lost, won) in clashes.items()},
@@ -83,12 +92,24 @@ def _link_from_entries(
             for digest in shared:
                 copy, names = os.path.join(scratch, unique_name()), receipt.packages[digest]
                 for name in names:
-                    link_or_copy(f"{entry}/{TREE}/{name}", f"{copy}/{name}")
-                if all(digest_or_target(f"{copy}/{name}") == recorded.get(name) for name in names):
+                    _take_over(f"{entry}/{TREE}", copy, name)
+                kept = (name for name in names if not name.endswith(".pyc"))
+                if all(digest_or_target(f"{copy}/{name}") == recorded.get(name) for name in kept):
                     for name in names if receipt.real_names else ():
                         if not os.path.islink(path := f"{copy}/{name}"):
                             restore_names(path, receipt.real_names)
                     yield wanted.pop(digest), receipt, copy
+
+
+def _take_over(root: str, copy: str, name: str) -> None:
+    """What a library may rewrite as it runs gets a copy, so that the change stays in its prefix."""
+    source, target = f"{root}/{name}", f"{copy}/{name}"
+    is_large = os.lstat(source).st_size >= _LARGE_DATA and not name.startswith(("etc/", "var/"))
+    if is_large or is_code(name):
+        link_or_copy(source, target)
+    else:
+        os.makedirs(os.path.dirname(target), exist_ok=True)
+        shutil.copy2(source, target, follow_symlinks=False)
 
 
 def _held(donor: Receipt) -> Mapping[str, _Placeholder]:
@@ -98,17 +119,20 @@ def _held(donor: Receipt) -> Mapping[str, _Placeholder]:
 
 def _placeholders(archive: Archive, root: str) -> dict[str, _Placeholder]:
     """The files in which a conda package stands in for its prefix."""
+    notes, rows = os.path.join(root, *notes_folder(archive)), []
     try:
-        with open(os.path.join(root, *notes_folder(archive), CONDA_PATHS), "rb") as file:
+        with suppress(FileNotFoundError), open(f"{notes}/{CONDA_HAS_PREFIX}", "rb") as file:
+            lines = map(os.fsdecode, file.read().splitlines())
+            matches = filter(None, map(_HAS_PREFIX.fullmatch, lines))
+            rows += [(match[1] or _FIRST_PLACEHOLDER, match[2], match[3]) for match in matches]
+        with suppress(FileNotFoundError), open(f"{notes}/{CONDA_PATHS}", "rb") as file:
             items = json.load(file)["paths"]
+            rows += [(i.get("prefix_placeholder"), i.get("file_mode"), i["_path"]) for i in items]
         return {
-            item["_path"]: _Placeholder(text, len(os.fsencode(text)) if is_binary else TEXT)
-            for item in items
-            if (text := item.get("prefix_placeholder"))
-            for is_binary in [item.get("file_mode") == "binary"]
+            name: _Placeholder(text, len(os.fsencode(text)) if mode == "binary" else TEXT)
+            for text, mode, name in rows
+            if text
         }
-    except FileNotFoundError:
-        return {}
     except (ValueError, KeyError, TypeError, AttributeError, RecursionError) as error:
         raise FetchError(
             f"cannot unpack {archive.file}: its {CONDA_PATHS} is damaged: {error!r}",

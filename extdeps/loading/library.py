@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 from collections.abc import Iterable, Sequence
 
 from extdeps.build.flags import (
@@ -22,7 +23,10 @@ from extdeps.recipe.needs import needs_first
 from extdeps.recipe.spec import CUDA_RUNTIME, Spec
 from extdeps.recipe.summary import RecipeSummary
 from extdeps.store.files import is_inside
-from extdeps.store.receipt import LINKS, OWN_HEADERS, Origin, Receipt, SmokeState, lease
+from extdeps.store.receipt import LINKS, OWN_HEADERS, ROOT, Origin, Receipt, SmokeState, lease
+
+_variables_set: dict[str, tuple[str, str]] = {}
+"""By a variable's name: its value, and the library that it was set for."""
 
 
 class Library:
@@ -102,6 +106,13 @@ class Library:
         return [self._path(program) for program in self.receipt.programs]
 
     @property
+    def variables(self) -> dict[str, str]:
+        """Those that conda's activation would set."""
+        return {
+            name: text.replace(ROOT, self.root) for name, text in self.receipt.variables.items()
+        }
+
+    @property
     def cflags(self) -> list[str]:
         return compile_flags(flags_of([self]))
 
@@ -126,6 +137,8 @@ class Library:
 
     def _load_alone(self) -> dict[str, ctypes.CDLL]:
         lease(self.entry)
+        for name in self.receipt.needed_variables:
+            _set_variable(name, self.variables[name], self.name)
         if self.receipt.is_isolated and not can_isolate():
             refuse_interposed(self.load_order)
         how = self.identity, self.receipt.is_isolated, self.receipt.stamps
@@ -149,7 +162,7 @@ class Library:
             link_dirs=tuple(map(self._path, receipt.link_dirs)),
             lib_dirs=tuple(unique(map(self._path, run_paths))),
             names=tuple(file.name or f":{os.path.basename(file.path)}" for file in linked),
-            cflags=receipt.cflags,
+            cflags=tuple(flag.replace(ROOT, self.root) for flag in receipt.cflags),
             ldflags=receipt.ldflags,
             first_dirs=() if is_alone else own_headers,
             last_dirs=own_headers if is_alone else (),
@@ -166,6 +179,19 @@ class Library:
 
     def _path(self, path: str) -> str:
         return os.path.normpath(os.path.join(self.entry, path))
+
+
+def _set_variable(name: str, value: str, library: str) -> None:
+    """The user's own value stays. One that leads into a store was set for another copy."""
+    present, (ours, other) = os.environ.get(name), _variables_set.get(name, (None, ""))
+    if present is not None and present == ours != value:
+        raise LoadError(
+            f"cannot load {library}: it needs {name}={value}, and {other} has set it to {ours}",
+            f"Install the two in one command, or use another process, or set {name} yourself.",
+        )
+    if present in (None, value) or re.search(r"/(prefixes|libraries)-v\d+/", present or ""):
+        os.environ[name] = value
+        _variables_set[name] = value, library
 
 
 def with_needs(libraries: Iterable[Library]) -> list[Library]:

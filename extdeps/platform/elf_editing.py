@@ -4,6 +4,7 @@ The new strings and tags go into one more segment at the end of the file, so not
 moves. After that comes a record of the few bytes that were changed to point there.
 """
 
+import hashlib
 import json
 import mmap
 import os
@@ -13,8 +14,7 @@ from contextlib import suppress
 from typing import BinaryIO, NamedTuple
 
 from extdeps.platform import elf
-from extdeps.store.digests import digest_key
-from extdeps.store.files import open_to_change
+from extdeps.platform.hard_links import open_to_change
 
 _VERDEF, _VERNEED = 0x6FFFFFFC, 0x6FFFFFFE
 _PT_PHDR = 6
@@ -52,7 +52,7 @@ class OriginalObject(elf.SharedObject):
 
     def apply(self, changes: Changes) -> None:
         """Replaces any earlier changes. If they were the same, its hard links stay."""
-        key = digest_key(changes) if any(changes) else ""
+        key = hashlib.sha256(json.dumps(changes).encode()).hexdigest() if any(changes) else ""
         with open(self.path, "rb") as file:
             undo = _read_undo(file)
         if undo.key == key:

@@ -6,7 +6,7 @@ import os
 import stat
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from typing import BinaryIO, TypeVar
+from typing import TypeVar
 
 from extdeps import facts, records
 from extdeps.errors import StoreError
@@ -123,15 +123,6 @@ def link_or_copy(source: str, target: str) -> None:
         import shutil
 
         shutil.copy2(source, target, follow_symlinks=False)
-
-
-def open_to_change(path: str) -> BinaryIO:
-    """Opens a file for reading and writing, after parting it from its hard links."""
-    if os.stat(path).st_nlink > 1:
-        import shutil
-
-        os.replace(shutil.copy(path, f"{path}.{unique_name()}.tmp"), path)
-    return open(path, "r+b")
 
 
 def remove_tree(path: str) -> None:

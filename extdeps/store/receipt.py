@@ -19,6 +19,8 @@ OWN_HEADERS = "headers"
 """The folder of an entry that leads to its own headers. Entries of release 0.1 have none."""
 TREE = "root"
 """The folder of an entry that holds a download's files."""
+ROOT = "\uffff"
+"""Stands for a library's root in a flag or a variable, since the root may move."""
 
 Origin = Literal["download", "python", "conda", "system", "override"]
 SmokeResult = Literal["ran", "built"]
@@ -102,6 +104,12 @@ class Receipt(NamedTuple):
     padded: Padded | None = None
     built_with: Mapping[str, str] | None = None
     """The compiler, flags and needs of a source build."""
+    variables: Mapping[str, str] = {}
+    """Those that conda's activation would set."""
+    needed_variables: tuple[str, ...] = ()
+    """Those of them that a load sets too."""
+    hidden_packages: tuple[str, ...] = ()
+    """The digests of those that other builds are not to see."""
 
 
 EMPTY_RECEIPT = Receipt("", "", "download", TREE, (), (), (), (), ())

@@ -152,7 +152,7 @@ def test_remove_takes_one_version_or_all(recipes, cli, monkeypatch):
     [
         ("root/include/demo.h", "edited", "demo.h changed"),
         ("root/lib/libdemo.so", None, "libdemo.so is missing"),
-        ("root/lib/extra", "", "extra was added"),
+        ("root/lib/libextra.so.1", "", "libextra.so.1 was added"),
         ("files.json", "[", "cannot be checked"),
         ("receipt.json", "", "is damaged"),
         ("smoke", "", "cannot start the smoke test"),

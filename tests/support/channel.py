@@ -50,7 +50,7 @@ class Channel:
         """Publishes a package, and returns its path on the server.
 
         `prefixed` gives the mode of each file that holds PLACEHOLDER, `suffix` may be .tar.bz2,
-        `data` takes the archive's place, and the other `keys` change its record.
+        `data` takes the archive's place, `info` adds files, and the other `keys` change its record.
         """
         files = package_files(name) if files is None else files
         prefixed, suffix = keys.pop("prefixed", {}), keys.pop("suffix", ".conda")
@@ -61,6 +61,7 @@ class Channel:
         info = {
             "info/paths.json": json.dumps({"paths": paths}),
             "info/licenses/LICENSE": f"The licence of {name}",
+            **keys.pop("info", {}),
         }
         is_new = suffix == ".conda"
         data = conda_archive(files, info) if is_new else pack(files | info, "tar.bz2")

@@ -9,7 +9,7 @@ from extdeps.fetch.unpack.members import ArchiveError, MemberKind, Parts, split_
 from extdeps.recipe.schema import Archive
 
 LICENSES = "extdeps-licenses"
-CONDA_PATHS = "paths.json"
+CONDA_PATHS, CONDA_HAS_PREFIX, CONDA_LINK = _CONDA_NOTES = "paths.json", "has_prefix", "link.json"
 _FINDER_LITTER = "__MACOSX"
 _WHEEL_FOLDERS = {"headers": ("include",), "scripts": ("bin",)}
 _LICENSE = re.compile(
@@ -48,8 +48,8 @@ def is_license(path: Parts) -> bool:
 def _of_package(paths: Sequence[Parts], archive: Archive) -> Iterator[tuple[Parts, int]]:
     """Where conda or pip would put each member, with site-packages at the top."""
     for index, path in enumerate(paths):
-        if archive.subdir and path == ("info", CONDA_PATHS):
-            yield (*notes_folder(archive), CONDA_PATHS), index
+        if archive.subdir and path[:-1] == ("info",) and path[-1] in _CONDA_NOTES:
+            yield (*notes_folder(archive), path[-1]), index
         elif archive.subdir:
             if path and path[0] != "info":
                 yield path, index
