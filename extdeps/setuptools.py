@@ -21,6 +21,7 @@ from extdeps.build.toolchain import Toolchain
 from extdeps.errors import ArgumentValueError, CompileError, Error, SettingsError, suggest
 from extdeps.export.extension import ExtensionBuilder, ExtensionPlan
 from extdeps.export.folder import Export
+from extdeps.export.own_symbols import linking_with, own_symbols_object
 from extdeps.loading.library import Library, with_needs
 from extdeps.loading.options import LOCK_FILE, Options, read_lock_text
 from extdeps.prefix.pkgconfig import include_dir
@@ -105,6 +106,7 @@ class BuildExtension(_build_ext):
         if plan.uses_cuda:
             libraries = session.with_cuda(libraries)
         _refuse_temporary(libraries)
+        libraries = linking_with(libraries, own_symbols_object(libraries, session))
         folder = Export(libraries, session.store).publish()
         plan = plan._replace(common_flags=[*plan.common_flags, f"-I{include_dir(folder)}"])
         builder = ExtensionBuilder(plan, libraries, session, self._toolchain(ext, session))

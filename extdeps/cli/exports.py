@@ -33,12 +33,15 @@ def flags_command(
     Installs what is missing. With no SPEC, uses the project's lock file.
     """
     from extdeps.export.flags import flags_line
+    from extdeps.export.own_symbols import linking_with, own_symbols_object
 
     session, wanted = common.open_session(specs, Options(source, offline))
     cflags, libs = cflags or not libs, libs or not cflags
     for form in (LINE, RUN_PATH) if libs else (LINE,):
         form.check([session.store.root])  # before anything is installed there
     libraries = session.libraries(wanted)
+    if libs:
+        libraries = linking_with(libraries, own_symbols_object(libraries, session))
     line = flags_line(libraries, session.store, cflags, libs, nvcc)
     click.echo(line, color=True)  # else click would cut escape characters out of a path
 

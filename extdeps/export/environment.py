@@ -10,12 +10,14 @@ from extdeps.build.formats import RUN_PATH, Format, Responses
 from extdeps.errors import Error, ExportError, SettingsError
 from extdeps.export.cmake import cmake_files, warn_of_headers
 from extdeps.export.folder import Export
+from extdeps.export.own_symbols import linking_with, own_symbols_object, with_linker_scripts
+from extdeps.export.wheel_caches import cache_variables
 from extdeps.loading.library import nvcc_among, with_needs
 from extdeps.prefix import pkgconfig
 from extdeps.prefix.merged import Environment, Files, Prefix
 from extdeps.recipe.spec import NVCC, Spec
 from extdeps.session import Session
-from extdeps.settings import Settings, separator_of
+from extdeps.settings import EXPORTS, Settings, separator_of
 from extdeps.store.layout import Store
 
 # A line break would start another variable. The runner reads the files as UTF-8.
@@ -36,15 +38,23 @@ def export_environment(specs: Sequence[Spec], session: Session) -> Environment:
             libraries.append(session.need(NVCC))
         except Error as error:
             events.warn(f"CUDA_HOME is not set, for lack of nvcc: {error.message}")
-    prefix = Prefix(libraries)
+    own_symbols = own_symbols_object(libraries, session)
+    libraries = linking_with(libraries, own_symbols)
+    # Without another export's programs, which are gone when its command ends.
+    path = (item for item in os.environ.get("PATH", "").split(":") if f"/{EXPORTS}/" not in item)
+    prefix = Prefix(libraries, ":".join(path))
     for warning in prefix.clash_warnings():
         session.warn(warning)
 
     def render(folder: str) -> Files:
         responses = Responses(folder)
-        return {**prefix.files(responses), **cmake_files(libraries, responses), **responses.files}
+        files = with_linker_scripts(prefix.files(responses), own_symbols)
+        return {**files, **cmake_files(libraries, responses), **responses.files}
 
     environment = prefix.environment(Export(libraries, session.store, render).publish())
+    environment.values.update(cache_variables(libraries, os.environ))
+    if own_symbols and "LDFLAGS" in environment.prepended and "," not in own_symbols:
+        environment.prepended["LDFLAGS"].append(f"-Wl,{own_symbols}")
     warn_of_headers(libraries)
     return environment
 

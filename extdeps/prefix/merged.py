@@ -14,6 +14,7 @@ from extdeps.loading.library import Library, with_needs
 from extdeps.prefix import pkgconfig
 from extdeps.prefix.cmake_files import cmake_packages
 from extdeps.prefix.links import merge
+from extdeps.prefix.packages import hidden_paths, missing_programs
 from extdeps.prefix.toolkit import toolkit_links
 from extdeps.recipe.names import index_of
 from extdeps.recipe.spec import GXX
@@ -55,9 +56,12 @@ class Environment(NamedTuple):
 class Prefix:
     """Where two libraries have a file of one name, the first has its way."""
 
-    def __init__(self, libraries: Sequence[Library]) -> None:
+    def __init__(self, libraries: Sequence[Library], path: str = "") -> None:
+        """`path` is the PATH of the builds that will use it."""
         self._asked = libraries
         self._all = with_needs(libraries)
+        self._hidden = hidden_paths(self._all)
+        self._more_programs = list(missing_programs(self._all, self._hidden, path) if path else ())
         # What has only programs stays out, since its own needs would hide the system's.
         linkable = (
             library for library in self._all if library.receipt.headers or library.receipt.libraries
@@ -76,7 +80,9 @@ class Prefix:
         links |= {"lib64": "lib", **toolkit_links(self._all)}
         for library in reversed(self._merged):
             links |= _provided(library, links)
-        files: dict[str, str | LinkTo] = {name: LinkTo(path) for name, path in links.items()}
+        files: dict[str, str | LinkTo] = {
+            name: LinkTo(path) for name, path in links.items() if path not in self._hidden
+        }
         # A script, since a program may look for its parts beside the name that started it.
         programs = [(library, path) for library in self._all for path in library.programs]
         for library, path in programs:
@@ -84,10 +90,13 @@ class Prefix:
             if library.name == GXX.name and name in _DRIVERS:
                 files[_SPECS_FILE] = _SPECS
                 option = shlex.quote(f"-specs={responses.folder}/{_SPECS_FILE}")
-                command += f" ${{LD_RUN_PATH:+{option}}}"
-            files.setdefault(f"bin/{name}", f'#!/bin/sh\nexec {command} "$@"\n')
-        texts = pkgconfig.pc_files(self._asked, responses) | cmake_packages(self._merged)
-        return files | texts
+                own_runtime = shlex.quote(f"-L{library.root}/lib")
+                files[f"bin/{name}"] = _script(f"{command} ${{LD_RUN_PATH:+{option}}}", own_runtime)
+            files.setdefault(f"bin/{name}", _script(command))
+        for name, path in self._more_programs:
+            files.setdefault(f"bin/{name}", _script(shlex.quote(path)))
+        texts = pkgconfig.pc_files(self._asked, responses, self._hidden)
+        return files | texts | cmake_packages(self._merged, self._hidden)
 
     def clash_warnings(self) -> list[str]:
         """For the files of which a build sees only one, in a shared prefix or in this one."""
@@ -132,6 +141,8 @@ class Prefix:
             item for name in ("PATH", "LD_RUN_PATH") for item in prepended.get(name, ())
         )
         values = dict.fromkeys(("CUDA_HOME", "CUDA_PATH") if self._nvcc else (), folder)
+        for library in reversed(self._all):
+            values |= library.variables
         for library in self._merged:
             root = folder if library.origin in ("download", "python") else library.root
             values |= dict.fromkeys(library.recipe.root_variables, root)
@@ -157,7 +168,12 @@ class Prefix:
             and library is not self._nvcc
         ]
         own = unique(os.path.dirname(path) for library in alone for path in library.programs)
-        return own if alone == with_programs else [*own, os.path.join(folder, "bin")]
+        has_scripts = alone != with_programs or self._more_programs
+        return [*own, os.path.join(folder, "bin")] if has_scripts else own
+
+
+def _script(command: str, last: str = "") -> str:
+    return f'#!/bin/sh\nexec {command} "$@" {last}'.rstrip() + "\n"
 
 
 def _include_roots(library: Library) -> list[str]:

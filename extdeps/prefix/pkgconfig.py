@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from string import Template
 
 from extdeps.build.formats import Format, Responses
@@ -23,7 +23,9 @@ def include_dir(folder: str) -> str:
     return os.path.join(folder, "include")
 
 
-def pc_files(libraries: Sequence[Library], responses: Responses) -> dict[str, str]:
+def pc_files(
+    libraries: Sequence[Library], responses: Responses, hidden: Collection[str]
+) -> dict[str, str]:
     _FLAGS.check([responses.folder])
     files = {}
     for library in reversed(with_needs(libraries)):  # the first one's win
@@ -33,7 +35,7 @@ def pc_files(libraries: Sequence[Library], responses: Responses) -> dict[str, st
         usual = {library.receipt.main_library or package or library.name, package} - {""}
         if library.receipt.headers or library.receipt.libraries:
             files |= {f"{name}.pc": files.get(f"{name}.pc", ours) for name in usual}
-            for path in _vendors_files(library, usual):
+            for path in (path for path in _vendors_files(library, usual) if path not in hidden):
                 files[os.path.basename(path)] = _corrected(path, library, responses)
     return {f"{FOLDER}/{name}": text for name, text in files.items()}
 
@@ -66,7 +68,7 @@ def _corrected(path: str, library: Library, responses: Responses) -> str:
                 values[name] = real[name][0]
                 line = f"{name}={values[name]}"
         line = line.replace(library.root, _words([library.root]))
-        if line.startswith("Libs:") and line[5:].strip():
+        if line.lower().startswith("libs:") and line[5:].strip():
             finding = ("-L", "-Wl,-rpath,", "--for-linker=", "-Wl,--disable-new-dtags")
             own = [flag for flag in linker_flags([library]) if flag.startswith(finding)]
             line = f"Libs: {_flags(own, responses)} {line[5:].strip()}"

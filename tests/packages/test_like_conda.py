@@ -1,0 +1,180 @@
+"""A package's data, scripts and variables, which must work as in an activated conda prefix."""
+
+import json
+import os
+import shutil
+import sys
+from pathlib import Path
+
+import pytest
+from support.archives import File, Symlink, noise
+from support.channel import PLACEHOLDER, package_files
+from support.children import DEBIAN_PYTHON, run_cli, run_python
+from support.libraries import header_text, shared_object, source_text
+
+import extdeps
+
+READER = f"""
+    #include <stdio.h>
+    extern "C" int demo_answer() {{
+        int answer = -1;
+        if (FILE* file = fopen("{PLACEHOLDER}/share/answer", "r")) fscanf(file, "%d", &answer);
+        return answer;
+    }}
+"""
+ANSWER = "print(extdeps.load('conda:demo', install=bool(sys.argv[1])).library.cdll.demo_answer())"
+
+
+def script(text):
+    return File(text.encode(), 0o755)
+
+
+def add_reader(channel, **files):
+    library = File(shared_object(READER, "libdemo.so.1", "-w"))
+    files = package_files("demo") | {"lib/libdemo.so.1": library, "share/answer": "42", **files}
+    channel.add("demo", files=files, prefixed={"lib/libdemo.so.1": "binary"})
+
+
+def under_run(*command, spec="conda:demo", **options):
+    result = run_cli("run", "--with", spec, "--", *command, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def test_what_a_library_writes_is_no_damage_and_stays_in_its_prefix(
+    channel, run, store, monkeypatch
+):
+    state = {"var/count": "0", "share/small": "0", "etc/large": noise(1 << 20)}
+    add_reader(channel, **state)
+    channel.add("user", depends=["demo"])
+    root, other = (Path(extdeps.install(f"conda:{name}").root) for name in ("demo", "user"))
+    for name in ("var/count", "share/fonts.cache"):
+        (root / name).write_text("1")
+    run("verify")
+    for name in state:
+        (root / name).write_text("edited")
+    run("verify", "conda:user")
+    assert [(other / name).read_bytes()[:6] == b"edited" for name in state] == [False] * 3
+    monkeypatch.setenv("EXTDEPS_HOME", shutil.move(str(store), f"{store}-moved"))
+    assert run_python(ANSWER, "yes") == "42"
+    assert "share/small changed" in run("verify", "conda:demo", status=1).stdout
+
+
+@pytest.mark.parametrize("install", ["yes", ""])
+def test_a_copied_store_that_is_read_only_finds_its_data(channel, store, tmp_path, install):
+    add_reader(channel)
+    extdeps.install("conda:demo")
+    moved = Path(shutil.move(store, tmp_path / "elsewhere"))
+    for path in (moved, *moved.rglob("*")):
+        path.is_symlink() or path.chmod(path.stat().st_mode & ~0o222)
+    env = {"EXTDEPS_HOME": moved, "XDG_CACHE_HOME": tmp_path / "cache"}
+    for cache in (tmp_path / "cache", tmp_path / "cache", moved):
+        options = {"env": env | {"XDG_CACHE_HOME": cache}, "unprivileged": True}
+        assert run_python(ANSWER, install, **options) == "42"
+    Path("main.cc").write_text("#include <demo.h>\nint main() { return demo_answer() - 42; }")
+    under_run("sh", "-c", "g++ main.cc -ldemo && ./a.out", env=env, unprivileged=True)
+    nowhere = "import tempfile; tempfile.tempdir = sys.argv[1]\n"
+    nowhere += "try: extdeps.load('conda:demo')\nexcept extdeps.StoreError as error: print(error)"
+    assert f"would look for its files in {store}" in run_python(nowhere, moved, **options)
+
+
+@pytest.mark.parametrize("name", ["a space", "a 'quote' too", "long" * 60])
+def test_scripts_start_wherever_the_store_is(channel, tmp_path, monkeypatch, name):
+    monkeypatch.setenv("EXTDEPS_HOME", str(tmp_path / name))
+    shell = File(Path("/bin/sh").read_bytes(), 0o755)
+    channel.add("shell", "7", {"bin/own-shell": shell})
+    tool = {"bin/tool": script(f'#!{PLACEHOLDER}/bin/own-shell -e\necho "$- $1"\n')}
+    files = package_files("demo") | tool
+    channel.add("demo", files=files, depends=["shell"], prefixed={"bin/tool": "text"})
+    flags, word = under_run("tool", "word").split()
+    assert ("e" in flags, word) == (True, "word")
+
+
+def test_an_old_package_lists_its_placeholders_in_has_prefix(channel):
+    files = {"etc/a b": f"{PLACEHOLDER}/a", "etc/c": "/opt/anaconda1anaconda2anaconda3/c"}
+    info = {"info/has_prefix": f'{PLACEHOLDER} text "etc/a b"\netc/c\n'}
+    channel.add("demo", files=package_files("demo") | files, suffix=".tar.bz2", info=info)
+    root = Path(extdeps.install("conda:demo").root)
+    assert [(root / name).read_text() for name in files] == [f"{root}/a", f"{root}/c"]
+
+
+def add_python(channel):
+    """Stands in for conda's: it runs ours, with the site-packages of its prefix."""
+    site = "lib/python3.99/site-packages"
+    text = f'#!/bin/sh\nPYTHONPATH={PLACEHOLDER}/{site} exec {sys.executable} -S "$@"\n'
+    files = {
+        "bin/python": script(text),
+        "bin/python3.99": Symlink("python"),
+        f"{site}/README": "",
+        "lib/pkgconfig/python3.pc": "Name: Python\nDescription: P\nVersion: 3.99\n",
+        "include/Python.h": "#define PY_MINOR_VERSION 99",
+    }
+    channel.add("python", "3.99", files, prefixed={"bin/python": "text"})
+
+
+def test_its_python_imports_a_noarch_need_and_stays_out_of_other_builds(channel):
+    add_python(channel)
+    module = {"site-packages/helper/__init__.py": "import sys\ndef main(): print(sys.argv[1:])"}
+    link = {"noarch": {"type": "python", "entry_points": ["own-helper = helper:main"]}}
+    info = {"info/link.json": json.dumps(link)}
+    channel.add("helper", "2", module, ["python"], "noarch", noarch="python", info=info)
+    tool = {"bin/tool": script(f"#!{PLACEHOLDER}/bin/python\nimport helper; helper.main()\n")}
+    files = package_files("demo") | tool
+    channel.add("demo", files=files, depends=["helper"], prefixed={"bin/tool": "text"})
+    assert under_run("tool", "a") == under_run("own-helper", "a") == "['a']"
+    found = 'cd "$CMAKE_PREFIX_PATH" && ls include lib lib/pkgconfig bin'
+    env = {"CMAKE_PREFIX_PATH": None}
+    assert "python" not in under_run("sh", "-c", found, env=env).lower()
+    assert "python3.pc" in under_run("sh", "-c", found, spec="conda:python", env=env)
+
+
+def test_a_compiler_wrapper_gets_this_machines_compiler(channel):
+    wrapper = script('#!/bin/sh\nexec x86_64-conda-linux-gnu-cc "$@"\n')
+    channel.add("demo", files=package_files("demo") | {"bin/democc": wrapper})
+    Path("main.c").write_text('#include <stdio.h>\nint main() { puts("built"); }')
+    assert under_run("sh", "-c", "$CC main.c && ./a.out", env={"CC": "democc"}) == "built"
+
+
+def test_activations_variables_are_set_under_run_and_by_a_load(channel):
+    for version in "12":
+        files = {
+            "etc/conda/env_vars.d/demo.json": json.dumps({"DEMO_DATA": f"{PLACEHOLDER}/share"}),
+            "etc/conda/activate.d/demo.sh": 'export DEMO_HOME="${CONDA_PREFIX}/etc"\n'
+            "export DEMO_GONE=$CONDA_PREFIX/gone\nexport PATH=$CONDA_PREFIX/etc\n",
+        }
+        prefixed = {"etc/conda/env_vars.d/demo.json": "text"}
+        channel.add("demo", version, package_files("demo", version) | files, prefixed=prefixed)
+    root = extdeps.install("conda:demo").root
+    show = "print(*(os.environ.get(f'DEMO_{name}') for name in ('DATA', 'HOME', 'GONE')))"
+    load = f"import os; extdeps.load('conda:demo==2'); {show}"
+    wanted = f"{root}/share {root}/etc None"
+    assert under_run(sys.executable, "-c", f"import os; {show}") == run_python(load) == wanted
+    assert run_python(load, env={"DEMO_DATA": "mine"}).startswith("mine ")
+    both = f"{load}\ntry: extdeps.load('conda:demo==1')\nexcept extdeps.LoadError as e: print(e)"
+    assert f"has set it to {root}/share" in run_python(both)
+
+
+def test_a_sanitizers_runtime_is_not_opened(channel):
+    source = 'extern "C" void _exit(int); int start = (_exit(1), 0); extern "C" void malloc() {}'
+    runtime = {"lib/libasan.so": File(shared_object(source, "libasan.so", "-w"))}
+    channel.add("compiler", files=package_files("quadmath") | runtime)
+    assert list(extdeps.install("conda:compiler").load()) == ["quadmath"]
+
+
+MODULE = 'extern "C" long zlibCompileFlags(); extern "C" long ask() { return zlibCompileFlags(); }'
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("flags", ["-lz", "$(pkg-config --libs z)", "$LDFLAGS -l:libz.so.1"])
+def test_a_module_calls_the_library_that_it_was_built_against(channel, flags):
+    """Debian's python3 is linked with the machine's zlib, which has these two functions too."""
+    source = 'extern "C" long crc32() { return 42; }'
+    source += 'extern "C" long zlibCompileFlags() { return crc32(); }' + source_text("z")
+    files = {"lib/libz.so.1": File(shared_object(source, "libz.so.1"))}
+    files |= {"lib/libz.so": Symlink("libz.so.1"), "include/z.h": header_text("z")}
+    channel.add("z", files=files)
+    Path("module.cc").write_text(MODULE)
+    build = f"g++ -shared -fPIC module.cc {flags} -o one.so && cp one.so two.so"
+    under_run("sh", "-c", build, spec="conda:z")
+    program = "import ctypes; print([ctypes.CDLL(f'./{n}.so').ask() for n in ('one', 'two')])"
+    assert os.popen(f'{DEBIAN_PYTHON} -c "{program}"').read() == "[42, 42]\n"
