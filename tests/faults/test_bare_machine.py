@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from support import demo_ops
-from support.children import COMMAND, finish, run_cli, start
+from support.children import COMMAND, finish, run_cli, run_python, start
 from support.libraries import Recipes, library_files, shared_object, write_tree
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -84,3 +84,13 @@ def test_the_demo_runs_where_there_is_no_compiler_no_header_and_no_openmp(store,
     build = "run", "--with", "gxx", "--with", "mkl", "--", "/bin/sh", "-c", script, main / "main.c"
     on_a_bare_machine(tmp_path / "2", *COMMAND, *build, env=env)
     assert subprocess.run([os.fspath(tmp_path / "2/a.out")]).returncode == 0
+    streams = """import numpy, extdeps
+source = "std::stringstream text; text << 4 << 2; text >> @out(0);"
+print(extdeps.code([1], "int32", [], cpu_header="#include <sstream>", cpu_src=source)[0])"""
+    assert on_a_bare_machine(tmp_path / "3", sys.executable, "-c", streams, env=env).stdout == "42\n"
+    source = '#include <iostream>\nextern "C" void say() { std::cout << 42 << std::endl; }'
+    module = write_tree(tmp_path, {"module.cc": source}) / "module.cc"
+    build = "run", "--with", "gxx", "--", "g++", "-shared", "-fPIC", module
+    on_a_bare_machine(tmp_path / "4", *COMMAND, *build, env=env)
+    say = "import numpy, ctypes; ctypes.CDLL(sys.argv[1]).say()"
+    assert run_python(say, tmp_path / "4/a.out") == "42"

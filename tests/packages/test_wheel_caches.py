@@ -16,7 +16,7 @@ def build_wheel(folder, config_settings=None, metadata_directory=None):
     subprocess.run("g++ main.cc -ldemo -o program".split(), check=True)
     with zipfile.ZipFile(f"{folder}/user-1-py3-none-any.whl", "w") as wheel:
         wheel.write("program")
-        wheel.write("PKG-INFO", "user-1.dist-info/METADATA")
+        wheel.writestr("user-1.dist-info/METADATA", open("PKG-INFO").read())
         wheel.writestr("user-1.dist-info/WHEEL", "Wheel-Version: 1.0\\nRoot-Is-Purelib: true\\n")
         wheel.writestr("user-1.dist-info/RECORD", "")
     print("built", file=open(%r, "a"))
@@ -58,7 +58,8 @@ def test_a_wheel_is_reused_only_for_the_same_libraries(channel, run, tmp_path, t
         assert result.returncode == 0, result.stderr
         return subprocess.run(Path(target, "program").absolute()).returncode
 
-    assert [answer(1, "a"), answer(2, "b"), answer(1, "c")] == [1, 2, 1]
-    assert log.read_text().count("built") == 2
+    assert [answer(1, "a"), answer(2, "b")] == [1, 2]
+    builds = log.read_text()
+    assert (answer(1, "c"), log.read_text()) == (1, builds)
     run("remove", "conda:demo==1")
     assert answer(2, "d") == 2
