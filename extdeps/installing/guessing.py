@@ -94,7 +94,7 @@ def provides_of_packages(
 
 
 def _replaces_malloc(path: str) -> bool:
-    return bool((shared := read_object(path)) and "malloc" in shared.functions())
+    return bool((shared := read_object(path)) and shared.replaces_malloc)
 
 
 def parts_of(archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]) -> list[Archive]:

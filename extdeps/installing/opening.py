@@ -41,7 +41,7 @@ def without_extras(library: Library, settings: Settings) -> Receipt:
             raise _refusal(library, path, problem)
         events.warn(f"Leaving {os.path.basename(path)} out of {library.name}: {problem}")
     objects = list(map(SharedObject, files))
-    allocators = (shared.path for shared in objects if "malloc" in shared.functions())
+    allocators = (shared.path for shared in objects if shared.replaces_malloc)
     extras = {*failures, *allocators} - main
     needs = {(name, os.path.dirname(shared.path)) for shared in objects for name in shared.needed}
     linked = main | {

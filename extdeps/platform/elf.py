@@ -169,6 +169,13 @@ class SharedObject:
 
     def uses(self, names: Collection[str]) -> list[int]:
         """The numbers of those symbols that it takes from another library."""
+        return self._numbers(names, is_defined=False)
+
+    @property
+    def replaces_malloc(self) -> bool:
+        return bool(self._numbers(["malloc"], is_defined=True))
+
+    def _numbers(self, names: Collection[str], is_defined: bool) -> list[int]:
         with self.mapped() as data:
             end = self.strings_at + dict(self.tags).get(STRSZ, 0)
             if all(data.find(f"{name}\0".encode(), self.strings_at, end) < 0 for name in names):
@@ -178,7 +185,7 @@ class SharedObject:
                 for index, (name, _, _, section, _, _) in enumerate(
                     SYMBOL.iter_unpack(self._symbols(data))
                 )
-                if not section and self.text(data, name) in names
+                if bool(section) == is_defined and self.text(data, name) in names
             ]
 
     def statics(self) -> dict[str, Static]:

@@ -6,7 +6,7 @@ import sys
 
 if __name__ == "__main__":
     for index, path in enumerate(sys.argv[1:]):
-        os.write(1, b"\n@%d" % index)  # first, in case the library kills us
+        os.write(1, b"\n@%d\n" % index)  # first, in case the library kills us
         try:
             ctypes.CDLL(path, os.RTLD_NOW)
         except OSError as error:

@@ -87,7 +87,9 @@ def test_the_demo_runs_where_there_is_no_compiler_no_header_and_no_openmp(store,
     streams = """import numpy, extdeps
 source = "std::stringstream text; text << 4 << 2; text >> @out(0);"
 print(extdeps.code([1], "int32", [], cpu_header="#include <sstream>", cpu_src=source)[0])"""
-    assert on_a_bare_machine(tmp_path / "3", sys.executable, "-c", streams, env=env).stdout == "42\n"
+    assert (
+        on_a_bare_machine(tmp_path / "3", sys.executable, "-c", streams, env=env).stdout == "42\n"
+    )
     source = '#include <iostream>\nextern "C" void say() { std::cout << 42 << std::endl; }'
     module = write_tree(tmp_path, {"module.cc": source}) / "module.cc"
     build = "run", "--with", "gxx", "--", "g++", "-shared", "-fPIC", module

@@ -155,7 +155,8 @@ def test_activations_variables_are_set_under_run_and_by_a_load(channel):
 
 
 def test_a_sanitizers_runtime_is_not_opened(channel):
-    source = 'extern "C" void _exit(int); int start = (_exit(1), 0); extern "C" void malloc() {}'
+    source = 'extern "C" void _exit(int); int start = (_exit(1), 0);'
+    source += 'extern "C" __attribute__((weak)) void malloc() {}'
     runtime = {"lib/libasan.so": File(shared_object(source, "libasan.so", "-w"))}
     channel.add("compiler", files=package_files("quadmath") | runtime)
     assert list(extdeps.install("conda:compiler").load()) == ["quadmath"]
