@@ -18,8 +18,9 @@ from extdeps.installing.bundle import Bundle
 from extdeps.installing.statics import share_statics
 from extdeps.platform.elf import PRIVATE_MARK
 from extdeps.platform.elf_editing import Changes, OriginalObject, read_original
-from extdeps.platform.elf_writing import dlopen_library, variables_library
+from extdeps.platform.elf_writing import dlopen_library, environ_library, variables_library
 from extdeps.platform.hard_links import open_to_change
+from extdeps.platform.isolation import DLOPEN_FLAGS, DLOPEN_FLAGS_SIZE, ENVIRON_NAMES, LIVE_ENVIRON
 from extdeps.platform.loader import is_process_wide
 from extdeps.platform.machine import host_machine
 from extdeps.recipe.schema import Archive
@@ -53,7 +54,9 @@ def give_private_names(
     root, libraries = bundle.root, {*bundle.closure(own)} - {*own}
     if not (libraries or renames_all or receipt.packages):
         return receipt
-    paths = (path for path in files_under(root) if not os.path.islink(path))
+    texts = f"{root}/include/", f"{root}/share/"  # thousands of files, not worth opening
+    paths = (path for path in files_under(root) if ".so" in path or not path.startswith(texts))
+    paths = (path for path in paths if not os.path.islink(path))
     users = [shared for shared in map(bundle.read, paths) if shared and not shared.is_program]
     if renames_all:
         searched = (_searched_by(shared, bundle) for shared in users if shared.uses(["dlopen"]))
@@ -120,7 +123,7 @@ class Renaming:
 
     def apply(self, files: Iterable[OriginalObject]) -> None:
         """Changes the libraries, and those of `files` that use them."""
-        bundle = self._bundle
+        bundle, machine = self._bundle, host_machine()
         users = []
         for shared in files:
             looks_here = self._libraries and any(map(bundle.holds, shared.run_paths))
@@ -134,7 +137,7 @@ class Renaming:
         helpers: dict[str, list[str]] = {shared.path: [] for shared in users}
         for paths, variables in sharing.held.items():
             name = _private("statics", [sorted(map(self._identity, paths)), sorted(variables)])
-            self._write(name, variables_library(host_machine(), name, variables))
+            self._write(name, variables_library(machine, name, variables))
             for path in paths:
                 helpers[path].append(name)
 
@@ -162,10 +165,16 @@ class Renaming:
             if siblings := opened.get(path):
                 table = {name: self._name_via(file) for name, file in siblings.items()}
                 name = _private("dlopen", table)
-                self._write(name, dlopen_library(host_machine(), name, name, table))
+                self._write(name, dlopen_library(machine, name, table))
+                flags = {DLOPEN_FLAGS: bytes(DLOPEN_FLAGS_SIZE)}
+                self._write(DLOPEN_FLAGS, variables_library(machine, DLOPEN_FLAGS, flags))
                 helpers[path].append(name)
                 imported |= dict.fromkeys(shared.uses(["dlopen"]), name)
                 folders += map(os.path.dirname, siblings.values())
+            if path in opened and (numbers := shared.uses(ENVIRON_NAMES)):
+                self._write(LIVE_ENVIRON, environ_library(machine))
+                helpers[path].append(LIVE_ENVIRON)
+                imported |= dict.fromkeys(numbers, LIVE_ENVIRON)
             folders += [self._home] if helpers[path] else []
             changes = Changes(
                 {old: new for old, new in names.items() if new},

@@ -17,6 +17,7 @@ from extdeps.build.formats import RUN_PATH
 from extdeps.build.toolchain import Nvcc
 from extdeps.errors import LoadError, RecipeError
 from extdeps.forks import cached_property
+from extdeps.platform.isolation import isolate_plugins
 from extdeps.platform.loader import can_isolate, open_unique, refuse_interposed
 from extdeps.platform.machine import is_system_folder
 from extdeps.recipe.needs import needs_first
@@ -139,7 +140,9 @@ class Library:
         lease(self.entry)
         for name in self.receipt.needed_variables:
             _set_variable(name, self.variables[name], self.name)
-        if self.receipt.is_isolated and not can_isolate():
+        if self.receipt.is_isolated and can_isolate():
+            isolate_plugins(self.root, self.lib_dirs)
+        elif self.receipt.is_isolated:
             refuse_interposed(self.load_order)
         how = self.identity, self.receipt.is_isolated, self.receipt.stamps
         handles = {

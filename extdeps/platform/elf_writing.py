@@ -7,6 +7,7 @@ from itertools import accumulate
 
 from extdeps.platform import elf
 from extdeps.platform.elf_editing import elf_hash
+from extdeps.platform.isolation import DLOPEN_FLAGS, LIVE_ENVIRON
 
 _HEADER = struct.Struct("<4s5B7xHHIQQQIHHHHHH")
 _RELOCATION = struct.Struct("<QIIq")
@@ -17,26 +18,41 @@ _GLOB_DAT = {"x86_64": 6, "aarch64": 1025}
 _SECTION_NAMES = (".dynstr", ".dynsym", ".dynamic", ".data", ".shstrtab")
 _CONTENT_SECTION = 4
 _VARIABLE_ALIGNMENT = 128
-# Assembled from own_dlopen.S.
+_INDIRECT = 10
+# Assembled from helpers.S.
 DLOPEN_CODE = {
     "x86_64": bytes.fromhex(
-        "4885ff7427488d052b000000440fb7004585c0741731c90fb65408023a140f7511ffc184d275f048"
-        "8d7c0802ff25c6fffeff4c01c0ebd5"
+        "4885ff74314c8b0de4fffeff488d054100000031c9440fb7004585c074230fb65408023a140f7514"
+        "ffc184d275f0488d7c0802410b31ff25bcfffeff4c01c0ebd2410fb654090484d274e83a140f75e6"
+        "ffc1ebed"
     ),
     "aarch64": bytes.fromhex(
-        "a00100b4c9010010ea0309aa4b2540782b01003429010b8bec0300aa4d1540388e154038bf010e6b"
-        "01ffff548dffff35e0030aaa30fef75800021fd6"
+        "000200b471fff7582f4640b8a9020010ea0309aaec0300aa4b2540786b01003429010b8b4d154038"
+        "8e154038bf010e6b01ffff548dffff35e0030aaa21000f2ad0fdf75800021fd62d1640388dffff34"
+        "8e154038bf010e6b80ffff54f9ffff17"
     ),
+}
+ENVIRON_CODE = {
+    "x86_64": bytes.fromhex("488b05f1fffeffc3"),
+    "aarch64": bytes.fromhex("c0fff758c0035fd6"),
 }
 
 
-def dlopen_library(machine: str, soname: str, function: str, names: Mapping[str, str]) -> bytes:
-    """Its `function` is dlopen, but for each of `names` it opens the other name instead."""
+def dlopen_library(machine: str, name: str, names: Mapping[str, str]) -> bytes:
+    """Its function `name` is dlopen, but for each of `names` it opens the other name instead."""
     rows = [os.fsencode(f"{old}\0{new}\0") for old, new in sorted(names.items())]
     table = b"".join(struct.pack("<H", len(row) + 2) + row for row in rows) + b"\0\0"
     code = DLOPEN_CODE[machine]
-    symbols = [(function, elf.GLOBAL | elf.FUNCTION, 0, len(code))]
-    return _library(machine, soname, symbols, code + table, is_code=True)
+    symbols = [(name, elf.GLOBAL | elf.FUNCTION, 0, len(code))]
+    imports = {"dlopen": "libdl.so.2", DLOPEN_FLAGS: DLOPEN_FLAGS}
+    return _library(machine, name, symbols, code + table, imports)
+
+
+def environ_library(machine: str) -> bytes:
+    """Its symbol stands for `environ`, as this library sees that."""
+    code = ENVIRON_CODE[machine]
+    symbols = [(LIVE_ENVIRON, elf.GLOBAL | _INDIRECT, 0, len(code))]
+    return _library(machine, LIVE_ENVIRON, symbols, code, {"__environ": "libc.so.6"})
 
 
 def variables_library(machine: str, soname: str, variables: Mapping[str, bytes]) -> bytes:
@@ -45,7 +61,7 @@ def variables_library(machine: str, soname: str, variables: Mapping[str, bytes])
     for name, value in variables.items():
         symbols.append((name, elf.WEAK | elf.OBJECT, len(content), len(value)))
         content += value + bytes(-len(value) % _VARIABLE_ALIGNMENT)
-    return _library(machine, soname, symbols, content, is_code=False)
+    return _library(machine, soname, symbols, content, {})
 
 
 def _library(
@@ -53,15 +69,17 @@ def _library(
     soname: str,
     defined: Sequence[tuple[str, int, int, int]],
     content: bytes,
-    is_code: bool,
+    imports: Mapping[str, str],
 ) -> bytes:
     """Each symbol has a name, a kind, an offset in `content` and a size.
 
-    One segment has the tables, and another `content`. Code finds the address of dlopen in the last
-    word of the first, which is a page and a word before it.
+    One segment has the tables, and another `content`. That is code if it has `imports`, each with
+    the library that has it. Their addresses end the first segment, backwards, a page before it.
     """
-    names = ["dlopen"] * is_code + [symbol[0] for symbol in defined]
-    texts = list(map(os.fsencode, ["", soname, "libdl.so.2", *_SECTION_NAMES, *names]))
+    names, is_code = [*imports, *(symbol[0] for symbol in defined)], bool(imports)
+    texts = list(
+        map(os.fsencode, ["", soname, "$ORIGIN", *imports.values(), *_SECTION_NAMES, *names])
+    )
     starts = accumulate((len(text) + 1 for text in texts), initial=0)
     place = dict(zip(map(os.fsdecode, texts), starts, strict=False))
     strings = b"\0".join([*texts, b""])
@@ -72,20 +90,21 @@ def _library(
         buckets[bucket] = number
     hashes = struct.pack(f"<{2 + 2 * len(chain)}I", len(buckets), len(chain), *buckets, *chain)
 
-    tag_count, symbols_size = 11, len(chain) * elf.SYMBOL.size
+    symbols_size, relocations_size = len(chain) * elf.SYMBOL.size, len(imports) * _RELOCATION.size
     tags_at = _HEADER.size + 4 * elf.SEGMENT.size + 6 * elf.SECTION.size
-    sizes = (tag_count * elf.TAG.size, symbols_size, _RELOCATION.size, len(hashes), len(strings))
+    sizes = (13 * elf.TAG.size, symbols_size, relocations_size, len(hashes), len(strings))
     _, symbols_at, relocation_at, hashes_at, strings_at, end = accumulate(sizes, initial=tags_at)
-    content_at = end + 8 + -(end + 8) % _VARIABLE_ALIGNMENT
+    content_at = end + 16 + -(end + 16) % _VARIABLE_ALIGNMENT
     address = content_at + _PAGE
 
     tags = [(elf.SONAME, place[soname]), (_HASH, hashes_at), (_SYMTAB, symbols_at)]
     tags += [(_SYMENT, elf.SYMBOL.size), (elf.STRTAB, strings_at), (elf.STRSZ, len(strings))]
     symbols = [bytes(elf.SYMBOL.size)]
     if is_code:
-        tags += [(elf.NEEDED, place["libdl.so.2"]), (_RELA, relocation_at)]
-        tags += [(_RELASZ, _RELOCATION.size), (_RELAENT, _RELOCATION.size)]
-        symbols.append(elf.SYMBOL.pack(place["dlopen"], elf.GLOBAL | elf.FUNCTION, 0, 0, 0, 0))
+        tags += [(elf.RPATH, place["$ORIGIN"])]
+        tags += [(elf.NEEDED, place[library]) for library in imports.values()]
+        tags += [(_RELA, relocation_at), (_RELASZ, relocations_size), (_RELAENT, _RELOCATION.size)]
+        symbols += [elf.SYMBOL.pack(place[name], elf.GLOBAL, 0, 0, 0, 0) for name in imports]
     symbols += [
         elf.SYMBOL.pack(place[name], kind, 0, _CONTENT_SECTION, address + offset, size)
         for name, kind, offset, size in defined
@@ -118,7 +137,10 @@ def _library(
         ),
         b"".join(elf.TAG.pack(*tag) for tag in tags).ljust(sizes[0], b"\0"),
         *symbols,
-        _RELOCATION.pack(content_at - 8, _GLOB_DAT[machine], 1, 0),
+        *(
+            _RELOCATION.pack(content_at - 8 * number, _GLOB_DAT[machine], number, 0)
+            for number in range(1, len(imports) + 1)
+        ),
         hashes,
         strings,
     ]

@@ -9,7 +9,7 @@ from itertools import islice
 from extdeps.errors import LoadError
 from extdeps.facts import fact
 from extdeps.platform.elf import PRIVATE_MARK, with_needed
-from extdeps.platform.environ import link_map_of, with_live_environ
+from extdeps.platform.isolation import link_map_of, with_live_environ
 from extdeps.platform.machine import system_folders
 
 OPENMP = "libgomp.so.1"

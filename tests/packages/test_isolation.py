@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 from support.archives import File, Symlink
-from support.channel import package_files
+from support.channel import PLACEHOLDER, package_files
 from support.children import DEBIAN_PYTHON, run_cli, run_python
 from support.libraries import header_text, shared_object, source_text, write_tree
 
@@ -162,9 +162,38 @@ def test_a_library_reads_the_live_environment_in_a_python_that_holds_it_itself(c
         print(demo.demo_answer())
         os.environ.update({f"SECRET{number}": "1" for number in range(100)})
         print(demo.demo_answer())
+        code = "@out(0) = 0; for (char** at = environ; *at; at++) @out(0) += **at == '+';"
+        count = lambda: extdeps.code([1], "int32", [], **inline, cpu_src=code)[0]
+        inline = {"cpu_header": "#include <unistd.h>", "needs": ["conda:demo"]}
+        print(count())
+        os.environ.update({f"+{number}": "1" for number in range(1000)})
+        print(count())
     """
     said = run_python(program, env={"SECRET": "1"}, python=DEBIAN_PYTHON)
-    assert said.split() == ["1", "1", "0", "100"]
+    assert said.split() == ["1", "1", "0", "100", "0", "1000"]
+
+
+@pytest.mark.tools
+@pytest.mark.parametrize("name", ["libplugin.so.1", f"{PLACEHOLDER}/lib/libplugin.so.1"])
+def test_a_plugin_is_isolated_too_and_reads_the_live_environment(channel, name):
+    zlib = library("z", 'extern "C" long zlibCompileFlags() { return 40; }')
+    source = 'extern "C" long zlibCompileFlags(); extern "C" char** environ;'
+    source += source_text("plugin", "zlibCompileFlags() + (environ[0] ? 1 + !environ[1] : 0)")
+    channel.add("plugin", "5", zlib | library("plugin", source, RUN_PATH, needs=zlib.items()))
+    call = f'((int (*)())dlsym(dlopen("{name}", RTLD_LAZY), "plugin_answer"))()'
+    demo = library("demo", f"#include <dlfcn.h>\n{source_text('demo', call)}", RUN_PATH)
+    prefixed = {"lib/libdemo.so.1": "binary"}
+    channel.add("demo", files=HEADER | demo, depends=["plugin"], prefixed=prefixed)
+    program = """
+        import os
+        demo = extdeps.load("conda:demo").library.cdll
+        os.environ.update({f"MORE{number}": "1" for number in range(100)})
+        os.environ.clear()
+        os.environ["ONLY"] = "1"
+        print(demo.demo_answer())
+    """
+    assert run_python(program, python=DEBIAN_PYTHON) == "42"
+    assert status_under_run("conda:demo", MAIN, "demo") == 41
 
 
 def test_changes_are_made_afresh_from_the_packages_own_bytes(tmp_path):
@@ -184,16 +213,18 @@ def test_changes_are_made_afresh_from_the_packages_own_bytes(tmp_path):
 
 
 @pytest.mark.tools
+@pytest.mark.parametrize("kind", ["DLOPEN", "ENVIRON"])
 @pytest.mark.parametrize("machine", elf_writing.DLOPEN_CODE)
-def test_the_code_that_we_write_is_that_of_its_source(machine, tmp_path):
-    source, output = Path(elf.__file__).with_name("own_dlopen.S"), tmp_path / "code.o"
+def test_the_code_that_we_write_is_that_of_its_source(machine, kind, tmp_path):
+    source, output = Path(elf.__file__).with_name("helpers.S"), tmp_path / "code.o"
     subprocess.run(
-        ["clang", f"--target={machine}-linux-gnu", "-c", source, "-o", output], check=True
+        ["clang", f"--target={machine}-linux-gnu", f"-D{kind}", "-c", source, "-o", output],
+        check=True,
     )
     data = output.read_bytes()
     _, _, start, _, count = elf.HEADER.unpack_from(data)
     [code] = [item for item in elf.read_sections(data, start, count) if item.flags & 4]
-    assert data[code.offset : code.offset + code.size] == elf_writing.DLOPEN_CODE[machine]
+    assert data[code.offset : code.offset + code.size] == vars(elf_writing)[f"{kind}_CODE"][machine]
 
 
 def test_a_module_whose_library_has_gone_names_extdeps(channel, run, tmp_path):

@@ -1,19 +1,23 @@
-"""Keeping an isolated library on the process's live `environ`.
+"""What it takes to load a library so that it binds to what it needs, before the program itself.
 
-A program such as Debian's python3 has the variable in itself, and the C library uses that one. An
-isolated library looks in the C library first, and so would bind to the one that was left behind.
+The plugins that it opens must be loaded in the same way. And a program such as Debian's python3 has
+`environ` in itself, so an isolated library would bind to the one left behind in the C library.
 """
 
 import ctypes
 import mmap
+import os
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cache
 
 from extdeps.platform import elf
 
 _RTLD_DI_LINKMAP = 2
-_NAMES = ("environ", "_environ", "__environ")
+ENVIRON_NAMES = ("environ", "_environ", "__environ")
+# Two libraries that we write, each with one symbol of its own name. A process has one of each.
+LIVE_ENVIRON, DLOPEN_FLAGS = "environ~extdeps", "dlopen-flags~extdeps"
+DLOPEN_FLAGS_SIZE = 4096
 
 
 class LinkMap(ctypes.Structure):
@@ -43,7 +47,29 @@ def _variables() -> tuple[ctypes.c_void_p, ctypes.c_void_p]:
     return ctypes.c_void_p.in_dll(live, "__environ"), ctypes.c_void_p.in_dll(left, "__environ")
 
 
+def isolate_plugins(root: str, folders: Iterable[str]) -> None:
+    """Comes before the libraries in those folders are loaded. Their plugins lie under `root`."""
+    for folder in folders:
+        if os.path.exists(path := f"{folder}/{LIVE_ENVIRON}"):
+            _load_once(LIVE_ENVIRON, path)
+        if os.path.exists(path := f"{folder}/{DLOPEN_FLAGS}"):
+            shared = (ctypes.c_char * DLOPEN_FLAGS_SIZE).in_dll(
+                _load_once(DLOPEN_FLAGS, path), DLOPEN_FLAGS
+            )
+            roots = filter(None, [shared.raw[4:].rstrip(b"\0"), os.fsencode(root)])
+            start = os.path.commonpath(list(roots))
+            shared.raw = struct.pack(f"<I{DLOPEN_FLAGS_SIZE - 5}s", os.RTLD_DEEPBIND, start)
+
+
+def _load_once(soname: str, path: str) -> ctypes.CDLL:
+    try:
+        return ctypes.CDLL(soname, os.RTLD_NOLOAD | os.RTLD_NOW)
+    except OSError:
+        return ctypes.CDLL(path)
+
+
 def with_live_environ(load: Callable[[], ctypes.CDLL]) -> ctypes.CDLL:
+    """For what names `environ` itself: compiled code, and the packages of release 0.1."""
     live, left = _variables()
     if ctypes.addressof(live) == ctypes.addressof(left):
         return load()
@@ -60,7 +86,7 @@ def with_live_environ(load: Callable[[], ctypes.CDLL]) -> ctypes.CDLL:
 
 def _rebind(base: int, path: bytes, old: int, new: int) -> None:
     shared = elf.read_object(path.decode(errors="surrogateescape"))
-    if not (shared and shared.uses(_NAMES)):
+    if not (shared and shared.uses(ENVIRON_NAMES)):
         return
     protect = ctypes.CDLL(None).mprotect
     protect.argtypes = ctypes.c_size_t, ctypes.c_size_t, ctypes.c_int
