@@ -22,7 +22,7 @@ SYMBOL = struct.Struct("<IBBHQQ")
 PT_LOAD, PT_DYNAMIC, PT_INTERP, PT_RELRO = 1, 2, 3, 0x6474E552
 SHT_STRTAB, SHT_DYNAMIC, SHT_DYNSYM = 3, 6, 11
 NEEDED, STRTAB, STRSZ, SONAME, RPATH, RUNPATH = 1, 5, 10, 14, 15, 29
-VERSYM = 0x6FFFFFF0
+RELA, RELASZ, _RELR, VERSYM = 7, 8, 36, 0x6FFFFFF0
 EXECUTABLE, WRITABLE, READABLE = 1, 2, 4
 GLOBAL, WEAK, UNIQUE = 0x10, 0x20, 0xA0
 OBJECT, FUNCTION, THREAD_LOCAL = 1, 2, 6
@@ -75,6 +75,7 @@ class SharedObject:
 
     def __init__(self, path: str, machine: str = "") -> None:
         self.path = path
+        self._relocated: set[int] | None = None
         try:
             with open(path, "rb") as file:
                 if file.read(4) != MAGIC:
@@ -206,13 +207,21 @@ class SharedObject:
                     is_writable = bool(segment.flags & WRITABLE and not is_sealed)
                     if start >= segment.size:
                         value = b""
-                    elif size < 8:
+                    elif size < 8 or (is_writable and not self._holds_address(data, at, size)):
                         value = data[segment.offset + start : segment.offset + start + size]
                 text = self.text(data, name)
                 if kind & 0xF0 == UNIQUE or (is_writable and is_static_name(text)):
                     is_versioned = bool(versions and data[versions + 2 * index] > 1)
                     found[text] = Static(index, kind, size, is_writable, is_versioned, value)
         return found
+
+    def _holds_address(self, data: mmap.mmap, at: int, size: int) -> bool:
+        """Whether the loader may write into that variable."""
+        tags, start = dict(self.tags), self.offset_of(RELA)
+        if self._relocated is None:
+            table = data[start : start + tags.get(RELASZ, 0) // 24 * 24]
+            self._relocated = set(memoryview(table).cast("Q")[::3])
+        return _RELR in tags or not self._relocated.isdisjoint(range(at - at % 8, at + size, 8))
 
 
 def is_static_name(name: str) -> bool:

@@ -13,7 +13,7 @@ _HEADER = struct.Struct("<4s5B7xHHIQQQIHHHHHH")
 _RELOCATION = struct.Struct("<QIIq")
 _PAGE = 1 << 16
 _SHARED, _PT_STACK = 3, 0x6474E551
-_HASH, _SYMTAB, _RELA, _RELASZ, _RELAENT, _SYMENT = 4, 6, 7, 8, 9, 11
+_HASH, _SYMTAB, _RELAENT, _SYMENT = 4, 6, 9, 11
 _GLOB_DAT = {"x86_64": 6, "aarch64": 1025}
 _SECTION_NAMES = (".dynstr", ".dynsym", ".dynamic", ".data", ".shstrtab")
 _CONTENT_SECTION = 4
@@ -103,7 +103,11 @@ def _library(
     if is_code:
         tags += [(elf.RPATH, place["$ORIGIN"])]
         tags += [(elf.NEEDED, place[library]) for library in imports.values()]
-        tags += [(_RELA, relocation_at), (_RELASZ, relocations_size), (_RELAENT, _RELOCATION.size)]
+        tags += [
+            (elf.RELA, relocation_at),
+            (elf.RELASZ, relocations_size),
+            (_RELAENT, _RELOCATION.size),
+        ]
         symbols += [elf.SYMBOL.pack(place[name], elf.GLOBAL, 0, 0, 0, 0) for name in imports]
     symbols += [
         elf.SYMBOL.pack(place[name], kind, 0, _CONTENT_SECTION, address + offset, size)

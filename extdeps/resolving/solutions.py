@@ -139,7 +139,7 @@ def closure(roots: Sequence[str], packages: Iterable[Archive]) -> tuple[Archive,
     """The roots, and then by name all that they need."""
     by_name, names = {package.package_name: package for package in packages}, list(roots)
     for name in names:
-        names += [need for need in by_name[name].needs if need not in names]
+        names += [need for need in by_name[name].needs if need in by_name and need not in names]
     return tuple(by_name[name] for name in (*roots, *sorted(names[len(roots) :])))
 
 

@@ -95,7 +95,7 @@ def test_a_program_is_left_as_it_is(channel, tmp_path):
 
 STATICS = {
     "in a function": "inline int& count() { static int value; return value; }",
-    "with a value": "inline int value = START; inline int& count() { return value; }",
+    "with a value": "inline int value[9] = {START}; inline int& count() { return *value; }",
     "in a template": "template <class T> struct Of { static T value; }; "
     "template <class T> T Of<T>::value; inline int& count() { return Of<int>::value; }",
     "with a guard": "inline int& count() { static int* at = (int*)calloc(1, 4); return *at; }",
@@ -137,6 +137,18 @@ def test_a_static_is_one_within_a_prefix_and_apart_from_another_versions(
     assert run_python(program, style).split() == [str(start + 1), str(start + 2)]
     main = "#include <demo.h>\nint main() { count() = 5; add(); return demo_answer(); }"
     assert status_under_run("conda:demo==2", main, "demo", "other") == 7
+
+
+def test_a_guard_is_not_shared_without_its_variable(channel):
+    source = """#include <stdlib.h>
+        inline int* table() { static int values[SIZE] = {atoi("42")}; return values; }
+        extern "C" int NAME() { return *table(); }"""
+    files, flags = dict(HEADER), ["-fno-gnu-unique", "-fno-threadsafe-statics"]
+    for size, name in enumerate(("demo", "demo64"), 1):
+        files |= library(name, source, f"-DSIZE={size}", "-DNAME=demo_answer", *flags)
+    channel.add("demo", files=files)
+    handles = extdeps.install("conda:demo").load().values()
+    assert [handle.demo_answer() for handle in handles] == [42, 42]
 
 
 @pytest.mark.tools
