@@ -114,12 +114,15 @@ def run(
     program = program or os.path.join(library.entry, SMOKE_PROGRAM)
     excerpt = Excerpt()
     limit = smoke_timeout(settings)
+    environ = dict(settings.environ)
+    if homes := [os.path.dirname(path) for path in library.programs]:
+        environ["PATH"] = os.pathsep.join([*homes, environ.get("PATH", os.defpath)])
     try:
         with tempfile.TemporaryDirectory(
             prefix="extdeps-smoke-", dir=scratch, ignore_cleanup_errors=True
         ) as cwd:
             ended = tasks.run(
-                [program], environ=settings.environ, cwd=cwd, timeout=limit, on_line=excerpt.add
+                [program], environ=environ, cwd=cwd, timeout=limit, on_line=excerpt.add
             )
     except OSError as error:
         if scratch and error.filename != program:
