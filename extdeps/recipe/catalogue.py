@@ -76,6 +76,7 @@ def read_recipe(path: str) -> RecipeFile:
     path = os.path.join(path, RECIPE_FILE) if facts.is_folder(path) else path
     recipe = records.read_document(Recipe, path, "TOML", RECIPE_SCHEMA)
     variants = (_anchored(variant, os.path.dirname(path)) for variant in recipe.variant)
+    variants = (variant._replace(build=variant.build or recipe.build) for variant in variants)
     file = RecipeFile(path, recipe._replace(variant=tuple(variants)))
     if not facts.is_file(file.smoke_source):
         raise RecipeError(

@@ -281,6 +281,8 @@ class Provides(NamedTuple):
     cflags: tuple[str, ...] = ()
     ldflags: tuple[str, ...] = ()
     static_libraries: tuple[FileName, ...] = ()
+    stubs: tuple[FileName, ...] = ()
+    """In a folder `stubs` among the libraries. Other builds link them, and nothing loads them."""
 
 
 class Smoke(NamedTuple):
@@ -333,6 +335,8 @@ class Recipe(NamedTuple):
     """Otherwise: by CUDA's minor version, the last version of this library that came with it."""
     other_headers: tuple[Text, ...] = ()
     """Patterns for headers beyond `provides.headers`, whose inclusion calls for this library."""
+    build: tuple[Annotated[BuildStep, _one_action], ...] = ()
+    """For each variant that has no steps of its own."""
 
     @property
     def is_generated(self) -> bool:

@@ -39,3 +39,4 @@ class RecipeSummary(NamedTuple):
     cmake_package: str = ""
     root_variables: tuple[str, ...] = ()
     """Those of its variables that are named after it, such as CUDNN_ROOT but not CUDA_HOME."""
+    stubs: tuple[str, ...] = ()

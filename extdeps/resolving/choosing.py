@@ -181,6 +181,7 @@ class Chooser:
             status=recipe.status,
             cuda_minor=cuda_minor_of(recipe, receipt.version, receipt.cuda),
             cmake_package=recipe.cmake_package,
+            stubs=recipe.provides.stubs,
             root_variables=tuple(
                 name
                 for name in recipe.detect.variables

@@ -94,7 +94,8 @@ def examine(place: SearchPath, recipe: Recipe) -> FoundLibrary | Rejection:
     lacking = [f"lib{name}.so" for name, path in libraries.items() if not path]
     archives = (f"lib{name}.a" for name in provides.static_libraries)
     static = {name: _find_file(name, place.lib_dirs) for name in archives}
-    lacking += [name for name, path in (headers | programs | static).items() if not path]
+    stubs = find_stubs(provides.stubs, place)
+    lacking += [name for name, path in (headers | programs | static | stubs).items() if not path]
     if lacking:
         present = [path for path in (libraries | headers | programs).values() if path]
         return Rejection(str(place), _describe_lack(place, present, lacking), is_empty=not present)
@@ -132,6 +133,12 @@ def _describe_lack(place: SearchPath, present: Sequence[str], lacking: Sequence[
 def _find_file(name: str, folders: Iterable[str]) -> str:
     paths = (os.path.join(folder, name) for folder in folders)
     return next((path for path in paths if facts.is_file(path)), "")
+
+
+def find_stubs(names: Iterable[str], place: SearchPath) -> dict[str, str]:
+    """By a stub's name within a folder of libraries, its path or nothing."""
+    files = (f"stubs/lib{name}.so" for name in names)
+    return {file: _find_file(file, place.lib_dirs) for file in files}
 
 
 def find_library(name: str, folders: Iterable[str]) -> str:
