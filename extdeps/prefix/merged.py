@@ -11,11 +11,10 @@ from typing import NamedTuple
 from extdeps.build.flags import unique
 from extdeps.build.formats import SEARCH_PATH, Responses
 from extdeps.loading.library import Library, with_needs
-from extdeps.prefix import pkgconfig
+from extdeps.prefix import pkgconfig, toolkit
 from extdeps.prefix.cmake_files import cmake_packages
 from extdeps.prefix.links import merge
 from extdeps.prefix.packages import hidden_paths, missing_programs
-from extdeps.prefix.toolkit import toolkit_links
 from extdeps.recipe.names import index_of
 from extdeps.recipe.spec import GXX
 from extdeps.settings import separator_of
@@ -77,7 +76,7 @@ class Prefix:
         links = dict(merge("include", [d for library in includes for d in _include_roots(library)]))
         links |= merge("lib", [d for library in whole for d in _lib_roots(library)], depth=1)
         links |= merge("share", [f"{library.root}/share" for library in whole], depth=1)
-        links |= {"lib64": "lib", **toolkit_links(self._all)}
+        links = toolkit.with_links(links | {"lib64": "lib"}, self._all)
         for library in reversed(self._merged):
             links |= _provided(library, links)
         files: dict[str, str | LinkTo] = {
@@ -96,6 +95,7 @@ class Prefix:
         for name, path in self._more_programs:
             files.setdefault(f"bin/{name}", _script(shlex.quote(path)))
         texts = pkgconfig.pc_files(self._asked, responses, self._hidden)
+        texts |= toolkit.NVCC_OPTIONS if self._nvcc else {}
         return files | texts | cmake_packages(self._merged, self._hidden)
 
     def clash_warnings(self) -> list[str]:
@@ -118,9 +118,10 @@ class Prefix:
 
     def environment(self, folder: str) -> Environment:
         lib, include = os.path.join(folder, "lib"), pkgconfig.include_dir(folder)
-        run_path = unique(
-            [*(d for library in self._merged for d in library.own_flags.lib_dirs), lib]
-        )
+        homes = [d for library in self._merged for d in library.own_flags.lib_dirs]
+        # NVIDIA's libraries look for each other beside the name that they were loaded by.
+        has_cuda = any(library.receipt.cuda for library in self._merged)
+        run_path = unique([lib, *homes] if has_cuda else [*homes, lib])
         finding = [f"-L{lib}", f"-Wl,-rpath,{':'.join(run_path)}"]
         prepended = {
             "PKG_CONFIG_PATH": [os.path.join(folder, pkgconfig.FOLDER)],
@@ -137,6 +138,10 @@ class Prefix:
                 "LD_RUN_PATH": run_path,
                 "LDFLAGS": finding if _PLAIN.fullmatch("".join(run_path)) else [],
             }
+        if has_cuda:
+            for name, items in toolkit.variables(folder, self._all).items():
+                if _PLAIN.fullmatch(folder) or not name.endswith("FLAGS"):
+                    prepended.setdefault(name, []).extend(items)
         SEARCH_PATH.check(
             item for name in ("PATH", "LD_RUN_PATH") for item in prepended.get(name, ())
         )
