@@ -14,7 +14,7 @@ from extdeps.loading.record import Answer, Request
 from extdeps.platform.machine import underscored
 from extdeps.recipe.catalogue import SHIPPED
 from extdeps.recipe.cuda_sets import cuda_minor_of
-from extdeps.recipe.spec import Spec
+from extdeps.recipe.spec import CUDA_RUNTIME, Spec
 from extdeps.recipe.summary import RecipeSummary
 from extdeps.resolving.found import Rejection
 from extdeps.resolving.locking import task_for
@@ -171,6 +171,11 @@ class Chooser:
             is_named = not self.task.lock or self.task.catalogue.find(Spec(file.name)) == file
         except RecipeError:
             is_named = False
+        # pip has matched these already, and torch's set may well hold a later nvJitLink.
+        is_matched = receipt.origin == "python" and any(
+            (need.name, need.origin) == (CUDA_RUNTIME.name, "python")
+            for need in self.needs(planned)
+        )
         return RecipeSummary(
             summary=recipe.summary,
             path="" if is_named else file.path,
@@ -179,7 +184,7 @@ class Chooser:
             ops_need="" if file.has_ops_for(receipt.version) else recipe.ops_versions,
             kernels=recipe.kernel,
             status=recipe.status,
-            cuda_minor=cuda_minor_of(recipe, receipt.version, receipt.cuda),
+            cuda_minor="" if is_matched else cuda_minor_of(recipe, receipt.version, receipt.cuda),
             cmake_package=recipe.cmake_package,
             stubs=recipe.provides.stubs,
             root_variables=tuple(

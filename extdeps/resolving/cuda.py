@@ -130,9 +130,14 @@ def _loaded() -> CudaChoice | None:
     return None
 
 
+def runtime_wheels() -> dict[str, str]:
+    """By name, the version that this Python has of each wheel of CUDA's runtime, or nothing."""
+    names = ("nvidia_cuda_runtime", "nvidia_cuda_runtime_cu12")
+    return {name: next(iter(sites_with(name).values()), "") for name in names}
+
+
 def _installed() -> CudaChoice | None:
-    for name in ("nvidia_cuda_runtime", "nvidia_cuda_runtime_cu12"):
-        version = next(iter(sites_with(name).values()), "")
+    for name, version in runtime_wheels().items():
         if (major := version.partition(".")[0]) in CUDA_MAJORS:
             return CudaChoice(major, f"this Python has {name} {version}")
     return None

@@ -12,7 +12,7 @@ from extdeps.platform.machine import glibc_version, host_machine
 from extdeps.recipe.catalogue import Catalogue, RecipeFile
 from extdeps.recipe.cuda_sets import cuda_asked_by, with_minor_of, within_cuda
 from extdeps.recipe.schema import Archive
-from extdeps.recipe.spec import LIBGOMP, NVCC, Spec
+from extdeps.recipe.spec import CUDA_RUNTIME, LIBGOMP, NVCC, Spec
 from extdeps.recipe.variants import (
     Platform,
     by_library_version,
@@ -24,7 +24,7 @@ from extdeps.resolving import pins
 from extdeps.resolving.cuda import CudaChoice, choose_cuda, target_for_packages
 from extdeps.resolving.known import Group, KnownSolutions
 from extdeps.resolving.lockfile import LockedLibrary
-from extdeps.resolving.places import require_enabled
+from extdeps.resolving.places import Places, require_enabled
 from extdeps.resolving.plan import Candidate, Lock, PinKey, Plan, PlannedLibrary
 from extdeps.resolving.search import Search
 from extdeps.resolving.solutions import (
@@ -36,6 +36,7 @@ from extdeps.resolving.solutions import (
     is_view,
     solved_variant,
 )
+from extdeps.resolving.wheel_minor import can_be_had, has_copy, minor_of_wheels
 from extdeps.store.files import unreadable
 
 
@@ -73,7 +74,10 @@ def machine_cuda(task: Task) -> CudaChoice:
 
 
 class _Resolver:
-    def __init__(self, task: Task) -> None:
+    def __init__(self, task: Task, of_any_minor: Collection[str] = ()) -> None:
+        """`of_any_minor` are the libraries that cannot be had in the wheels' version of CUDA."""
+        self._of_any_minor = of_any_minor
+        self._kept_to_wheels: set[str] = set()
         self._task, self._catalogue, self._lock = task, task.catalogue, task.lock
         self._options, self._toolchain = task.request.options, task.toolchain
         self._settings, self._store = task.toolchain.settings, task.toolchain.store
@@ -96,6 +100,11 @@ class _Resolver:
             self._solve(group, self._locked_views(name))
         for key in self._libraries:
             self._search(key)
+        if lacking := [key for key in self._kept_to_wheels if not self._can_be_had(key)]:
+            other = _Resolver(self._task, [*self._of_any_minor, *lacking]).plan()
+            freed = (planned for key, planned in other.libraries.items() if key in lacking)
+            if self._options.install or any(map(has_copy, freed)):
+                return other
         warnings = tuple(self._catalogue.warnings.values())
         return Plan(roots, self._libraries, self._keys, warnings, self._is_exact)
 
@@ -168,7 +177,7 @@ class _Resolver:
             for_cuda = Platform(arch, self._cuda_version.partition(".")[0])
             is_plain = not depends_on_cuda(recipe) and (recipe.name, for_cuda) not in known
             platform = platform if is_plain and (recipe.name, platform) in known else for_cuda
-        cuda = self._cuda_version if depends_on_cuda(recipe) else ""
+        cuda = self._cuda_for(planned.file, platform) if depends_on_cuda(recipe) else ""
         specs = (
             within_cuda(recipe, by_library_version(recipe, spec), cuda) for spec in planned.specs
         )
@@ -211,6 +220,22 @@ class _Resolver:
     def _cuda_version(self) -> str:
         return with_minor_of(self._cuda_by_spec, self._target.cuda or self.cuda.text)
 
+    def _cuda_for(self, file: RecipeFile, platform: Platform) -> str:
+        """With the minor version of this Python's wheels, if nothing else decides it."""
+        cuda, lock = self._cuda_version, self._lock
+        is_locked = lock and any(pins.governs(lock, n) for n in (file.name, CUDA_RUNTIME.name))
+        ignores_wheels = self._task.target or is_locked or self._options.source == "download"
+        if "." in cuda or ignores_wheels or file.path in self._of_any_minor:
+            return cuda
+        if minor := minor_of_wheels(Places(file.recipe, platform, self._settings)):
+            self._kept_to_wheels.add(file.path)
+        return minor or cuda
+
+    def _can_be_had(self, key: str) -> bool:
+        would_install = self._options.install or self._task.searches_everywhere  # as doctor asks
+        can_install = would_install and self._store.is_writable()
+        return can_be_had(self._libraries[key], can_install, self._is_offline)
+
     def _target_for_packages(self) -> Target:
         if not (target := self._task.target) or not target.cuda:
             return target_for_packages(self._target, self._settings, self._cuda_by_spec)
@@ -230,8 +255,7 @@ class _Resolver:
         }
 
     def _solve(self, group: Group, locked: Mapping[str, Solution]) -> None:
-        task, options = self._task, self._options
-        is_offline = options.offline or self._settings.offline
+        task, options, is_offline = self._task, self._options, self._is_offline
         known = KnownSolutions(
             self._store, self._settings, self._target, self._target_for_packages, locked
         )
@@ -276,6 +300,10 @@ class _Resolver:
             for key in due.keys() - stand_ins.keys():
                 self._libraries[key] = self._libraries[key]._replace(solve_error=error)
             self._take(stand_ins, join=False)
+
+    @property
+    def _is_offline(self) -> bool:
+        return self._options.offline or self._settings.offline
 
     def _can_install(self) -> bool:
         return self._options.install and self._store.is_writable()
