@@ -104,7 +104,7 @@ class _Resolver:
             other = _Resolver(self._task, [*self._of_any_minor, *lacking]).plan()
             freed = (planned for key, planned in other.libraries.items() if key in lacking)
             if self._options.install or any(map(has_copy, freed)):
-                return other
+                return other._replace(is_exact=other.is_exact and not self._is_offline)
         warnings = tuple(self._catalogue.warnings.values())
         return Plan(roots, self._libraries, self._keys, warnings, self._is_exact)
 
