@@ -9,10 +9,14 @@ import tempfile
 import tomllib
 from pathlib import Path
 
+from extdeps.recipe.catalogue import read_recipe
+from extdeps.recipe.variants import Platform, variants_for
+
 CHECKOUT = Path(__file__).resolve().parents[1]
 LARGEST_KIT = 40_000_000
 LARGEST_ARCHIVE = 10_000_000
 UNUSED = ("py-rattler", "meson", "cyclonedx")  # they are large, and no GPU test needs them
+TOOLKIT_PARTS = ("cuda-toolkit", "cuda-stubs", "cuobjdump")
 NEWEST_GLIBC = 28  # the minor version that torch's wheels ask for
 
 
@@ -31,25 +35,34 @@ def copy_source(folder: Path) -> None:
         shutil.copy(CHECKOUT / name, folder / name)
 
 
+def pip_download(folder: Path, arch: str, *arguments: str) -> None:
+    tags = [f"manylinux_2_{minor}" for minor in range(NEWEST_GLIBC, 16, -1)] + ["manylinux2014"]
+    options = ["--only-binary=:all:", f"--dest={folder}"]
+    options += [f"--platform={tag}_{arch}" for tag in tags]
+    output_of(sys.executable, "-m", "pip", "download", *options, *arguments)
+
+
 def download_wheels(folder: Path, python: str, arch: str) -> None:
     project = tomllib.loads((CHECKOUT / "pyproject.toml").read_text())["project"]
     listed = [*project["dependencies"], *project["optional-dependencies"]["test"]]
     wanted = [one for one in listed if not one.startswith(UNUSED)]
-    tags = [f"manylinux_2_{minor}" for minor in range(NEWEST_GLIBC, 16, -1)] + ["manylinux2014"]
-    options = ["--only-binary=:all:", f"--python-version={python}", f"--dest={folder}"]
-    options += [f"--platform={tag}_{arch}" for tag in tags]
-    output_of(sys.executable, "-m", "pip", "download", *options, *wanted)
+    pip_download(folder, arch, f"--python-version={python}", *wanted)
     for wheel in folder.glob("numpy-*"):  # the target's own is the one that its torch works with
         wheel.unlink()
 
 
 def fill_mirror(folder: Path, arch: str) -> None:
-    """cuTT's source, and the headers that torch's wheels lack. A CUDA 12 toolkit has its own."""
+    """cuTT's source, and the small parts that torch's wheels lack. A CUDA 12 toolkit has its own."""
     options = ["--dest", folder, "--arch", arch, "--cuda", "13"]
     output_of(sys.executable, "-m", "extdeps", "fetch", "cuda", "cutt", *options)
     for archive in folder.iterdir():
         if archive.stat().st_size > LARGEST_ARCHIVE:  # the parts of nvcc, which the target has
             archive.unlink()
+    # Not with `fetch`, which would also bring the gigabytes of libraries that torch has.
+    recipes = (read_recipe(str(CHECKOUT / "recipes" / name)).recipe for name in TOOLKIT_PARTS)
+    variants = (variants_for(recipe, Platform(arch, "13"))[0] for recipe in recipes)
+    packages = [archive.package for variant in variants for archive in variant.archive]
+    pip_download(folder, arch, "--no-deps", *packages)
 
 
 def files_with_gpu_tests() -> list[str]:

@@ -28,7 +28,7 @@ from typing import TextIO
 KIT = Path(__file__).resolve().parent
 TIMED = ("cublas", "cudnn", "cub", "cutt")
 WITH_OPS = (*TIMED, "curand")
-LIBRARIES = (*WITH_OPS, "cuda", "nvcc", "cusparse", "cufft", "nccl")
+LIBRARIES = (*WITH_OPS, "cuda", "nvcc", "cusparse", "cufft", "nccl", "cuda-toolkit")
 EXTDEPS = (sys.executable, "-m", "extdeps")
 PEERS = ("numpy", "torch", "cupy", "jax", "nvidia", "cuda")
 GPU_BYTES_PER_WORKER = 4 << 30

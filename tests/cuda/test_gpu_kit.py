@@ -108,7 +108,8 @@ class TestWithHostLoopsForCub:
 
 def test_it_brings_what_torchs_wheels_lack(kit):
     names = " ".join(os.listdir(kit / "mirror"))
-    assert all(part in names for part in ("cutt", "cuda_crt", "cuda_cccl"))
+    parts = ("cutt", "cuda_crt", "cuda_cccl", "nvml", "profiler_api", "cuobjdump", "nvdisasm")
+    assert all(part in names for part in parts)
 
 
 def test_with_no_gpu_it_says_so(start_kit, tmp_path):
