@@ -52,7 +52,7 @@ def download_wheels(folder: Path, python: str, arch: str) -> None:
 
 
 def fill_mirror(folder: Path, arch: str) -> None:
-    """cuTT's source, and the small parts that torch's wheels lack. A CUDA 12 toolkit has its own."""
+    """cuTT's source, and small parts that torch's wheels lack. A CUDA 12 toolkit has its own."""
     options = ["--dest", folder, "--arch", arch, "--cuda", "13"]
     output_of(sys.executable, "-m", "extdeps", "fetch", "cuda", "cutt", *options)
     for archive in folder.iterdir():
