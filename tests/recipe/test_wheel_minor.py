@@ -53,13 +53,15 @@ def test_a_minor_that_the_recipe_lacks_gives_way(site, tmp_path):
     assert installed(write_tree(tmp_path / "older", wheel), "demo")[0] == "12.8.1"
 
 
-def test_a_wheel_of_a_later_minor_is_still_used(site, recipes):
-    pins = {"package": "demo==12.6.1", "file": "demo.whl", "root": "demo"}
-    variant = recipes.variant("demo", "12.6.1", pins=pins, when={"cuda": "12"})
-    recipes.write("demo", [variant], follows_cuda=True, detect=detection())
-    files = library_files("demo", "12.9.1", lib="demo/lib", include="demo/include")
-    write_tree(site, {**files, "demo-12.9.1.dist-info/METADATA": ""})
-    assert installed(site, "demo") == ("12.9.1", "python")
+def test_a_wheel_of_a_later_minor_is_used_without_a_warning(site, recipes):
+    for name, version, needs in [("cuda", "12.6.77", []), ("demo", "12.9.1", ["cuda"])]:
+        pins = {"package": f"{name}==12.6.1", "file": f"{name}.whl", "root": name}
+        variant = recipes.variant(name, "12.6.1", pins=pins, when={"cuda": "12"})
+        recipes.write(name, [variant], follows_cuda=True, detect=detection(name), needs=needs)
+        files = library_files(name, version, lib=f"{name}/lib", include=f"{name}/include")
+        write_tree(site, {**files, f"{name}-{version}.dist-info/METADATA": ""})
+    result = run_cli("install", "demo", env={"PYTHONPATH": site})
+    assert "demo 12.9.1 is ready (python)" in result.stderr and "mixed" not in result.stderr
 
 
 def test_a_lock_file_comes_before_the_wheels(site, tmp_path):
