@@ -92,8 +92,9 @@ class _Index:
         if "{" in "".join(others):
             version = closure([specs[0].name], self.ask(specs).archive)[0].package_version
             minor = ".".join(version.split(".")[:2])
+            release = version.partition(".post")[0]  # one package may be published again alone
             others = [
-                text.replace("{version}", version).replace("{minor}", minor) for text in others
+                text.replace("{version}", release).replace("{minor}", minor) for text in others
             ]
             specs.append(Spec(specs[0].name, constraint=f"=={version}"))
         return specs + [spec for text in others for spec in _parse(text, request)]

@@ -138,3 +138,12 @@ def test_each_platform_gets_its_own_needs_and_the_projects_glibc(index, lock):
     libraries = tomllib.loads(lock("pypi:demo").read_text())["library"]
     pinned = {library["platform"]: library["archive"][1]["package"] for library in libraries}
     assert pinned == {"aarch64": "aarch64==1", "x86_64": "x86-64==1"}
+
+
+def test_a_package_that_was_published_again_goes_with_the_others(index, recipes):
+    publish(index, "demo", "1.2.post1", library_files("demo", "1.2"), "demo")
+    for version in ("1.2", "1.3"):
+        publish(index, "part", version, {"part.txt": version}, "demo")
+    variant = {"packages": ["pypi:demo", "pypi:part=={version}"], "root": "demo"}
+    recipes.write("demo", [variant])
+    assert Path(extdeps.load("demo").library.root, "part.txt").read_text() == "1.2"
