@@ -3,12 +3,14 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # What needs torch, NVIDIA's libraries or other programs is left to .ci/run.
-QUICK := not (torch or packaging or slow or tools or cuda or gpu)
+QUICK := not (torch or packaging or slow or tools or cuda or gpu or real_packages)
+# Which of the real packages: all of them, or with ci_sample those that .ci/run takes.
+PACKAGES ?= real_packages
 # The machine that the GPU kit is for.
 KIT_PYTHON ?= 3.12
 KIT_ARCH ?= x86_64
 
-.PHONY: demo test test-oldest lint soak bench gpu-kit clean
+.PHONY: demo test test-oldest test-packages lint soak bench gpu-kit clean
 
 demo: $(VENV)/.installed
 	$(BIN)/extdeps install mkl
@@ -24,6 +26,12 @@ test-oldest:
 	sed -n '/^dependencies/,/^]/s/ *"\(.*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml >$(VENV)-oldest/pins.txt
 	$(VENV)-oldest/bin/python -m pip --quiet install -r $(VENV)-oldest/pins.txt --editable ".[test]"
 	$(VENV)-oldest/bin/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m "$(QUICK)" $(TESTS)
+
+# The packages take many gigabytes, so they are removed at once unless TEST_PACKAGES_DIR keeps them.
+test-packages: $(VENV)/.installed-test
+	scratch=$$(mktemp -d) && trap 'chmod -R u+w "$$scratch"; rm -rf "$$scratch"' EXIT && \
+	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup --basetemp "$$scratch/tests" \
+		-m "$(PACKAGES)" tests/real_packages $(TESTS)
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .

@@ -1,0 +1,6 @@
+#include "work.h"
+
+int main(void) {
+    work();
+    return 0;
+}
