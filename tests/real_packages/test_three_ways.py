@@ -63,10 +63,10 @@ def reference(case, kept):
         install = pip_install if case.wheel_folder else micromamba_create
         activate, root = install(case, folder / "prefix", kept)
         # What activating conda's own compilers would add.
-        flags = [f"-I{root}/include", f"-L{root}/lib", f"-Wl,-rpath,{root}/lib"]
+        flags = [f"-I{root}/include", f"-L{root}/lib", f"-Wl,--disable-new-dtags,-rpath,{root}/lib"]
         search = f"{root}/lib/pkgconfig:{root}/share/pkgconfig"
         activate += ["env", f"PKG_CONFIG_PATH={search}"]
-        result = build_and_run(case, activate, folder, kept, [] if case.compiler else flags)
+        result = build_and_run(case, activate, folder, kept, flags)
         assert len(result) >= 20, f"too little to compare: {result!r}"
         saved.write_text(result)
     return saved.read_text()

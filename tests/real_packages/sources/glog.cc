@@ -1,4 +1,4 @@
-// Its flags are in gflags' registry, and its header needs the .pc file's -D flag.
+// Its flags are in gflags' registry, and its header needs -D flags.
 #include <gflags/gflags.h>
 #include <glog/logging.h>
 

@@ -1,4 +1,5 @@
 // It opens its allocator by name, and comes with a library that would replace malloc.
+#include <tbb/blocked_range.h>
 #include <tbb/parallel_reduce.h>
 #include <tbb/scalable_allocator.h>
 #include <tbb/version.h>
