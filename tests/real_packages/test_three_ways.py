@@ -69,6 +69,7 @@ def reference(case, kept):
         result = build_and_run(case, activate, folder, kept, flags)
         assert len(result) >= 20, f"too little to compare: {result!r}"
         saved.write_text(result)
+        shutil.rmtree(folder / "prefix")
     return saved.read_text()
 
 
