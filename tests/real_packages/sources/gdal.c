@@ -1,4 +1,5 @@
 // The JPEG 2000 driver is a plugin in a package of its own, and the CRS comes from PROJ's data.
+#include <cpl_conv.h>
 #include <gdal.h>
 #include <gdal_alg.h>
 #include <ogr_srs_api.h>
