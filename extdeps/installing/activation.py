@@ -1,56 +1,45 @@
 """What conda would do for a package beyond unpacking it, told without running its scripts."""
 
 import json
-import mmap
 import os
 import re
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 
 from extdeps import events
 from extdeps.errors import FetchError
 from extdeps.recipe.schema import Archive
-from extdeps.resolving.found import FoundLibrary
+from extdeps.store.digests import digest_key
 from extdeps.store.files import list_folder
 from extdeps.store.receipt import ROOT, Receipt
 
 _DECLARED, _SCRIPTS = "etc/conda/env_vars.d", "etc/conda/activate.d"
-_EXPORT = re.compile(
-    r"""^[ \t]*export[ \t]+(\w+)=("?)\$\{?(?:CONDA_)?PREFIX\b\}?"?(/[\w./+-]*|)"?[ \t]*$""", re.M
-)
+_EXPORT = re.compile(r"^[ \t]*export[ \t]+(\w+)=\$\{?CONDA_PREFIX\b\}?(/[\w./+-]*|)[ \t]*$", re.M)
 # These lead a build or the loader, which `run` does in its own way.
 _NOT_TAKEN = re.compile(r"(LD_|PYTHON|CONDA|CMAKE_|PKG_CONFIG|_).*|C?PATH|LIBRARY_PATH|PREFIX")
 _INTERPRETERS = ("python", "python_abi", "perl", "pypy", "ruby")
 
 
-def with_activation(
-    receipt: Receipt, found: FoundLibrary, own: Collection[str], packages: Sequence[Archive]
-) -> Receipt:
-    """`own` are the library's files, and `packages` those of its prefix, with its own first."""
-    root = found.place.root
-    for name in (name for name in own if name.endswith("-post-link.sh")):
-        events.warn(
-            f"{receipt.name} has a script that conda would run, and extdeps runs none. If a plugin "
-            f"is not found, read {name} in its root, and run it with PREFIX set to that root"
-        )
-    scripts = (f"{_SCRIPTS}/{name}" for name in list_folder(f"{root}/{_SCRIPTS}"))
-    return receipt._replace(
-        build=packages[0].build,
-        variables=_declared(root) | _exported(root, scripts),
-        needed_variables=tuple(_needed_in_process(root, own, [*found.libraries.values()])),
-        hidden_packages=tuple(_only_for_interpreters(packages)),
-    )
+def with_variables(receipt: Receipt, root: str, entry_name: str) -> tuple[Receipt, dict[str, str]]:
+    """Also gives the private name of each variable that a script sets.
 
-
-def _needed_in_process(root: str, own: Collection[str], libraries: Sequence[str]) -> list[str]:
-    """Those that a load must set. Another copy of the library, as in a wheel, reads them too, so
-    a script's variable is left out if it only repeats a path that the library holds.
+    A load sets only that one, since another copy of the library, as in a wheel, reads the real one.
     """
-    exported = _exported(root, (name for name in own if os.path.dirname(name) == _SCRIPTS))
-    paths = {name: value.replace(ROOT, root) for name, value in exported.items()}
-    return [*_declared(root), *(name for name in paths if not _any_holds(libraries, paths[name]))]
+    exported = _exported(root)
+    declared = _declared(root, receipt.prefixed.root if receipt.prefixed else root)
+    private = {name: f"{name}_EXTDEPS_{digest_key(entry_name)[:12]}" for name in exported}
+    at_load = declared | {private[name]: value for name, value in exported.items()}
+    return receipt._replace(variables=declared | exported, variables_at_load=at_load), private
 
 
-def _declared(root: str) -> dict[str, str]:
+def warn_of_scripts(name: str, files: Iterable[str]) -> None:
+    for script in (file for file in files if file.endswith("-post-link.sh")):
+        events.warn(
+            f"{name} has a script that conda would run, and extdeps runs none. If a plugin is not "
+            f"found, read {script} in its root, and run it with PREFIX set to that root"
+        )
+
+
+def _declared(root: str, prefix: str) -> dict[str, str]:
     variables: dict[str, object] = {}
     for name in list_folder(folder := f"{root}/{_DECLARED}"):
         try:
@@ -62,34 +51,27 @@ def _declared(root: str) -> dict[str, str]:
                 "Ask for another version of that package.",
             ) from None
     return {
-        name: str(value).replace(ROOT, "").replace(root, ROOT)
+        name: str(value).replace(ROOT, "").replace(prefix, ROOT)
         for name, value in variables.items()
         if name.isascii() and name.isidentifier()
     }
 
 
-def _exported(root: str, scripts: Iterable[str]) -> dict[str, str]:
+def _exported(root: str) -> dict[str, str]:
+    """The plain paths in the prefix that the scripts export."""
     variables = {}
-    for script in (name for name in scripts if name.endswith(".sh")):
-        with open(f"{root}/{script}", errors="surrogateescape") as file:
-            for name, _, path in _EXPORT.findall(file.read()):
+    for script in (name for name in list_folder(f"{root}/{_SCRIPTS}") if name.endswith(".sh")):
+        with open(f"{root}/{_SCRIPTS}/{script}", errors="surrogateescape") as file:
+            for name, path in _EXPORT.findall(file.read().replace('"', "")):
                 if os.path.exists(root + path) and not _NOT_TAKEN.fullmatch(name):
                     variables[name] = ROOT + path
     return variables
 
 
-def _any_holds(libraries: Sequence[str], text: str) -> bool:
-    for path in libraries:
-        with open(path, "rb") as file, mmap.mmap(file.fileno(), 0, prot=mmap.PROT_READ) as data:
-            if data.find(os.fsencode(text.rstrip("/"))) >= 0:
-                return True
-    return False
-
-
-def _only_for_interpreters(packages: Sequence[Archive]) -> list[str]:
+def only_for_interpreters(packages: Sequence[Archive]) -> list[str]:
     """The digests of a closure's own Python or Perl, and of what only that needs.
 
-    A build is to find the machine's interpreter.
+    The first package is the one that was asked for. A build is to find the machine's interpreter.
     """
     by_name = {package.package_name: package for package in packages}
     needed = {name for package in packages for name in package.needs}

@@ -13,7 +13,7 @@ from extdeps.cuda.driver import NO_DRIVER_HINT
 from extdeps.errors import DeviceError, Error, RecipeError, StoreError
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.installing import opening, smoke
-from extdeps.installing.activation import with_activation
+from extdeps.installing.activation import only_for_interpreters, warn_of_scripts
 from extdeps.installing.file_digests import changed_files, write_digests
 from extdeps.installing.guessing import parts_of, provides_of_packages
 from extdeps.installing.layout import EntryLayout
@@ -86,7 +86,7 @@ class EntryMaker(NamedTuple):
             bundle = layout.originals(found)
             tree = give_private_names(bundle, own, renames_all, variant.archive, tree, name)
             receipt = layout.of_download(found, tree, vendor.lib_dirs)._replace(cuda_archs=archs)
-            receipt = self._with_package(receipt, found, tree.packages)
+            receipt = self._with_package(receipt, tree.packages)
             if variant.patch or variant.build:  # no other entry can take these for the packages'
                 receipt = receipt._replace(packages={})
             test = partial(self._first_test, Library(folder, receipt, needs.libraries), needs)
@@ -105,7 +105,7 @@ class EntryMaker(NamedTuple):
             tree = prefix.receipt._replace(packages={}, prefixed=None)
             layout = self._layout(folder, recipe, needs)
             receipt = layout.of_download(found, tree, vendor.lib_dirs)
-            receipt = self._with_package(receipt, found, prefix.receipt.packages)
+            receipt = self._with_package(receipt, prefix.receipt.packages)
             return self._publish(
                 self._first_test(Library(folder, receipt, needs.libraries), needs), name
             )
@@ -159,17 +159,16 @@ class EntryMaker(NamedTuple):
         platform = platform if depends_on_cuda(recipe) else platform._replace(cuda="")
         return EntryLayout(self.toolchain.store, folder, recipe, platform, needs.libraries)
 
-    def _with_package(
-        self, receipt: Receipt, found: FoundLibrary, packages: Mapping[str, Sequence[str]]
-    ) -> Receipt:
+    def _with_package(self, receipt: Receipt, packages: Mapping[str, Sequence[str]]) -> Receipt:
         variant, solution = self._variant, self.planned.solution
         receipt = receipt._replace(is_solved=bool(variant.packages))
         if not (variant.packages and variant.archive[0].subdir):
             return receipt
         files = {archive: packages[archive.digest] for archive in variant.archive}
-        own = [name for part in parts_of(variant.archive, files) for name in files[part]]
-        everything = [*variant.archive, *(solution.others if solution else ())]
-        return with_activation(receipt, found, own, everything)
+        parts = parts_of(variant.archive, files)
+        warn_of_scripts(receipt.name, (name for part in parts for name in files[part]))
+        hidden = only_for_interpreters([*variant.archive, *(solution.others if solution else ())])
+        return receipt._replace(build=variant.archive[0].build, hidden_packages=tuple(hidden))
 
     def _examine(
         self, root: str, packages: Mapping[str, Sequence[str]]

@@ -110,9 +110,10 @@ def parts_of(archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]
             if package.package_version == first.package_version
             or stem in _plain(package.package_name)
         ]
-        parts += [
-            package for package in (needs if is_empty and not kin else kin) if package not in parts
-        ]
+        if is_empty:  # a shell also stands for those that are built on its kin, as in SuiteSparse
+            names = {package.package_name for package in kin}
+            kin += [package for package in needs if not kin or names.intersection(package.needs)]
+        parts += [package for package in dict.fromkeys(kin) if package not in parts]
     return parts
 
 

@@ -14,11 +14,17 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache, partial
 
 from extdeps.build.flags import unique
+from extdeps.installing.activation import with_variables
 from extdeps.installing.bundle import Bundle
 from extdeps.installing.statics import share_statics
 from extdeps.platform.elf import PRIVATE_MARK
 from extdeps.platform.elf_editing import Changes, OriginalObject, read_original
-from extdeps.platform.elf_writing import dlopen_library, environ_library, variables_library
+from extdeps.platform.elf_writing import (
+    dlopen_library,
+    environ_library,
+    getenv_library,
+    variables_library,
+)
 from extdeps.platform.hard_links import open_to_change
 from extdeps.platform.isolation import DLOPEN_FLAGS, DLOPEN_FLAGS_SIZE, ENVIRON_NAMES, LIVE_ENVIRON
 from extdeps.platform.loader import is_process_wide
@@ -73,6 +79,9 @@ def give_private_names(
     is_conda = any(archive.subdir for archive in archives)
     searching = (shared.path for shared in users if shared.path in libraries and is_conda)
     tied = {path for path in searching if path in prefixed or _searches(bundle, path)}
+    receipt, variables = with_variables(receipt, root, entry_name) if is_conda else (receipt, {})
+    readers = _readers_of(variables, users, bundle)
+    tied |= readers
     for path in tied:  # the loader also takes two hard links for one library
         open_to_change(path).close()
 
@@ -88,12 +97,25 @@ def give_private_names(
         return packaged.get(path) in closure([package.package_name], archives)
 
     renaming = Renaming(bundle, libraries, identity, can_open)
-    renaming.apply(users)
+    renaming.apply(users, dict.fromkeys(readers, variables))
     return receipt._replace(is_isolated=bool(renaming.names))
 
 
 def _searches(bundle: Originals, path: str) -> bool:
     return bool((shared := bundle.read(path)) and shared.uses(_SEARCH))
+
+
+def _readers_of(
+    variables: Collection[str], users: Sequence[OriginalObject], bundle: Originals
+) -> set[str]:
+    """The libraries that name one of them, and any such as GLib through which they may ask."""
+    naming = [shared.path for shared in users if shared.holds_any(variables)]
+    return {
+        shared.path
+        for shared in map(bundle.read, bundle.closure(naming))
+        if shared and shared.uses(["getenv"]) and not is_process_wide(shared.soname)
+        if shared.path in naming or any("getenv" in name.lower() for name in shared.functions())
+    }
 
 
 def _searched_by(shared: OriginalObject, bundle: Originals) -> list[str]:
@@ -121,8 +143,13 @@ class Renaming:
         self._closure = cache(lambda path: {*bundle.closure([path])})
         self.names: dict[str, str] = {}
 
-    def apply(self, files: Iterable[OriginalObject]) -> None:
-        """Changes the libraries, and those of `files` that use them."""
+    def apply(
+        self, files: Iterable[OriginalObject], variables: Mapping[str, Mapping[str, str]] = {}
+    ) -> None:
+        """Changes the libraries, and those of `files` that use them.
+
+        `variables` has, by a file's path, the private names of those that it may read.
+        """
         bundle, machine = self._bundle, host_machine()
         users = []
         for shared in files:
@@ -135,9 +162,9 @@ class Renaming:
         sharing = share_statics({item.path: item.statics() for item in plain}, self._closure)
         opened = {shared.path: self._opened_by(shared) for shared in plain}
         helpers: dict[str, list[str]] = {shared.path: [] for shared in users}
-        for paths, variables in sharing.held.items():
-            name = _private("statics", [sorted(map(self._identity, paths)), sorted(variables)])
-            self._write(name, variables_library(machine, name, variables))
+        for paths, values in sharing.held.items():
+            name = _private("statics", [sorted(map(self._identity, paths)), sorted(values)])
+            self._write(name, variables_library(machine, name, values))
             for path in paths:
                 helpers[path].append(name)
 
@@ -171,6 +198,11 @@ class Renaming:
                 helpers[path].append(name)
                 imported |= dict.fromkeys(shared.uses(["dlopen"]), name)
                 folders += map(os.path.dirname, siblings.values())
+            if path in variables:
+                name = _private("getenv", variables[path])
+                self._write(name, getenv_library(machine, name, variables[path]))
+                helpers[path].append(name)
+                imported |= dict.fromkeys(shared.uses(["getenv"]), name)
             if path in opened and (numbers := shared.uses(ENVIRON_NAMES)):
                 self._write(LIVE_ENVIRON, environ_library(machine))
                 helpers[path].append(LIVE_ENVIRON)

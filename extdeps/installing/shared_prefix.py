@@ -46,5 +46,13 @@ def ensure_prefix(solution: Solution, fetcher: Fetcher, whole: set[str], force: 
 
 def _needs_first(packages: Sequence[Archive]) -> list[Archive]:
     """Where two have the same file, a package wins over those that it needs."""
-    sizes = {package: len(closure([package.package_name], packages)) for package in packages}
-    return sorted(packages, key=lambda package: (sizes[package], package.package_name))
+    closures = {item.package_name: closure([item.package_name], packages) for item in packages}
+
+    def place(package: Archive) -> tuple[int, bool, str]:
+        name = package.package_name
+        # libsqlite was split from sqlite, so an sqlite that does not need it is from before that.
+        whole = closures.get(name.removeprefix("lib"), (package,))
+        is_later = package not in whole
+        return max(len(closures[name]), len(whole) if is_later else 0), is_later, name
+
+    return sorted(packages, key=place)

@@ -138,8 +138,8 @@ class Library:
 
     def _load_alone(self) -> dict[str, ctypes.CDLL]:
         lease(self.entry)
-        for name in self.receipt.needed_variables:
-            _set_variable(name, self.variables[name], self.name)
+        for name, value in self.receipt.variables_at_load.items():
+            _set_variable(name, value.replace(ROOT, self.root), self.name)
         if self.receipt.is_isolated and can_isolate():
             isolate_plugins(self.root, self.lib_dirs)
         elif self.receipt.is_isolated:

@@ -172,6 +172,10 @@ class SharedObject:
         """The numbers of those symbols that it takes from another library."""
         return self._numbers(names, is_defined=False)
 
+    def holds_any(self, texts: Collection[str]) -> bool:
+        with self.mapped() as data:
+            return any(data.find(os.fsencode(text) + b"\0") >= 0 for text in texts)
+
     @property
     def replaces_malloc(self) -> bool:
         return bool(self._numbers(["malloc"], is_defined=True))

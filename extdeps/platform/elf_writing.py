@@ -32,6 +32,16 @@ DLOPEN_CODE = {
         "8e154038bf010e6b80ffff54f9ffff17"
     ),
 }
+GETENV_CODE = {
+    "x86_64": bytes.fromhex(
+        "57ff15f1fffeff5f4885c075334c8d0d2d00000031c9450fb7014585c07421410fb65409023a140f"
+        "7511ffc184d275ef498d7c0902ff25bdfffeff4d01c1ebd4c3"
+    ),
+    "aarch64": bytes.fromhex(
+        "e07bbfa9b0fff75800023fd6e17bc1a8e00100b5e9010010ea0309aaec0301aa4b2540784b010034"
+        "29010b8b4d1540388e154038bf010e6b01ffff548dffff35e0030aaab0fdf75800021fd6c0035fd6"
+    ),
+}
 ENVIRON_CODE = {
     "x86_64": bytes.fromhex("488b05f1fffeffc3"),
     "aarch64": bytes.fromhex("c0fff758c0035fd6"),
@@ -40,12 +50,22 @@ ENVIRON_CODE = {
 
 def dlopen_library(machine: str, name: str, names: Mapping[str, str]) -> bytes:
     """Its function `name` is dlopen, but for each of `names` it opens the other name instead."""
-    rows = [os.fsencode(f"{old}\0{new}\0") for old, new in sorted(names.items())]
-    table = b"".join(struct.pack("<H", len(row) + 2) + row for row in rows) + b"\0\0"
     code = DLOPEN_CODE[machine]
     symbols = [(name, elf.GLOBAL | elf.FUNCTION, 0, len(code))]
     imports = {"dlopen": "libdl.so.2", DLOPEN_FLAGS: DLOPEN_FLAGS}
-    return _library(machine, name, symbols, code + table, imports)
+    return _library(machine, name, symbols, code + _table(names), imports)
+
+
+def getenv_library(machine: str, name: str, names: Mapping[str, str]) -> bytes:
+    """Its function `name` is getenv, but for each of `names` it falls back on the other name."""
+    code = GETENV_CODE[machine]
+    symbols = [(name, elf.GLOBAL | elf.FUNCTION, 0, len(code))]
+    return _library(machine, name, symbols, code + _table(names), {"getenv": "libc.so.6"})
+
+
+def _table(names: Mapping[str, str]) -> bytes:
+    rows = [os.fsencode(f"{old}\0{new}\0") for old, new in sorted(names.items())]
+    return b"".join(struct.pack("<H", len(row) + 2) + row for row in rows) + b"\0\0"
 
 
 def environ_library(machine: str) -> bytes:

@@ -1,4 +1,4 @@
-// The two functions of the libraries that we write. elf_writing.py holds the assembled bytes.
+// The functions of the libraries that we write. elf_writing.py holds the assembled bytes.
 
     .text
 start:
@@ -14,8 +14,64 @@ start:
     ldr x0, first_import
     ret
 
-// dlopen, with its first argument looked up in a table. Each row has its length in two bytes, a
-// name, and the name to open instead. A length of 0 ends the table.
+// The other two end with a table. Each row has its length in two bytes, a name, and the name to use
+// instead. A length of 0 ends the table.
+
+// getenv. For a variable that is not set, it asks for the other name.
+#elif defined(GETENV) && defined(__x86_64__)
+    push %rdi
+    call *first_import(%rip)
+    pop %rdi
+    test %rax, %rax
+    jnz done
+    lea table(%rip), %r9
+row:
+    xor %ecx, %ecx
+    movzwl (%r9), %r8d
+    test %r8d, %r8d
+    jz done
+compare:
+    movzbl 2(%r9, %rcx), %edx
+    cmp (%rdi, %rcx), %dl
+    jne next
+    inc %ecx
+    test %dl, %dl
+    jnz compare
+    lea 2(%r9, %rcx), %rdi
+    jmp *first_import(%rip)
+next:
+    add %r8, %r9
+    jmp row
+done:
+    ret
+table:
+#elif defined(GETENV)
+    stp x0, x30, [sp, -16]!
+    ldr x16, first_import
+    blr x16
+    ldp x1, x30, [sp], 16
+    cbnz x0, done
+    adr x9, table
+row:
+    mov x10, x9
+    mov x12, x1
+    ldrh w11, [x10], 2
+    cbz w11, done
+    add x9, x9, x11
+compare:
+    ldrb w13, [x10], 1
+    ldrb w14, [x12], 1
+    cmp w13, w14
+    b.ne row
+    cbnz w13, compare
+    mov x0, x10
+    ldr x16, first_import
+    br x16
+done:
+    ret
+table:
+
+// dlopen, with its first argument looked up in the table.
 //
 // The second import has more flags, in four bytes, and then the start of a path. The flags are added
 // for a name in the table, and for a path that starts so.

@@ -106,8 +106,8 @@ class Receipt(NamedTuple):
     """The compiler, flags and needs of a source build."""
     variables: Mapping[str, str] = {}
     """Those that conda's activation would set."""
-    needed_variables: tuple[str, ...] = ()
-    """Those of them that a load sets too."""
+    variables_at_load: Mapping[str, str] = {}
+    """The same, but those of scripts under the private names that its libraries fall back on."""
     hidden_packages: tuple[str, ...] = ()
     """The digests of those that other builds are not to see."""
 

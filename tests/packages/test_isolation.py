@@ -225,7 +225,7 @@ def test_changes_are_made_afresh_from_the_packages_own_bytes(tmp_path):
 
 
 @pytest.mark.tools
-@pytest.mark.parametrize("kind", ["DLOPEN", "ENVIRON"])
+@pytest.mark.parametrize("kind", ["DLOPEN", "GETENV", "ENVIRON"])
 @pytest.mark.parametrize("machine", elf_writing.DLOPEN_CODE)
 def test_the_code_that_we_write_is_that_of_its_source(machine, kind, tmp_path):
     source, output = Path(elf.__file__).with_name("helpers.S"), tmp_path / "code.o"

@@ -135,23 +135,50 @@ def test_a_compiler_wrapper_gets_this_machines_compiler(channel):
     assert under_run("sh", "-c", "$CC main.c && ./a.out", env={"CC": "democc"}) == "built"
 
 
-def test_activations_variables_are_set_under_run_and_by_a_load(channel):
+def test_declared_variables_are_set_under_run_and_by_a_load(channel):
+    name = "etc/conda/env_vars.d/demo.json"
     for version in "12":
-        files = {
-            "etc/conda/env_vars.d/demo.json": json.dumps({"DEMO_DATA": f"{PLACEHOLDER}/share"}),
-            "etc/conda/activate.d/demo.sh": 'export DEMO_HOME="${CONDA_PREFIX}/etc"\n'
-            "export DEMO_GONE=$CONDA_PREFIX/gone\nexport PATH=$CONDA_PREFIX/etc\n",
-        }
-        prefixed = {"etc/conda/env_vars.d/demo.json": "text"}
-        channel.add("demo", version, package_files("demo", version) | files, prefixed=prefixed)
-    root = extdeps.install("conda:demo").root
-    show = "print(*(os.environ.get(f'DEMO_{name}') for name in ('DATA', 'HOME', 'GONE')))"
-    load = f"import os; extdeps.load('conda:demo==2'); {show}"
-    wanted = f"{root}/share {root}/etc None"
-    assert under_run(sys.executable, "-c", f"import os; {show}") == run_python(load) == wanted
-    assert run_python(load, env={"DEMO_DATA": "mine"}).startswith("mine ")
+        files = package_files("demo", version) | {name: json.dumps({"DATA": f"{PLACEHOLDER}/a"})}
+        channel.add("demo", version, files, prefixed={name: "text"})
+    wanted = f"{extdeps.install('conda:demo').root}/a"
+    load = "import os; extdeps.load('conda:demo==2'); print(os.environ['DATA'])"
+    assert under_run("printenv", "DATA") == run_python(load) == wanted
+    assert run_python(load, env={"DATA": "mine"}) == "mine"
     both = f"{load}\ntry: extdeps.load('conda:demo==1')\nexcept extdeps.LoadError as e: print(e)"
-    assert f"has set it to {root}/share" in run_python(both)
+    assert f"has set it to {wanted}" in run_python(both)
+
+
+def test_a_scripts_variable_reaches_only_the_libraries_of_its_own_prefix(channel):
+    source = """#include <stdlib.h>
+        extern "C" const char* home() { return getenv("UNSET") ? 0 : getenv("BASE_HOME"); }"""
+    lines = ["if true; then", '  export "BASE_HOME=${CONDA_PREFIX}/etc"', "fi"]
+    lines += ["export BASE_HOME=$CONDA_PREFIX/gone", "export PATH=$CONDA_PREFIX/etc"]
+    base = package_files("base") | {"etc/conda/activate.d/base.sh": "\n".join(lines)}
+    base["lib/libbase.so.1"] = File(shared_object(source + source_text("base"), "libbase.so.1"))
+    channel.add("base", "5", base)
+    for version in "12":
+        channel.add("demo", version, package_files("demo", version, base), ["base"])
+    homes = [f"{extdeps.install(f'conda:demo=={version}').root}/etc" for version in "12"]
+    program = """
+        import ctypes, os
+        homes = [extdeps.load(f"conda:demo=={version}").library.cdll.home for version in "12"]
+        for home in homes:
+            home.restype = ctypes.c_char_p
+            print(home().decode())
+        print(os.environ.get("BASE_HOME"))
+        os.environ["BASE_HOME"] = "mine"
+        print(home().decode())
+    """
+    assert run_python(program).splitlines() == [*homes, "None", "mine"]
+    assert under_run("printenv", "BASE_HOME") == homes[1]
+
+
+def test_a_shell_gives_the_libraries_that_are_built_on_its_kin(channel):
+    channel.add("suiteconfig", files=(config := package_files("suiteconfig", 2)))
+    channel.add("solver", "6", package_files("solver", 40, config), ["suiteconfig"])
+    channel.add("other", "3")
+    channel.add("suite", files={}, depends=["suiteconfig", "solver", "other"])
+    assert set(extdeps.install("conda:suite").load()) == {"suiteconfig", "solver"}
 
 
 def test_a_sanitizers_runtime_is_not_opened(channel):

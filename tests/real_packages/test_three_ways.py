@@ -65,7 +65,7 @@ def reference(case, kept):
         # What activating conda's own compilers would add.
         flags = [f"-I{root}/include", f"-L{root}/lib", f"-Wl,--disable-new-dtags,-rpath,{root}/lib"]
         search = f"{root}/lib/pkgconfig:{root}/share/pkgconfig"
-        activate += ["env", f"PKG_CONFIG_PATH={search}"]
+        activate += ["env", f"PKG_CONFIG_PATH={search}", "MPICH_CC=gcc", "OMPI_CC=gcc"]
         result = build_and_run(case, activate, folder, kept, flags)
         assert len(result) >= 20, f"too little to compare: {result!r}"
         saved.write_text(result)
