@@ -39,7 +39,7 @@ def index_of(name: str) -> str:
 
 
 def for_conda(name: str, constraint: str) -> str:
-    """A package and its constraint for rattler. To us, =1.14=BUILD, ==1.14 and !=1.14 are a series."""
+    """A package and its constraint for rattler. To us, =1.14, ==1.14 and !=1.14 are a series."""
     series = r"(?:==|^=|(!=))(\w[\w!+]*(?:\.[\w!+]+)*)(?:\.\*)?(?=$|[,|= ])"
     return " ".join([name, re.sub(series, r"\1\2.*", constraint)]).strip()
 
