@@ -51,7 +51,7 @@ class Binding(ModuleType):
                 return vars(self).setdefault(name, binder.make(name))
         except UnbindableError as error:
             raise AttributeError(
-                f"{name} cannot be bound: {error}. Use it from C++, through "
+                f"{name} cannot be bound: {str(error).rstrip('.')}. Use it from C++, through "
                 f"extdeps.code(..., needs=['{self.__name__}'])."
             ) from None
 

@@ -19,9 +19,9 @@ from extdeps.fetch.cache import cached_path, forget_downloads, move_in
 from extdeps.fetch.checksums import measure
 from extdeps.fetch.pins import ExpectedFile
 from extdeps.fetch.unpinned import download_unpinned
+from extdeps.installing.flavours import has_layers
 from extdeps.installing.guessing import (
     HEADERS_TRIED,
-    has_layers,
     headers_among,
     include_dir_of,
     libraries_among,
@@ -231,4 +231,5 @@ def _libraries(root: str, files: Sequence[str], name: str) -> tuple[str, list[st
     paths = [
         find_library(library, [os.path.join(root, folder)]) for library in groups[folder, machine]
     ]
-    return folder, groups[folder, machine][: 1 if has_layers(paths) else None], machine
+    is_layered = has_layers(list(filter(None, map(read_object, paths))))
+    return folder, groups[folder, machine][: 1 if is_layered else None], machine

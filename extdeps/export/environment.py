@@ -6,15 +6,15 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 
 from extdeps import events
-from extdeps.build.formats import RUN_PATH, Format, Responses
+from extdeps.build.formats import RUN_PATH, Format, Responses, quoted
 from extdeps.errors import Error, ExportError, SettingsError
 from extdeps.export.cmake import cmake_files, warn_of_headers
 from extdeps.export.folder import Export
 from extdeps.export.own_symbols import linking_with, own_symbols_object, with_linker_scripts
 from extdeps.export.wheel_caches import cache_variables
-from extdeps.loading.library import nvcc_among, with_needs
+from extdeps.loading.library import Library, nvcc_among, with_needs
 from extdeps.prefix import pkgconfig
-from extdeps.prefix.merged import Environment, Files, Prefix
+from extdeps.prefix.merged import PLAIN, Environment, Files, Prefix
 from extdeps.recipe.spec import NVCC, Spec
 from extdeps.session import Session
 from extdeps.settings import EXPORTS, Settings, separator_of
@@ -53,10 +53,23 @@ def export_environment(specs: Sequence[Spec], session: Session) -> Environment:
 
     environment = prefix.environment(Export(libraries, session.store, render).publish())
     environment.values.update(cache_variables(libraries, os.environ))
-    if own_symbols and "LDFLAGS" in environment.prepended and "," not in own_symbols:
-        environment.prepended["LDFLAGS"].append(f"-Wl,{own_symbols}")
+    flags = environment.prepended.get("LDFLAGS", [])
+    if own_symbols:
+        flags += ["-Xlinker", own_symbols] if "," in own_symbols else [f"-Wl,{own_symbols}"]
+    if not environment.has_plain_flags:
+        flags[:] = [_in_response_file(flags, libraries, session.store)]
     warn_of_headers(libraries)
     return environment
+
+
+def _in_response_file(flags: Sequence[str], libraries: Sequence[Library], store: Store) -> str:
+    """Builds split LDFLAGS in different ways, so the file lies where its own path is plain."""
+
+    def render(folder: str) -> Files:
+        PLAIN.check([folder])
+        return {"ldflags": "".join(f"{quoted(flag)}\n" for flag in flags)}
+
+    return f"@{Export(libraries, store, render).publish()}/ldflags"
 
 
 def shell_lines(environment: Environment) -> list[str]:

@@ -3,19 +3,21 @@
 import json
 import os
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Sequence
 
 from extdeps import events
-from extdeps.errors import FetchError
+from extdeps.errors import FetchError, some_of
 from extdeps.recipe.schema import Archive
 from extdeps.store.digests import digest_key
 from extdeps.store.files import list_folder
 from extdeps.store.receipt import ROOT, Receipt
 
 _DECLARED, _SCRIPTS = "etc/conda/env_vars.d", "etc/conda/activate.d"
-_EXPORT = re.compile(r"^[ \t]*export[ \t]+(\w+)=\$\{?CONDA_PREFIX\b\}?(/[\w./+-]*|)[ \t]*$", re.M)
+_WORD = re.compile(r"^export[ \t]+(\w+)=([\w.+-]+)[ \t]*$", re.M)  # under no condition
+_PATH = re.compile(r"^[ \t]*export[ \t]+(\w+)=\$\{?CONDA_PREFIX\b\}?(/[\w./+-]*|)[ \t]*$", re.M)
 # These lead a build or the loader, which `run` does in its own way.
 _NOT_TAKEN = re.compile(r"(LD_|PYTHON|CONDA|CMAKE_|PKG_CONFIG|_).*|C?PATH|LIBRARY_PATH|PREFIX")
+_KEPT_ASIDE = re.compile("CONDA|BACKUP|^_")  # what a script saves for its deactivation
 _INTERPRETERS = ("python", "python_abi", "perl", "pypy", "ruby")
 
 
@@ -31,7 +33,16 @@ def with_variables(receipt: Receipt, root: str, entry_name: str) -> tuple[Receip
     return receipt._replace(variables=declared | exported, variables_at_load=at_load), private
 
 
-def warn_of_scripts(name: str, files: Iterable[str]) -> None:
+def warn_of_scripts(name: str, root: str, files: Collection[str], known: Collection[str]) -> None:
+    """`files` are the library's own, and `known` the variables that we do set."""
+    for script in (file for file in files if file.startswith(_SCRIPTS) and file.endswith(".sh")):
+        names = re.findall(r"^[ \t]*export[ \t]+(\w+)", text := _read(f"{root}/{script}"), re.M)
+        missed = {item for item in names if item not in known and not _KEPT_ASIDE.search(item)}
+        if missed and "CONDA_BUILD" not in text:
+            events.warn(
+                f"{name} has a script that works out {some_of(sorted(missed))}, and extdeps runs "
+                f"none. If you need that, read {script} in its root"
+            )
     for script in (file for file in files if file.endswith("-post-link.sh")):
         events.warn(
             f"{name} has a script that conda would run, and extdeps runs none. If a plugin is not "
@@ -58,14 +69,19 @@ def _declared(root: str, prefix: str) -> dict[str, str]:
 
 
 def _exported(root: str) -> dict[str, str]:
-    """The plain paths in the prefix that the scripts export."""
-    variables = {}
+    """The plain words, and paths in the prefix, that the scripts export."""
+    variables: dict[str, str] = {}
     for script in (name for name in list_folder(f"{root}/{_SCRIPTS}") if name.endswith(".sh")):
-        with open(f"{root}/{_SCRIPTS}/{script}", errors="surrogateescape") as file:
-            for name, path in _EXPORT.findall(file.read().replace('"', "")):
-                if os.path.exists(root + path) and not _NOT_TAKEN.fullmatch(name):
-                    variables[name] = ROOT + path
-    return variables
+        text = _read(f"{root}/{_SCRIPTS}/{script}")
+        variables |= dict(_WORD.findall(text))
+        paths = _PATH.findall(text)
+        variables |= {name: ROOT + path for name, path in paths if os.path.exists(root + path)}
+    return {name: value for name, value in variables.items() if not _NOT_TAKEN.fullmatch(name)}
+
+
+def _read(script: str) -> str:
+    with open(script, errors="surrogateescape") as file:
+        return file.read().replace('"', "")
 
 
 def only_for_interpreters(packages: Sequence[Archive]) -> list[str]:

@@ -15,14 +15,13 @@ from extdeps.fetch.fetcher import Fetcher
 from extdeps.installing import opening, smoke
 from extdeps.installing.activation import only_for_interpreters, warn_of_scripts
 from extdeps.installing.file_digests import changed_files, write_digests
-from extdeps.installing.guessing import parts_of, provides_of_packages
+from extdeps.installing.guessing import Guess, parts_of, provides_of_packages
 from extdeps.installing.layout import EntryLayout
 from extdeps.installing.private_names import give_private_names
 from extdeps.installing.relocation import BUILD_PADDING, note_built_files, relocate
 from extdeps.installing.removal import entries_of, remove_entry
 from extdeps.installing.source_build import Needs, finish_tree, keep_sources
 from extdeps.installing.unpacking import unpack_archives
-from extdeps.installing.vendor_flags import VendorFlags
 from extdeps.loading.library import Library
 from extdeps.loading.options import Options
 from extdeps.platform.elf import read_object
@@ -78,18 +77,20 @@ class EntryMaker(NamedTuple):
                 conditions = build_conditions(needs.libraries, self.toolchain)
                 tree = note_built_files(folder, tree)._replace(built_with=conditions)
                 name += f"-{digest_key([archs, conditions])[:8]}"
-            recipe, found, vendor = self._examine(root, tree.packages)
+            recipe, found, guess = self._examine(root, tree.packages)
             self._add_openmp(found)
             layout = self._layout(folder, recipe, needs)
             renames_all = recipe.is_generated or any(item.subdir for item in variant.archive)
             own = layout.checked(found)
             bundle = layout.originals(found)
             tree = give_private_names(bundle, own, renames_all, variant.archive, tree, name)
-            receipt = layout.of_download(found, tree, vendor.lib_dirs)._replace(cuda_archs=archs)
-            receipt = self._with_package(receipt, tree.packages)
+            receipt = layout.of_download(found, tree, guess)._replace(cuda_archs=archs)
+            receipt = self._with_package(receipt, root, tree.packages)
             if variant.patch or variant.build:  # no other entry can take these for the packages'
                 receipt = receipt._replace(packages={})
-            test = partial(self._first_test, Library(folder, receipt, needs.libraries), needs)
+            test = partial(
+                self._first_test, Library(folder, receipt, needs.libraries), recipe, needs
+            )
             tested, _ = tasks.run_both(test, partial(write_digests, folder))
             receipt = relocate(folder, tested.receipt, self.toolchain.store.library(name))
             return self._publish(Library(folder, receipt, needs.libraries), name)
@@ -100,14 +101,14 @@ class EntryMaker(NamedTuple):
         """An entry that only says which files of a shared prefix are this library's."""
         with self._staging() as folder:
             prefix, needs = tasks.run_both(get_prefix, get_needs)
-            recipe, found, vendor = self._examine(prefix.root, prefix.receipt.packages)
+            recipe, found, guess = self._examine(prefix.root, prefix.receipt.packages)
             # The rest stays in the prefix's own receipt.
             tree = prefix.receipt._replace(packages={}, prefixed=None)
             layout = self._layout(folder, recipe, needs)
-            receipt = layout.of_download(found, tree, vendor.lib_dirs)
-            receipt = self._with_package(receipt, prefix.receipt.packages)
+            receipt = layout.of_download(found, tree, guess)
+            receipt = self._with_package(receipt, prefix.root, prefix.receipt.packages)
             return self._publish(
-                self._first_test(Library(folder, receipt, needs.libraries), needs), name
+                self._first_test(Library(folder, receipt, needs.libraries), recipe, needs), name
             )
 
     def adopt(self, found: FoundLibrary, name: str, needs: Needs) -> Library:
@@ -159,27 +160,30 @@ class EntryMaker(NamedTuple):
         platform = platform if depends_on_cuda(recipe) else platform._replace(cuda="")
         return EntryLayout(self.toolchain.store, folder, recipe, platform, needs.libraries)
 
-    def _with_package(self, receipt: Receipt, packages: Mapping[str, Sequence[str]]) -> Receipt:
+    def _with_package(
+        self, receipt: Receipt, root: str, packages: Mapping[str, Sequence[str]]
+    ) -> Receipt:
         variant, solution = self._variant, self.planned.solution
         receipt = receipt._replace(is_solved=bool(variant.packages))
         if not (variant.packages and variant.archive[0].subdir):
             return receipt
         files = {archive: packages[archive.digest] for archive in variant.archive}
         parts = parts_of(variant.archive, files)
-        warn_of_scripts(receipt.name, (name for part in parts for name in files[part]))
+        own = [name for part in parts for name in files[part]]
+        warn_of_scripts(receipt.name, root, own, receipt.variables)
         hidden = only_for_interpreters([*variant.archive, *(solution.others if solution else ())])
         return receipt._replace(build=variant.archive[0].build, hidden_packages=tuple(hidden))
 
     def _examine(
         self, root: str, packages: Mapping[str, Sequence[str]]
-    ) -> tuple[Recipe, FoundLibrary, VendorFlags]:
+    ) -> tuple[Recipe, FoundLibrary, Guess]:
         """The recipe of a package learns here what it provides."""
         file, variant = self.planned.file, self._variant
-        recipe, vendor = file.recipe, VendorFlags()
+        recipe, guess = file.recipe, Guess(file.recipe.provides)
         if recipe.is_generated:
             files: dict[Archive, Sequence[str]] = {a: packages[a.digest] for a in variant.archive}
-            provides, vendor = provides_of_packages(root, variant.archive, files)
-            recipe = recipe._replace(provides=provides)
+            guess = provides_of_packages(root, variant.archive, files)
+            recipe = recipe._replace(provides=guess.provides)
         place = prefix_place("download", root, recipe.provides, self.planned.platform.arch)
         if isinstance(found := examine(place, recipe), Rejection):
             raise RecipeError(
@@ -188,7 +192,7 @@ class EntryMaker(NamedTuple):
                 f"Its top holds: {', '.join(sorted(os.listdir(root))[:20]) or 'nothing'}. "
                 "Correct 'provides', or the archive's 'root'.",
             )
-        return recipe, found._replace(version=variant.version), vendor
+        return recipe, found._replace(version=variant.version), guess
 
     def _add_openmp(self, found: FoundLibrary) -> None:
         """On a machine without OpenMP's runtime, a download that needs it gets one beside it."""
@@ -200,9 +204,10 @@ class EntryMaker(NamedTuple):
                 except Error as error:  # the loader may still know of one
                     events.warn(f"{OPENMP} is missing, and cannot be fetched: {error.message}")
 
-    def _first_test(self, library: Library, needs: Needs) -> Library:
-        if self.planned.file.recipe.is_generated:
-            library = library.with_receipt(opening.without_extras(library, self.toolchain.settings))
+    def _first_test(self, library: Library, recipe: Recipe, needs: Needs) -> Library:
+        if recipe.is_generated:
+            first, settings = "".join(recipe.provides.libraries[:1]), self.toolchain.settings
+            library = library.with_receipt(opening.without_extras(library, first, settings))
         return self._test(library, needs)
 
     def _test(self, library: Library, needs: Needs) -> Library:

@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import partial
 from itertools import chain
+from typing import NamedTuple
 
 from extdeps.build.flags import as_needed
 from extdeps.errors import NotFoundError
 from extdeps.fetch.unpack.selection import LICENSES
-from extdeps.installing.vendor_flags import Vendor, VendorFlags
+from extdeps.installing.flavours import has_layers, linked_flavours
+from extdeps.installing.vendor_flags import Vendor
 from extdeps.platform.elf import read_object
 from extdeps.recipe.schema import Archive, Provides
 from extdeps.resolving.found import find_library
@@ -27,9 +29,17 @@ _ASIDE = {
 }
 
 
+class Guess(NamedTuple):
+    provides: Provides
+    lib_dirs: Sequence[str] = ()
+    """Of the other packages' libraries that its flags name."""
+    main_library: str = ""
+    """It may be one that is not linked."""
+
+
 def provides_of_packages(
     root: str, archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]
-) -> tuple[Provides, VendorFlags]:
+) -> Guess:
     """The first package's native files, and those of the packages that it is a shell around.
 
     Its headers and libraries come with the likeliest to be the main ones first.
@@ -54,13 +64,19 @@ def provides_of_packages(
         include_dirs = [folder for paths in parts if (folder := include_dir_of(paths))]
     shared, static = (libraries_among(root, parts, name, suffix) for suffix in (".so", ".a"))
     found = {lib: find_library(lib, [f"{root}/{folder}"]) for lib, folder in shared.items()}
+    objects = {lib: item for lib, path in found.items() if (item := read_object(path))}
     # Such as a sanitizer's runtime, which ends any process that it is not the first to be in.
-    unwanted = [lib for lib in shared if _rank(lib, name)[2] and _replaces_malloc(found[lib])]
-    shared = {library: folder for library, folder in shared.items() if library not in unwanted}
-    if has_layers([found[library] for library in shared]):
+    for library in [lib for lib in objects if _rank(lib, name)[2] and objects[lib].replaces_malloc]:
+        del objects[library], shared[library]
+    if has_layers(list(objects.values())):
         shared = dict([next(iter(shared.items()))])
+    linked = linked_flavours({lib: objects[lib] for lib in shared if lib in objects})
+    linked += [library for library in shared if library not in objects]  # to be refused later
+    spare = [library for library in shared if library not in linked]
     archived = [os.path.realpath(f"{root}/{folder}/lib{lib}.a") for lib, folder in static.items()]
-    flags = vendor.flags([found[lib] for lib in shared] or archived, partial(_rank, name=name))
+    flags = vendor.flags(
+        [found[lib] for lib in linked] or archived, [*found.values()], partial(_rank, name=name)
+    )
     include_dirs = list(dict.fromkeys([*flags.include_dirs, *include_dirs]))
     names = (
         path[4:]
@@ -73,7 +89,8 @@ def provides_of_packages(
         headers=tuple(
             chain(*(headers_among(paths, include_dirs, name)[:HEADERS_TRIED] for paths in parts))
         )[:HEADERS_TRIED],
-        libraries=tuple(shared),
+        libraries=tuple(linked),
+        companions=tuple(spare),
         static_libraries=() if shared else tuple(static),
         programs=tuple(programs),
         include_dirs=tuple(include_dirs),
@@ -90,11 +107,7 @@ def provides_of_packages(
             f"compiled program. It holds {', '.join(tops[:10]) or 'no file'}",
             "Name the package that has the library. A Python package is for pip to install.",
         )
-    return provides, flags
-
-
-def _replaces_malloc(path: str) -> bool:
-    return bool((shared := read_object(path)) and shared.replaces_malloc)
+    return Guess(provides, flags.lib_dirs, next(iter(shared), ""))
 
 
 def parts_of(archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]) -> list[Archive]:
@@ -102,7 +115,7 @@ def parts_of(archives: Sequence[Archive], files: Mapping[Archive, Sequence[str]]
     by_name, first = {archive.package_name: archive for archive in archives}, archives[0]
     stem, parts = _plain(first.package_name), [first]
     for part in parts:
-        is_empty = all(path.startswith(LICENSES) for path in files[part])
+        is_empty = all(path.startswith((LICENSES, "etc/conda/")) for path in files[part])
         needs = [by_name[n] for n in part.needs if n in by_name and not n.startswith(_RUNTIMES)]
         kin = [
             package
@@ -181,22 +194,6 @@ def libraries_among(
     for library, folder in files.values():
         chosen.setdefault(library, folder)
     return chosen
-
-
-def has_layers(paths: Sequence[str]) -> bool:
-    """Whether these call one another without saying which, as the parts of Intel's MKL do.
-
-    A program must then link a particular few of them, so only the main one is for general use.
-    """
-    objects = list(filter(None, map(read_object, paths))) if len(paths) > 1 else []
-    functions = {shared.soname: {*shared.functions()} for shared in objects}
-    offers = Counter(chain(*functions.values()))
-    for shared in objects:
-        named = chain(*(functions.get(soname, ()) for soname in shared.needed))
-        # What only one of them has is just a need that was left unnamed.
-        if any(offers[name] > 1 for name in shared.imports() - {*named}):
-            return True
-    return False
 
 
 def _is_linker_script(path: str) -> bool:

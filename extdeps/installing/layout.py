@@ -8,6 +8,7 @@ from graphlib import CycleError, TopologicalSorter
 from extdeps.build.flags import unique
 from extdeps.errors import LoadError
 from extdeps.installing.bundle import Bundle
+from extdeps.installing.guessing import Guess
 from extdeps.installing.own_headers import write_own_headers
 from extdeps.installing.private_names import Originals, Renaming, originals
 from extdeps.loading.library import Library, with_needs
@@ -49,14 +50,15 @@ class EntryLayout:
     def _bundle(self, root: str, lib_dirs: Sequence[str]) -> Bundle[SharedObject]:
         return Bundle(root, lib_dirs, self._foreign, read_object)
 
-    def of_download(self, found: FoundLibrary, tree: Receipt, lib_dirs: Sequence[str]) -> Receipt:
-        """`tree` tells of the files that were unpacked. Its flags name libraries in `lib_dirs`."""
+    def of_download(self, found: FoundLibrary, tree: Receipt, guess: Guess) -> Receipt:
+        """`tree` tells of the files that were unpacked."""
         root = found.place.root
         receipt = self._receipt(found, found, self._bundle(root, found.place.lib_dirs), tree)
-        more = [self._portable(os.path.join(root, folder)) for folder in lib_dirs]
+        more = [self._portable(os.path.join(root, folder)) for folder in guess.lib_dirs]
         return receipt._replace(
             link_dirs=tuple(unique([*receipt.link_dirs, *more])),
             lib_dirs=tuple(unique([*receipt.lib_dirs, *more])),
+            main_library=guess.main_library or receipt.main_library,
         )
 
     def of_found(self, found: FoundLibrary) -> Receipt:

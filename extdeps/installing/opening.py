@@ -27,15 +27,15 @@ def require_opens(library: Library, settings: Settings) -> None:
         raise _refusal(library, path, problem)
 
 
-def without_extras(library: Library, settings: Settings) -> Receipt:
+def without_extras(library: Library, first: str, settings: Settings) -> Receipt:
     """For a package that has no recipe: the receipt with only the libraries that are for use.
 
-    So that a program gets just those that it calls, only the main one is linked always, and any
+    So that a program gets just those that it calls, only the `first` is linked always, and any
     that a library in another folder needs: that one may have no run path to it.
     """
     receipt, failures = library.receipt, _failures(library, settings)
     files = dict(zip(library.load_order, receipt.libraries, strict=True))
-    main = {path for path, file in files.items() if file.name == receipt.main_library}
+    main = {path for path, file in files.items() if file.name in (first, receipt.main_library)}
     for path, problem in failures.items():
         if path in main or not _DRIVERS.search(problem):
             raise _refusal(library, path, problem)
@@ -44,15 +44,17 @@ def without_extras(library: Library, settings: Settings) -> Receipt:
     allocators = (shared.path for shared in objects if shared.replaces_malloc)
     extras = {*failures, *allocators} - main
     needs = {(name, os.path.dirname(shared.path)) for shared in objects for name in shared.needed}
-    linked = main | {
+    linked = {
         path
         for path, file in files.items()
-        if any(name == file.soname and home != os.path.dirname(path) for name, home in needs)
+        if (first and file.name == first)
+        or any(name == file.soname and home != os.path.dirname(path) for name, home in needs)
     }
     kept = [
         file._replace(linked=path in linked) for path, file in files.items() if path not in extras
     ]
-    others = [f"-l{file.name}" for file in reversed(kept) if file.name and not file.linked]
+    optional = (file for path, file in files.items() if file.linked and path not in linked | extras)
+    others = [f"-l{file.name}" for file in optional if file.name][::-1]
     return receipt._replace(libraries=tuple(kept), ldflags=(*as_needed(others), *receipt.ldflags))
 
 

@@ -22,6 +22,7 @@ from extdeps.settings import Settings
 from extdeps.store.receipt import SMOKE_PROGRAM, SmokeRecord, SmokeResult
 
 NO_GPU_STATUS = 77
+_LACKS_ANOTHER = "No such file|file not found|undefined reference|undefined symbol"
 
 
 def build_and_run(
@@ -40,13 +41,11 @@ def build_and_run(
         base = RunPathBase(folder if is_published else library.entry, store.root)
         try:
             if file.recipe.is_generated:
-                objects = _compile_generated(builder, library, flags)
+                _build_generated(builder, library, flags, link_flags(linked, base))
             else:
                 source = file.smoke_source
-                objects = builder.compile(
-                    [Unit(source, flags, source, cuda=source.endswith(".cu"))]
-                )
-            builder.link(objects, SMOKE_PROGRAM, link_flags(linked, base))
+                unit = Unit(source, flags, source, cuda=source.endswith(".cu"))
+                builder.link(builder.compile([unit]), SMOKE_PROGRAM, link_flags(linked, base))
         except CompileError as error:
             raise SmokeTestError(
                 f"{_subject(library)} failed its smoke test: {error.message}", error.hint
@@ -61,21 +60,30 @@ def build_and_run(
     return SmokeRecord(result, smoke_digest(file), needs, note, file.recipe.smoke.gpu)
 
 
-def _compile_generated(builder: Builder, library: Library, flags: Sequence[str]) -> list[str]:
-    """A program with the first of its headers that compiles by itself."""
+def _build_generated(
+    builder: Builder, library: Library, flags: Sequence[str], linking: Sequence[str]
+) -> None:
+    """A program with the first of its headers that builds by itself."""
+    files = zip(library.load_order, library.receipt.libraries, strict=True)
+    linked = [path for path, file in files if file.linked and file.name][::-1]
+
+    def build(headers: Sequence[str], is_c: bool) -> None:
+        text = program_text(headers, linked, is_c)
+        unit = Unit("".join(headers) or "its program", flags, text=text, is_c=is_c)
+        builder.link(builder.compile([unit]), SMOKE_PROGRAM, linking)
+
     rejections = []
     for header, is_c in product(library.headers, (False, True)):  # not all of C is C++
         try:
-            text = program_text([header], library.libraries, is_c)
-            return builder.compile([Unit(header, flags, text=text, is_c=is_c)])
+            return build([header], is_c)
         except RejectedError as rejection:
             rejections.append(rejection)
+    # A header may need another library, which the package does not depend on.
+    if rejections and not re.search(_LACKS_ANOTHER, rejections[0].message):
+        raise rejections[0]
+    build([], False)
     if rejections:
-        # A header may need another library's, which the package does not depend on.
-        if not re.search("No such file|file not found", rejections[0].message):
-            raise rejections[0]
-        events.warn(f"No header of {library.name} compiles by itself: {rejections[0].message}")
-    return builder.compile([Unit("its program", flags, text=program_text([], library.libraries))])
+        events.warn(f"No header of {library.name} builds by itself: {rejections[0].message}")
 
 
 def program_text(headers: Sequence[str], libraries: Sequence[str], is_c: bool = False) -> str:

@@ -97,9 +97,10 @@ def _offer(needs: Needs, root: str, toolchain: Toolchain) -> dict[str, str]:
     prefix = Prefix([*needs.libraries, *needs.tools])
     try:
         write_files(responses.folder, {**prefix.files(responses), **responses.files})
-        return variables | prefix.environment(responses.folder).applied_to(
-            toolchain.settings.environ
-        )
+        environment = prefix.environment(responses.folder)
+        if not environment.has_plain_flags:
+            del environment.prepended["LDFLAGS"]
+        return variables | environment.applied_to(toolchain.settings.environ)
     except ExportError as error:
         events.warn(f"The build steps are not told of their needs: {error.message}")
         return variables

@@ -44,8 +44,13 @@ class Vendor:
             {name: target for found in targets.values() for name, target in found.items()},
         )
 
-    def flags(self, files: Sequence[str], rank: Callable[[str], tuple[Any, ...]]) -> VendorFlags:
-        """`files` are the libraries that it provides, the main one first."""
+    def flags(
+        self,
+        files: Sequence[str],
+        known_files: Collection[str],
+        rank: Callable[[str], tuple[Any, ...]],
+    ) -> VendorFlags:
+        """`files` are the libraries to link, the main one first, out of all its `known_files`."""
         is_static = any(path.endswith(".a") for path in files)
         folders, cflags, libs = list[str](), list[str](), list[str]()
         for own, known in zip(self._own, self._known, strict=True):
@@ -60,7 +65,8 @@ class Vendor:
         by_file: dict[str, str] = {}
         for path in self._linked(libs):
             # A program that got another malloc by chance would free the wrong blocks with it.
-            if os.path.realpath(path) not in files and "malloc" not in os.path.basename(path):
+            is_own = os.path.realpath(path) in (*files, *known_files)
+            if not (is_own or "malloc" in os.path.basename(path)):
                 by_file.setdefault(os.path.realpath(path), path)
         needed = by_file.values()
         return VendorFlags(
@@ -109,7 +115,7 @@ class Vendor:
             names = [word[3:]] if word[2:3] == ":" else [f"lib{word[2:]}{s}" for s in (".so", ".a")]
             paths = [f"{self._root}/{folder}/{name}" for folder in folders for name in names]
             if not word.startswith("-l") or word in _FROM_ANY_MACHINE:
-                paths = [self._root + word[1:]] if word.startswith(ROOT) else []
+                paths = [os.path.normpath(self._root + word[1:])] if word.startswith(ROOT) else []
             yield from list(map(os.path.normpath, filter(os.path.isfile, paths)))[:1]
 
 

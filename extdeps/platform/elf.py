@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from extdeps.facts import fact
+from extdeps.forks import cached_property
 
 PRIVATE_MARK = "~"
 """Stands in each SONAME that we made up."""
@@ -155,6 +156,10 @@ class SharedObject:
                 is_function = kind in _GLOBAL_FUNCTIONS and section and not is_superseded
                 if is_function and (text := self.text(data, name)) not in ("_init", "_fini"):
                     yield text
+
+    @cached_property
+    def function_names(self) -> frozenset[str]:
+        return frozenset(self.functions())
 
     def imports(self) -> set[str]:
         """The functions and variables that it cannot do without, and that have no version."""

@@ -37,10 +37,11 @@ Properties = dict[str, str]
 def read_targets(root: str, names: Iterable[str]) -> dict[str, Module]:
     """`names` are the paths of one package's files, from `root`."""
     targets: dict[str, Properties] = {}
-    for name in sorted(names):
+    variables: dict[str, str] = {}
+    for name in sorted(names, key=lambda name: (not CONFIG_FILE.fullmatch(name), name)):
         with open(os.path.join(root, name), errors="surrogateescape") as file:
-            text = file.read().replace(root, ROOT)
-        for target, key, value, appends in _settings(text, f"{ROOT}/{os.path.dirname(name)}"):
+            text, folder = file.read().replace(root, ROOT), f"{ROOT}/{os.path.dirname(name)}"
+        for target, key, value, appends in _settings(text, folder, variables):
             properties = targets.setdefault(target, {})
             properties[key] = f"{properties.get(key, '')};{value}" if appends else value
     return {name: _as_module(name, properties) for name, properties in targets.items()}
@@ -60,11 +61,12 @@ def _commands(text: str) -> Iterator[tuple[str, list[str]]]:
             name = word.lower()
 
 
-def _settings(text: str, folder: str) -> Iterator[tuple[str, str, str, bool]]:
+def _settings(
+    text: str, folder: str, variables: dict[str, str]
+) -> Iterator[tuple[str, str, str, bool]]:
     """A target, a property, its value, and whether that is added to the one before."""
     top = re.split(r"/(?:lib|lib64|share|cmake)(?:/|$)", folder)[0]
     fixed = {"CMAKE_CURRENT_LIST_DIR": folder, "_IMPORT_PREFIX": top, "PACKAGE_PREFIX_DIR": top}
-    variables: dict[str, str] = {}
     is_run: list[bool] = []
 
     def expand(match: re.Match[str]) -> str:
@@ -83,6 +85,9 @@ def _settings(text: str, folder: str) -> Iterator[tuple[str, str, str, bool]]:
             continue
         elif command == "set":
             variables[words[0]] = ";".join(words[1:])
+        elif command == "get_filename_component" and len(words) > 2:
+            path = {"PATH": "/..", "DIRECTORY": "/..", "ABSOLUTE": "", "REALPATH": ""}.get(words[2])
+            variables[words[0]] = _UNKNOWN if path is None else words[1] + path
         elif command == "add_library" and "ALIAS" in words[1:2]:
             yield words[0], "INTERFACE_LINK_LIBRARIES", words[-1], False
         elif command == "set_target_properties" and "PROPERTIES" in words:

@@ -2,14 +2,13 @@
 
 import filecmp
 import os
-import re
 import shlex
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from extdeps.build.flags import unique
-from extdeps.build.formats import SEARCH_PATH, Responses
+from extdeps.build.flags import run_path_flags, unique
+from extdeps.build.formats import SEARCH_PATH, Format, Responses
 from extdeps.loading.library import Library, with_needs
 from extdeps.prefix import pkgconfig, toolkit
 from extdeps.prefix.cmake_files import cmake_packages
@@ -25,7 +24,7 @@ _DRIVERS = ("cc", "gcc", "c++", "g++")
 # ld ignores LD_RUN_PATH once it has a -rpath, and conda-forge's compiler always gives it one.
 _SPECS = "*link:\n+ %{!static:%{!static-pie:-rpath %:getenv(LD_RUN_PATH /)}}\n\n"
 _SPECS_FILE = "lib/flags/run-path.specs"
-_PLAIN = re.compile(r"[\w@%+=:./~-]*")
+PLAIN = Format("LDFLAGS", r"[^\w@%+=:,./~-]")
 """What make, configure and a shell all read alike."""
 
 
@@ -41,6 +40,11 @@ class Environment(NamedTuple):
     values: dict[str, str]
     prepended: dict[str, list[str]]
     """Items for the front of lists such as PATH."""
+
+    @property
+    def has_plain_flags(self) -> bool:
+        flags = self.prepended.get("LDFLAGS", [])
+        return PLAIN.holds(flags) and "-Xlinker" not in flags
 
     def applied_to(self, environ: Mapping[str, str]) -> dict[str, str]:
         """The variables that change."""
@@ -122,7 +126,6 @@ class Prefix:
         # NVIDIA's libraries look for each other beside the name that they were loaded by.
         has_cuda = any(library.receipt.cuda for library in self._merged)
         run_path = unique([lib, *homes] if has_cuda else [*homes, lib])
-        finding = [f"-L{lib}", f"-Wl,-rpath,{':'.join(run_path)}"]
         prepended = {
             "PKG_CONFIG_PATH": [os.path.join(folder, pkgconfig.FOLDER)],
             "CMAKE_PREFIX_PATH": [folder],
@@ -136,11 +139,11 @@ class Prefix:
                 ],
                 "LIBRARY_PATH": [lib],
                 "LD_RUN_PATH": run_path,
-                "LDFLAGS": finding if _PLAIN.fullmatch("".join(run_path)) else [],
+                "LDFLAGS": [f"-L{lib}", *run_path_flags(":".join(run_path))],
             }
         if has_cuda:
             for name, items in toolkit.variables(folder, self._all).items():
-                if _PLAIN.fullmatch(folder) or not name.endswith("FLAGS"):
+                if PLAIN.holds([folder]) or not name.endswith("FLAGS"):
                     prepended.setdefault(name, []).extend(items)
         SEARCH_PATH.check(
             item for name in ("PATH", "LD_RUN_PATH") for item in prepended.get(name, ())

@@ -181,6 +181,48 @@ def test_a_shell_gives_the_libraries_that_are_built_on_its_kin(channel):
     assert set(extdeps.install("conda:suite").load()) == {"suiteconfig", "solver"}
 
 
+def test_a_variable_that_only_a_script_could_work_out_is_named(channel, run):
+    text = "export WORD=on\nexport WORD_CONDA_BACKUP=$WORD\nexport LIST=$(ls)\n"
+    channel.add("demo", files=package_files("demo") | {"etc/conda/activate.d/demo.sh": text})
+    assert "works out LIST, and" in run("install", "conda:demo").stderr
+    assert under_run("printenv", "WORD") == "on"
+
+
+def test_files_keep_their_times_by_which_a_cache_is_known_to_be_fresh(channel):
+    channel.add("demo", files=package_files("demo") | {"share/source": "", "share/cache": ""})
+    channel.add("user", depends=["demo"])
+    for spec in ("conda:demo", "conda:user"):
+        share = Path(extdeps.install(spec).root, "share")
+        assert {path.stat().st_mtime for path in share.iterdir()} == {0}
+
+
+def test_calls_are_not_split_between_two_flavours_of_a_library(channel):
+    state = 'static int value; extern "C" void put(int v) { value = v; }' + source_text(
+        "demo", "value"
+    )
+    wide = state + 'extern "C" void put_wide(long v) { value = v; }'
+    files = {"include/demo.h": "void put(int), put_wide(long); int demo_answer(void);"}
+    for name, source in {"demo": state, "demow": wide}.items():
+        files[f"lib/lib{name}.so"] = File(shared_object(source, f"lib{name}.so"))
+    channel.add("demo", files=files)
+    demo = extdeps.bind("conda:demo")
+    demo.put_wide(42)
+    assert demo.demo_answer() == 42
+    assert not hasattr(extdeps.install("conda:demo").cdll, "put_wide")
+
+
+def test_a_header_may_call_a_library_that_is_left_to_its_user(channel, run):
+    channel.add("demo", files={"include/demo.h": "int other(); int start = other();"})
+    assert "No header of conda:demo builds by itself" in run("install", "conda:demo").stderr
+
+
+def test_a_build_with_a_run_path_of_its_own_gets_ours_from_a_store_with_a_space(channel, tmp_path):
+    channel.add("demo")
+    Path("main.cc").write_text("#include <demo.h>\nint main() { return demo_answer() - 42; }")
+    build = "g++ main.cc -Wl,-rpath,/opt $LDFLAGS -ldemo && ./a.out && echo ran"
+    assert under_run("sh", "-c", build, env={"EXTDEPS_HOME": tmp_path / "a space"}) == "ran"
+
+
 def test_a_sanitizers_runtime_is_not_opened(channel):
     source = 'extern "C" void _exit(int); int start = (_exit(1), 0);'
     source += 'extern "C" __attribute__((weak)) void malloc() {}'

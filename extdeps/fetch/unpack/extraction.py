@@ -12,7 +12,7 @@ import threading
 from collections import deque
 from collections.abc import Container, Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from functools import partial
 from typing import NamedTuple
 
@@ -199,6 +199,10 @@ def _read_members(
         if member.kind is MemberKind.FILE and (wanted is None or index in wanted):
             writer.reserve(member.size if wanted is None else 0, archive)
             node = node._replace(source=writer.write(member))
+            if archive.subdir and member.modified is not None:
+                # Guile and Python go by these to know that a compiled file is fresh.
+                with suppress(OverflowError, ValueError):
+                    os.utime(node.source, (member.modified, member.modified))
         elif member.kind is MemberKind.SPECIAL:
             node = node._replace(source=f"{member.name} is a device, a pipe or a socket")
         elif member.kind is MemberKind.HARD_LINK:

@@ -122,7 +122,10 @@ def _tar_members(source: Any) -> Iterator[Member]:
         check_bytes(total := total + info.size)
         if info.isreg():
             chunks = partial(_chunks, info.name, _tar_chunks, archive, info)
-            yield Member(info.name, MemberKind.FILE, info.size, bool(info.mode & 0o111), "", chunks)
+            is_executable = bool(info.mode & 0o111)
+            yield Member(
+                info.name, MemberKind.FILE, info.size, is_executable, "", chunks, info.mtime
+            )
         elif info.issym() or info.islnk():
             kind = MemberKind.SYMLINK if info.issym() else MemberKind.HARD_LINK
             yield Member(info.name, kind, target=info.linkname)

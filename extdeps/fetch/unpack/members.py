@@ -55,6 +55,7 @@ class Member(NamedTuple):
     """Of a link."""
     chunks: Callable[[], Iterator[bytes]] = _no_bytes
     """The content, which can be read only until the next member is."""
+    modified: float | None = None
 
 
 def split_name(name: str) -> Parts:
