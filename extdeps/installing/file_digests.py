@@ -13,7 +13,7 @@ from extdeps.store.receipt import TREE
 
 DIGESTS_FILE = "files.json"
 
-_HASHING_THREADS = 4
+_HASHING_THREADS, _LARGE = 3, 1 << 18
 _CODE = re.compile(r"(s?bin|include)/.*|.*~.*|.*\.(a|so[.\d]*|h|hpp|py|pth|pc|cmake)", re.DOTALL)
 
 
@@ -72,9 +72,10 @@ def _take(entry: str) -> dict[str, str]:
         for name in names:
             found[name] = digest_or_target(f"{root}/{name}")
 
-    # Threads pay only for large files, so each takes a share rather than one file.
-    by_size = sorted(found, key=lambda name: os.lstat(f"{root}/{name}").st_size)
-    tasks.run_all(
-        [partial(describe, by_size[at::_HASHING_THREADS]) for at in range(_HASHING_THREADS)]
-    )
+    # Threads pay only for large files. Over small ones they would only take turns at the GIL.
+    sizes = {name: os.lstat(f"{root}/{name}").st_size for name in found}
+    large = sorted((name for name in found if sizes[name] >= _LARGE), key=sizes.__getitem__)
+    shares = [large[at::_HASHING_THREADS] for at in range(_HASHING_THREADS)]
+    shares.append([name for name in found if sizes[name] < _LARGE])
+    tasks.run_all([partial(describe, names) for names in shares])
     return found
