@@ -63,7 +63,12 @@ def unpack(
         try:
             writer = _Writer(folder, progress)
             steps = [partial(_read_tree, archive, source, writer) for archive, source in archives]
-            trees = tasks.run_all(steps, _MOST_THREADS)
+            # Over conda's many small files, more threads would only take turns at the GIL.
+            is_conda = any(archive.subdir for archive, _ in archives)
+            threads = min(
+                _MOST_THREADS, len(os.sched_getaffinity(0)) if is_conda else _MOST_THREADS
+            )
+            trees = tasks.run_all(steps, threads)
             merged: dict[Parts, Node] = {}
             for (archive, _), tree in zip(archives, trees, strict=True):
                 if archive.is_whole_package:
