@@ -10,7 +10,8 @@ from extdeps.errors import LoadError
 from extdeps.installing.bundle import Bundle
 from extdeps.installing.guessing import Guess
 from extdeps.installing.own_headers import write_own_headers
-from extdeps.installing.private_names import Originals, Renaming, originals
+from extdeps.installing.private_names import originals
+from extdeps.installing.renaming import Originals, Renaming
 from extdeps.loading.library import Library, with_needs
 from extdeps.platform.elf import SharedObject, read_object
 from extdeps.platform.loader import OPENMP, is_process_wide, system_copy

@@ -8,9 +8,9 @@ import subprocess
 import tomllib
 
 import pytest
-from support.archives import Symlink, wheel
+from support.archives import File, Symlink, wheel
 from support.channel import PLACEHOLDER, Channel, package_files
-from support.libraries import write_tree
+from support.libraries import shared_object, source_text, write_tree
 from support.releases import Release, libraries_in
 from support.server import Server
 
@@ -104,3 +104,24 @@ def test_its_mirror_and_recorded_binding_fill_an_empty_store(specs, release, tmp
     release.command("install", *specs, EXTDEPS_HOME=tmp_path, EXTDEPS_MIRROR="mirror")
     release.command("build", "kernels.json", EXTDEPS_HOME=tmp_path)
     assert release.run("-c", PROGRAM, EXTDEPS_HOME=tmp_path, EXTDEPS_NO_COMPILE=1) == PRINTED
+
+
+@pytest.mark.parametrize("commit", RELEASES)
+def test_a_new_prefix_takes_a_package_from_its_entry(commit, tmp_path_factory):
+    """It wrote its private names over the real ones, and over a symbol version of the same name."""
+    made, soname = Release(commit, tmp_path_factory), "libbase.so.1"
+    data = shared_object(source_text("base", 2), soname, "-Wl,--default-symver")
+    base = package_files("base") | {f"lib/{soname}": File(data)}
+    subdir = "linux-" + os.uname().machine.replace("x86_64", "64")
+    with Server() as server:
+        channel = Channel(server)
+        path = channel.add("base", "5", base, subdir=subdir)
+        for name in ("old", "new"):
+            channel.add(name, "1", package_files(name, 40, base), ["base"], subdir)
+        made.settings["EXTDEPS_CONDA_CHANNEL"] = channel.url
+        made.command("install", "conda:old", **made.old)
+        made.command("install", "conda:new")
+        assert len(server.asked(path)) == 1
+    calls = "[extdeps.load(f'conda:{n}').library.cdll[f'{n}_answer']() for n in ('old', 'new')]"
+    assert made.run("-c", f"import extdeps; print({calls})") == "[42, 42]\n"
+    made.command("verify")
