@@ -1,5 +1,6 @@
 """Telling which of a package's libraries must not be linked together."""
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import chain
@@ -42,16 +43,26 @@ def linked_flavours(objects: Mapping[str, SharedObject]) -> list[str]:
         lost = Counter(chain(*(objects[member].function_names for member in group)))
         return group if all(_is_covered(objects[item], offers, lost) for item in group) else []
 
-    # First go those that clash with one that has to stay, and then the least likely.
+    # First go those that clash with one that has to stay, and then the least likely. A flavour for
+    # OpenMP may leave out what is for a program's own threads, as FFTW's does.
     staying = {*chain(*(objects[name].function_names for name in objects if not spared_with(name)))}
-    order = sorted(objects, key=lambda name: len(staying & objects[name].function_names))
+    order = sorted(
+        objects,
+        key=lambda name: (
+            len(staying & objects[name].function_names),
+            name != main and "omp" in name,
+        ),
+    )
     for name in reversed(order):
         for member in spared_with(name):
             offers.subtract(linked.pop(member).function_names)
     if linked and main not in linked:
         wanted = objects[main].function_names
         main = max(linked, key=lambda name: len(wanted & linked[name].function_names))
-    return sorted(linked, key=lambda name: name != main)
+    # Names that differ by a number, such as metisv3 and metisv5, tell of different arguments.
+    doubtful = {re.sub(r"\d", "", name) for name in objects if name not in linked}
+    sure = (name for name in linked if name == main or re.sub(r"\d", "", name) not in doubtful)
+    return sorted(sure, key=lambda name: name != main)
 
 
 def _is_covered(shared: SharedObject, offers: Counter[str], lost: Counter[str]) -> bool:

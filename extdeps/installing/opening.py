@@ -15,7 +15,6 @@ from extdeps.settings import Settings
 from extdeps.store.receipt import Receipt
 
 _DEFAULT_TIMEOUT_SECONDS = 5 * 60
-_DRIVERS = re.compile(r"lib(cuda|nvidia-\w+)\.so[.\d]*: cannot open")
 
 
 def smoke_timeout(settings: Settings) -> int:
@@ -37,7 +36,7 @@ def without_extras(library: Library, first: str, settings: Settings) -> Receipt:
     files = dict(zip(library.load_order, receipt.libraries, strict=True))
     main = {path for path, file in files.items() if file.name in (first, receipt.main_library)}
     for path, problem in failures.items():
-        if path in main or not _DRIVERS.search(problem):
+        if path in main or "cannot open shared object file" not in problem:
             raise _refusal(library, path, problem)
         events.warn(f"Leaving {os.path.basename(path)} out of {library.name}: {problem}")
     objects = list(map(SharedObject, files))

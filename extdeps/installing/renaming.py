@@ -137,7 +137,8 @@ class Renaming:
         """With the private names, and the run paths that lead to them."""
         names = {old: self._name_via(path) for old, path in self._bundle.needs(shared.path).items()}
         names |= {shared.soname: self.names.get(shared.path, "")} if shared.soname else {}
-        folders = [os.path.dirname(path) for path in siblings.values()]
+        needs = (path for old, path in self._bundle.needs(shared.path).items() if names[old])
+        folders = [os.path.dirname(path) for path in (*needs, *siblings.values())]
         folders += [self._home] if changes.more_needed else []
         return changes._replace(
             names={old: new for old, new in names.items() if new},

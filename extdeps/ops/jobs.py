@@ -28,7 +28,7 @@ from extdeps.loading.library import cuda_runtime_among, flags_of, with_needs
 from extdeps.ops import glue
 from extdeps.ops.const_inputs import const_input_flags
 from extdeps.ops.effects import effect_marks
-from extdeps.ops.statics import take_statics_from
+from extdeps.ops.library_symbols import own_malloc_flags, share_symbols
 from extdeps.ops.streams import (
     CURRENT_STREAM,
     SNIPPET,
@@ -217,7 +217,7 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
             "extdeps_kernel" if op_library else "extdeps_get_api",
             [name for built in linked for name in SharedObject(built.path).functions()],
         )
-        owners = take_statics_from(project.libraries, paths)
+        owners = share_symbols(project.libraries, paths)
         if op_library is None:
             runtime = runtime_target(builder.toolchain)
             objects.append((runtime.find() or build(runtime, runtime_job())).path)
@@ -232,6 +232,7 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
             linking += [built.path, *flags.run_path_flags(base.run_path(built.folder))]
         for path in flags.linked_files(given):
             linking += flags.run_path_flags(os.path.dirname(path)) if ".so" in path else []
+        linking += own_malloc_flags(project.libraries)
         linking += [*given, *flags.link_flags(flags_of(project.libraries), base), *owners]
         linking += ["-Wl,--as-needed", "-ldl"]  # before glibc 2.34, dlopen is not in libc
         builder.link(objects, name, linking)

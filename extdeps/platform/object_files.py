@@ -52,6 +52,16 @@ def statics_of(path: str) -> set[str]:
     }
 
 
+def c_functions_of(path: str) -> set[str]:
+    """Those that it exports under a name that is not mangled."""
+    return {
+        symbol.name
+        for symbol in _symbols(path)
+        if symbol.kind == elf.GLOBAL | elf.FUNCTION and symbol.is_defined and not symbol.is_hidden
+        if not symbol.name.startswith("_Z")
+    }
+
+
 def undefine(path: str, names: Collection[str]) -> None:
     """Makes the linker take those symbols from elsewhere."""
     with open(path, "r+b") as file:

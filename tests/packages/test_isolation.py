@@ -191,7 +191,8 @@ def test_a_plugin_is_isolated_too_and_reads_the_live_environment(channel, name):
     zlib = library("z", 'extern "C" long zlibCompileFlags() { return 40; }')
     source = 'extern "C" long zlibCompileFlags(); extern "C" char** environ;'
     source += source_text("plugin", "zlibCompileFlags() + (environ[0] ? 1 + !environ[1] : 0)")
-    channel.add("plugin", "5", zlib | library("plugin", source, RUN_PATH, needs=zlib.items()))
+    channel.add("plugin", "5", zlib | library("plugin", source, needs=zlib.items()))
+    # The plugin has no run path to what it needs.
     call = f'((int (*)())dlsym(dlopen("{name}", RTLD_LAZY), "plugin_answer"))()'
     demo = library("demo", f"#include <dlfcn.h>\n{source_text('demo', call)}", RUN_PATH)
     prefixed = {"lib/libdemo.so.1": "binary"}

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -209,6 +210,48 @@ def test_calls_are_not_split_between_two_flavours_of_a_library(channel):
     demo.put_wide(42)
     assert demo.demo_answer() == 42
     assert not hasattr(extdeps.install("conda:demo").cdll, "put_wide")
+
+
+def test_of_two_equal_flavours_a_number_leaves_the_choice_and_openmp_gives_way(channel):
+    files = package_files("demo")
+    for name, function in {
+        "v3": "split",
+        "v5": "split",
+        "_omp": "plan",
+        "_threads": "plan",
+    }.items():
+        source = source_text(function, len(name) + (name == "v5"))
+        files[f"lib/libdemo{name}.so"] = File(shared_object(source, f"libdemo{name}.so"))
+    channel.add("demo", files=files)
+    header = header_text("split") + header_text("plan")
+    call = partial(extdeps.code, [1], "int32", [], needs=["conda:demo"], cpu_header=header)
+    assert call(cpu_src="@out(0) = plan_answer();")[0] == len("_threads")
+    with pytest.raises(extdeps.CompileError, match="split_answer"):
+        call(cpu_src="@out(0) = split_answer();")
+    assert call(cpu_src="@out(0) = split_answer();", extra_flags=["-ldemov5"])[0] == 3
+
+
+def test_inline_code_keeps_the_processs_malloc_and_cannot_replace_a_handler(channel):
+    source = 'extern "C" void _exit(int); extern "C" void free(void*) { _exit(9); }'
+    source += 'extern "C" void* malloc(unsigned long) { _exit(9); }' + source_text("demo")
+    library = {"lib/libdemo.so.1": File(shared_object(source, "libdemo.so.1", "-w"))}
+    channel.add("demo", files=package_files("demo") | library)
+    program = """
+        call = lambda **code: extdeps.code([1], "int32", [], needs=["conda:demo"], **code)[0]
+        body = 'char* volatile text = strdup("*"); @out(0) = *text; free(text);'
+        print(call(cpu_header="#include <string.h>\\n#include <stdlib.h>", cpu_src=body))
+        try: call(cpu_header='extern "C" int demo_answer() { return 1; }', cpu_src=";")
+        except extdeps.CompileError as error: print(error)
+    """
+    assert run_python(program).startswith("42\nthe code defines demo_answer, which")
+
+
+def test_a_library_whose_need_is_missing_is_left_out_unless_it_is_the_main_one(channel, run):
+    extra = package_files("extra", 1, package_files("absent"))
+    channel.add("demo", files=package_files("demo") | extra)
+    channel.add("extra", files=extra)
+    assert "Leaving libextra.so.1 out" in run("install", "conda:demo").stderr
+    assert "libabsent.so.1" in run("install", "conda:extra", status=1).stderr
 
 
 def test_a_header_may_call_a_library_that_is_left_to_its_user(channel, run):
