@@ -15,6 +15,8 @@ from extdeps.settings import Settings
 from extdeps.store.receipt import Receipt
 
 _DEFAULT_TIMEOUT_SECONDS = 5 * 60
+# Or it counts on its program for libstdc++, as a debugger's plugin may.
+_LACKS_A_LIBRARY = re.compile(r"cannot open shared object file|undefined symbol: _Z\w{0,4}St\d")
 
 
 def smoke_timeout(settings: Settings) -> int:
@@ -36,7 +38,7 @@ def without_extras(library: Library, first: str, settings: Settings) -> Receipt:
     files = dict(zip(library.load_order, receipt.libraries, strict=True))
     main = {path for path, file in files.items() if file.name in (first, receipt.main_library)}
     for path, problem in failures.items():
-        if path in main or "cannot open shared object file" not in problem:
+        if path in main or not _LACKS_A_LIBRARY.search(problem):
             raise _refusal(library, path, problem)
         events.warn(f"Leaving {os.path.basename(path)} out of {library.name}: {problem}")
     objects = list(map(SharedObject, files))

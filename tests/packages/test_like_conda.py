@@ -248,9 +248,12 @@ def test_inline_code_keeps_the_processs_malloc_and_cannot_replace_a_handler(chan
 
 def test_a_library_whose_need_is_missing_is_left_out_unless_it_is_the_main_one(channel, run):
     extra = package_files("extra", 1, package_files("absent"))
-    channel.add("demo", files=package_files("demo") | extra)
+    source = "namespace std { extern int cout; } void* stream() { return &std::cout; }"
+    plugin = {"lib/libplugin.so": File(shared_object(source, "libplugin.so"))}
+    channel.add("demo", files=package_files("demo") | extra | plugin)
     channel.add("extra", files=extra)
-    assert "Leaving libextra.so.1 out" in run("install", "conda:demo").stderr
+    said = run("install", "conda:demo").stderr
+    assert all(f"Leaving {name} out" in said for name in ("libextra.so.1", "libplugin.so"))
     assert "libabsent.so.1" in run("install", "conda:extra", status=1).stderr
 
 
