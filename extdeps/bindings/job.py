@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import struct
 from collections.abc import Sequence
 
 from extdeps.bindings.declarations import Declarations
@@ -14,6 +13,7 @@ from extdeps.build.builder import Builder, Job, Unit
 from extdeps.build.compiler import RejectedError
 from extdeps.errors import CompileError
 from extdeps.loading.library import Library, flags_of, with_needs
+from extdeps.platform import elf
 
 _FOLDER = os.path.dirname(os.path.realpath(__file__))
 _OUTPUT = "binding.so"
@@ -27,9 +27,6 @@ __asm__(".pushsection .rodata; .globl extdeps_declarations; extdeps_declarations
 # The errors are read for their line numbers, and there may be thousands.
 _TERSE_GCC = ("-fmax-errors=0", "-fno-diagnostics-show-caret", "-ftrack-macro-expansion=0")
 _TERSE_CLANG = ("-ferror-limit=0", "-fno-caret-diagnostics", "-fno-spell-checking")
-_SECTION = struct.Struct("<4xI16xQQ24x")
-_SYMBOL = struct.Struct("<4xBxH16x")
-_SHT_DYNSYM, _WEAK = 11, 0x20
 
 
 def binding_job(library: Library, headers: Sequence[str], defines: Sequence[str]) -> Job:
@@ -95,12 +92,12 @@ def _weaken_imports(path: str) -> None:
     """
     with open(path, "r+b") as file:
         data = bytearray(file.read())
-        sections_at, count = struct.unpack_from("<40xQ12xH", data)
-        sections = _SECTION.iter_unpack(data[sections_at : sections_at + count * _SECTION.size])
-        start, size = next(place for kind, *place in sections if kind == _SHT_DYNSYM)
-        for at in range(start + _SYMBOL.size, start + size, _SYMBOL.size):
-            kind, section = _SYMBOL.unpack_from(data, at)
+        _, _, sections_at, _, count = elf.HEADER.unpack_from(data)
+        sections = elf.read_sections(bytes(data), sections_at, count)
+        table = next(section for section in sections if section.kind == elf.SHT_DYNSYM)
+        for at in range(table.offset, table.offset + table.size, elf.SYMBOL.size)[1:]:
+            _, kind, _, section, _, _ = elf.SYMBOL.unpack_from(data, at)
             if not section:
-                data[at + 4] = _WEAK | kind & 0xF
+                data[at + 4] = elf.WEAK | kind & 0xF
         file.seek(0)
         file.write(data)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from extdeps.errors import CompileError
 from extdeps.loading.library import Library, with_needs
-from extdeps.platform.elf import is_of_standard_library, read_object, with_needed
+from extdeps.platform.elf import is_of_standard_library, read_object, read_with_dependencies
 from extdeps.platform.object_files import c_functions_of, statics_of, undefine
 
 
@@ -17,7 +17,7 @@ def share_symbols(libraries: Sequence[Library], objects: Sequence[str]) -> list[
     functions = {name for path in objects for name in c_functions_of(path)}
     functions = {name for name in functions if not name.startswith("extdeps_")}
     owners: dict[str, str] = {}
-    for shared in with_needed(paths if statics or functions else ()):
+    for shared in read_with_dependencies(paths if statics or functions else ()):
         if replaced := functions and functions & shared.function_names:
             raise CompileError(
                 f"the code defines {min(replaced)}, which {shared.path} has too. In a program "

@@ -253,7 +253,7 @@ def read_object(path: str, machine: str = "") -> SharedObject | None:
     return None
 
 
-def with_needed(paths: Iterable[str]) -> Iterator[SharedObject]:
+def read_with_dependencies(paths: Iterable[str]) -> Iterator[SharedObject]:
     """The libraries, and all that their run paths lead to of what they need."""
     files = list(dict.fromkeys(map(os.path.realpath, paths)))
     for shared in filter(None, map(read_object, files)):

@@ -85,7 +85,7 @@ def with_live_environ(load: Callable[[], ctypes.CDLL]) -> ctypes.CDLL:
 
 
 def _rebind(base: int, path: bytes, old: int, new: int) -> None:
-    shared = elf.read_object(path.decode(errors="surrogateescape"))
+    shared = elf.read_object(os.fsdecode(path))
     if not (shared and shared.uses(ENVIRON_NAMES)):
         return
     protect = ctypes.CDLL(None).mprotect
@@ -95,10 +95,8 @@ def _rebind(base: int, path: bytes, old: int, new: int) -> None:
             data, at = ctypes.string_at(base + segment.address, segment.size), -1
             while (at := data.find(struct.pack("<Q", old), at + 1)) >= 0:
                 slot = base + segment.address + at
-                page, sealed = (
-                    slot - slot % mmap.PAGESIZE,
-                    shared.segment_with(slot - base, elf.PT_RELRO),
-                )
+                page = slot - slot % mmap.PAGESIZE
+                sealed = shared.segment_with(slot - base, elf.PT_RELRO)
                 if protect(page, 1, mmap.PROT_READ | mmap.PROT_WRITE) == 0:
                     ctypes.c_size_t.from_address(slot).value = new
                 if sealed and page + mmap.PAGESIZE <= base + sealed.address + sealed.memory_size:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from extdeps.errors import LoadError
 from extdeps.facts import fact
-from extdeps.platform.elf import PRIVATE_MARK, with_needed
+from extdeps.platform.elf import PRIVATE_MARK, read_with_dependencies
 from extdeps.platform.isolation import link_map_of, with_live_environ
 from extdeps.platform.machine import system_folders
 
@@ -98,7 +98,7 @@ def open_unique(
 def refuse_interposed(paths: Iterable[str]) -> None:
     """For a process that cannot isolate: raises if its own symbols would stand in for theirs."""
     program = ctypes.CDLL(None)
-    for shared in with_needed(paths):
+    for shared in read_with_dependencies(paths):
         # Two of libstdc++ do work together, and most replacements of malloc bring one.
         if PRIVATE_MARK in shared.soname and "stdc++" not in shared.soname:
             plain = (name for name in islice(shared.functions(), 20) if not name.startswith("_Z"))
