@@ -54,7 +54,7 @@ def debian_python(kept):
 @pytest.fixture(scope="module")
 def reference(case, kept):
     """What the program prints when extdeps has no part in it."""
-    texts = [path.read_text() for path in (case.path, SOURCES / "work.h")]
+    texts = [path.read_text() for path in (case.path, *sorted(SOURCES.glob("*.h")))]
     folder = kept / "references" / case.name
     saved = folder / f"result-{digest(case, build_command(case), texts)}.txt"
     if not saved.exists():

@@ -1,9 +1,8 @@
 // It must use its own OpenSSL and zlib, though Python has loaded others.
-#include <arpa/inet.h>
 #include <curl/curl.h>
-#include <pthread.h>
 #include <unistd.h>
 
+#include "loopback.h"
 #include "work.h"
 
 static void* serve(void* listener) {
@@ -16,17 +15,12 @@ static void* serve(void* listener) {
 }
 
 void work(void) {
-    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    int listener = socket(AF_INET, SOCK_STREAM, 0);
-    MUST(bind(listener, (struct sockaddr*)&address, size) == 0 && listen(listener, 1) == 0);
-    getsockname(listener, (struct sockaddr*)&address, &size);
     pthread_t server;
-    pthread_create(&server, NULL, serve, &listener);
+    int port = serve_on_loopback(&server, serve);
 
     CURL* curl = curl_easy_init();
     char url[100];
-    sprintf(url, "http://127.0.0.1:%d/a/../b?c=d", ntohs(address.sin_port));
+    sprintf(url, "http://127.0.0.1:%d/a/../b?c=d", port);
     curl_easy_setopt(curl, CURLOPT_URL, url);
     curl_easy_setopt(curl, CURLOPT_PROXY, "");
     MUST(curl_easy_perform(curl) == CURLE_OK);

@@ -1,10 +1,9 @@
 // The manager opens the driver by its bare name, and the driver logs in to a server of our own.
-#include <arpa/inet.h>
-#include <pthread.h>
 #include <sql.h>
 #include <sqlext.h>
 #include <unistd.h>
 
+#include "loopback.h"
 #include "work.h"
 
 // Answers PostgreSQL's first message with an error that quotes it.
@@ -24,21 +23,16 @@ static void* refuse(void* listener) {
 }
 
 void work(void) {
-    struct sockaddr_in address = {AF_INET, 0, {htonl(INADDR_LOOPBACK)}};
-    socklen_t size = sizeof address;
-    int listener = socket(AF_INET, SOCK_STREAM, 0);
-    MUST(bind(listener, (struct sockaddr*)&address, size) == 0 && listen(listener, 1) == 0);
-    getsockname(listener, (struct sockaddr*)&address, &size);
     pthread_t server;
-    pthread_create(&server, NULL, refuse, &listener);
+    int port = serve_on_loopback(&server, refuse);
 
     SQLHANDLE environment, connection;
     SQLAllocHandle(SQL_HANDLE_ENV, NULL, &environment);
     SQLSetEnvAttr(environment, SQL_ATTR_ODBC_VERSION, (void*)SQL_OV_ODBC3, 0);
     SQLAllocHandle(SQL_HANDLE_DBC, environment, &connection);
     char login[200], state[6], message[512];
-    sprintf(login, "Driver=psqlodbcw.so;Server=127.0.0.1;Port=%d;Database=shop;UID=ada;%s",
-            ntohs(address.sin_port), "SSLmode=disable");
+    sprintf(login, "Driver=psqlodbcw.so;Server=127.0.0.1;Port=%d;Database=shop;UID=ada;%s", port,
+            "SSLmode=disable");
     MUST(SQLDriverConnect(connection, NULL, (SQLCHAR*)login, SQL_NTS, NULL, 0, NULL,
                           SQL_DRIVER_NOPROMPT) == SQL_ERROR);
     SQLINTEGER code;
