@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 from typing import NamedTuple
 
-from support.children import run_cli
+from support.children import run_cli, run_python
 from support.libraries import Recipes
 
 import extdeps
@@ -20,7 +20,9 @@ def test_a_record_with_a_key_of_a_later_release_is_whole(store, tmp_path, monkey
     receipt["later"] = receipt["libraries"][0]["later"] = {"a": 1}
     path.write_text(json.dumps(receipt))
     assert run_cli("gc").returncode == 0
-    assert extdeps.load("demo", install=False).library.cdll.demo_answer() == 42
+    # In a new process, since this one may hold another test's libdemo.
+    load = "print(extdeps.load('demo', install=False).library.cdll.demo_answer())"
+    assert run_python(load) == "42"
 
 
 def test_a_new_field_renames_only_what_sets_it():
