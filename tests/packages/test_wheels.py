@@ -146,4 +146,4 @@ def test_a_package_that_was_published_again_goes_with_the_others(index, recipes)
         publish(index, "part", version, {"part.txt": version}, "demo")
     variant = {"packages": ["pypi:demo", "pypi:part=={version}"], "root": "demo"}
     recipes.write("demo", [variant])
-    assert Path(extdeps.load("demo").library.root, "part.txt").read_text() == "1.2"
+    assert Path(extdeps.install("demo").root, "part.txt").read_text() == "1.2"
