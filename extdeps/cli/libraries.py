@@ -140,13 +140,36 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
 
 @click.command("remove", cls=common.Command)
 @common.specs_argument()
+@click.option("--project", is_flag=True, help="Undo `add`, and leave the store as it is.")
+@common.offline_option
 @common.json_option
-def remove_command(specs: tuple[str, ...], as_json: bool) -> None:
-    """Uninstall libraries, with their ops. A bare name removes every version."""
+def remove_command(specs: tuple[str, ...], project: bool, offline: bool, as_json: bool) -> None:
+    """Uninstall libraries, or take them out of the project.
+
+    A bare name removes every version, with its ops. Only --project edits pyproject.toml and
+    extdeps.lock.
+    """
+    removed = (_drop if project else _uninstall)(specs, Session(Options(offline=offline)))
+    if as_json:
+        common.print_json(removed)
+
+
+def _drop(specs: tuple[str, ...], session: Session) -> list[dict[str, str]]:
+    from extdeps.commands.add import drop_libraries
+
+    path, dropped = drop_libraries(specs, session)
+    events.note(f"Removed {', '.join(dropped)} from {path} and its lock file")
+    events.note("What is installed stays in the store. `remove` without --project frees it.")
+    return [{"spec": spec, "project": path} for spec in dropped]
+
+
+def _uninstall(specs: tuple[str, ...], session: Session) -> list[dict[str, str]]:
+    from extdeps.commands.add import name_of
+    from extdeps.commands.planning import catalogue_of
     from extdeps.commands.verify import installed_as
     from extdeps.installing.removal import name_and_version, remove_entry
+    from extdeps.resolving.project import nearest_specs
 
-    session = Session()
     entries: dict[str, Receipt | None] = {}
     for spec in specs:
         if not (found := installed_as(session, parse_spec(spec))):
@@ -167,5 +190,10 @@ def remove_command(specs: tuple[str, ...], as_json: bool) -> None:
             f"The files stay in the prefix of {', '.join(sharing)}. For one without them, run "
             f"`extdeps install --force {' '.join(sharing)}`."
         )
-    if as_json:
-        common.print_json(removed)
+    catalogue = catalogue_of(session)
+    listed = {name_of(spec, catalogue) for spec in nearest_specs()}
+    if names := " ".join(sorted(listed & {name_of(parse_spec(spec), catalogue) for spec in specs})):
+        events.note(
+            f"The project still lists {names}. To drop it: extdeps remove --project {names}"
+        )
+    return removed

@@ -19,12 +19,23 @@ from extdeps.settings import absolute
 
 @click.command("add", cls=common.Command)
 @common.specs_argument()
+@click.option(
+    "--platform",
+    "platforms",
+    multiple=True,
+    type=common.parsed_by(normal_machine),
+    metavar="x86_64|aarch64",
+    help="Pin the whole project for only this processor, from now on. May be repeated.",
+)
 @common.offline_option
-def add_command(specs: tuple[str, ...], offline: bool) -> None:
-    """Add libraries to [tool.extdeps] of the nearest pyproject.toml, lock them and install them."""
+def add_command(specs: tuple[str, ...], platforms: tuple[str, ...], offline: bool) -> None:
+    """Add libraries to the project, lock them and install them.
+
+    They go into [tool.extdeps] of the nearest pyproject.toml. `remove --project` undoes it.
+    """
     from extdeps.commands.add import add_libraries
 
-    path, libraries = add_libraries(specs, Options(offline=offline, recheck=True))
+    path, libraries = add_libraries(specs, Options(offline=offline, recheck=True), platforms)
     for library in libraries:
         announce(library)
     events.note(f"Added {', '.join(specs)} to {path}")

@@ -48,8 +48,13 @@ def lock_project(session: Session, upgrade: Sequence[str] | None = None) -> Lock
     return update_files([project.path, lock_path(project)], work)
 
 
-def plan_lock(session: Session, project: Project, upgrade: Sequence[str] | None) -> LockResult:
-    """What came from an index stays, unless `upgrade` names it or is empty."""
+def plan_lock(
+    session: Session, project: Project, upgrade: Sequence[str] | None, keeps_recipes: bool = False
+) -> LockResult:
+    """What came from an index stays, unless `upgrade` names it or is empty.
+
+    With `keeps_recipes`, so do the versions of recipes and of found copies.
+    """
     path = lock_path(project)
     text = source.text if (source := read_lock_text(path)) else None
     earlier = None if text is None else lockfile.parse_lock(text, path)
@@ -63,9 +68,10 @@ def plan_lock(session: Session, project: Project, upgrade: Sequence[str] | None)
         key: [package for package in pin.packages if package.package_name not in free]
         for key, pin in solved.items()
     }
+    staying = {key: pin for key, pin in solved.items() if not is_free(pin, pin.packages[0])}
     task = project_task(project, session.toolchain, session.options.offline)._replace(
         may_solve=True,
-        earlier={key: pin for key, pin in solved.items() if not is_free(pin, pin.packages[0])},
+        earlier=known if keeps_recipes else staying,
         solve_again=[key for key, pin in solved.items() if keep[key] != pin.packages],
         keep=keep,
     )
@@ -75,6 +81,8 @@ def plan_lock(session: Session, project: Project, upgrade: Sequence[str] | None)
         pins = [
             digests.complete(planned, project.glibc)
             if planned.variant
+            else draft(planned, known.get(planned.key))
+            if keeps_recipes
             else _pin_found(session, planned, known.get(planned.key))
             for planned in plan_project(task, project)
         ]

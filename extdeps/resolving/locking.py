@@ -89,6 +89,8 @@ def _unsolvable(
     }
     settings = " or ".join(f'{key} = ["{min(rest)}"]' for key, rest in others.items() if rest)
     remedy = f" To leave out {platform}, set {settings} in [tool.extdeps]." if settings else ""
+    if flags := " ".join(f"--platform {arch}" for arch in sorted(others["platforms"])):
+        remedy += f" `extdeps add {flags} SPEC` does that for you."
     if "glibc" in error.message:
         remedy += " In a project, 'glibc' in [tool.extdeps] is the oldest glibc to serve."
     return NotFoundError(f"cannot solve for {platform}: {error.message}", error.hint + remedy)

@@ -1,6 +1,8 @@
-"""`add` and `lock` change what they were asked to, and lose nothing that others wrote."""
+"""`add`, `remove` and `lock` change what they were asked to, and lose nothing that others wrote."""
 
+import json
 import os
+import shutil
 import tomllib
 from pathlib import Path
 
@@ -10,7 +12,8 @@ from hypothesis import strategies as st
 from support.children import COMMAND, finish, start
 
 from extdeps.commands import lock as lock_command
-from extdeps.commands.pyproject_editing import with_library
+from extdeps.commands.pyproject_editing import listed as listed_in
+from extdeps.commands.pyproject_editing import with_item
 
 PYPROJECT, LOCK = Path("pyproject.toml"), Path("extdeps.lock")
 LISTS = [
@@ -80,7 +83,7 @@ def test_any_shape_of_file_gets_the_spec_and_keeps_the_rest(text, is_replaced):
     kept = kept[:-1] if is_replaced else kept
     table["libraries"] = [*kept, "new"]
 
-    edited = with_library(text, "pyproject.toml", len(kept), "new")
+    edited = with_item(text, "pyproject.toml", "libraries", len(kept), "new")
 
     assert tomllib.loads(edited.removeprefix("\ufeff"), parse_float=str) == meant
     assert edited.count("#") == text.count("#")
@@ -89,6 +92,46 @@ def test_any_shape_of_file_gets_the_spec_and_keeps_the_rest(text, is_replaced):
         assert all(character in remaining for character in text), "something was taken out"
     if "\r\n" in text:
         assert edited.count("\n") == edited.count("\r\n")
+
+
+@settings(max_examples=500)
+@given(documents(), st.integers(0, 2))
+def test_any_shape_of_file_loses_only_the_spec(text, index):
+    for item in ("it's", 'a "#", b\\'):
+        text = with_item(
+            text, "pyproject.toml", "libraries", len(listed_in(text, "", "libraries")), item
+        )
+    meant = tomllib.loads(text.removeprefix("\ufeff"), parse_float=str)
+    libraries = meant["tool"]["extdeps"]["libraries"]
+    gone = libraries.pop(index := index % len(libraries))
+
+    edited = with_item(text, "pyproject.toml", "libraries", index, None)
+
+    assert tomllib.loads(edited.removeprefix("\ufeff"), parse_float=str) == meant
+    assert edited.count("#") == text.count("#") - gone.count("#")
+    remaining = iter(text)
+    assert all(character in remaining for character in edited), "something was put in"
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('["x"]', "[]"),
+        ('"x"', "[]"),
+        ('["x", "a"]', '["a"]'),
+        ('[ "a", "x" ]', '[ "a" ]'),
+        ("['a', 'x', 'b']", "['a', 'b']"),
+        ('[\n  "a",\n  "x",\n]', '[\n  "a",\n]'),
+        ('[\r\n  "x",\r\n  "a"\r\n]', '[\r\n  "a"\r\n]'),
+        ('[\n  "a", "x",\n]', '[\n  "a",\n]'),
+        ('[\n  "a",  # "x",\n  "x"\n]', '[\n  "a",  # "x",\n]'),
+        ('[\n  "x",  # why\n  "a",\n]', '[\n  # why\n  "a",\n]'),
+    ],
+)
+def test_a_list_keeps_its_layout_when_a_spec_goes(before, after):
+    text = "[tool.extdeps]\nlibraries = {}  # ours\n".format
+    index = listed_in(text(before), "", "libraries").index("x")
+    assert with_item(text(before), "", "libraries", index, None) == text(after)
 
 
 def listed():
@@ -168,3 +211,47 @@ def test_adds_at_once_all_count(recipes, run, tmp_path):
     assert [finish(child).returncode for child in children] == [0, 0, 0]
     assert sorted(listed()) == sorted(names) and pinned() == set(names)
     run("lock", "--check")
+
+
+def test_remove_from_the_project_undoes_add_and_moves_no_pin(recipes, lock, run):
+    recipes.write()
+    recipes.write("other")
+    lock("demo")
+    before = PYPROJECT.read_bytes(), LOCK.read_bytes()
+    run("add", "other==1.0")
+    recipes.write(variants=[recipes.variant(version="2.0"), recipes.variant()])
+
+    [removed] = json.loads(run("remove", "--project", "other", "--json").stdout)
+
+    assert removed == {"spec": "other==1.0", "project": str(PYPROJECT.absolute())}
+    assert (PYPROJECT.read_bytes(), LOCK.read_bytes()) == before
+    assert json.loads(run("info", "other", "--json").stdout)["installed"]
+
+
+def test_the_last_library_can_go_though_its_recipe_is_gone(recipes, lock, run):
+    folder = recipes.write()
+    lock("./recipes/demo")
+    shutil.rmtree(folder)
+    run("remove", "--project", "./recipes/demo")
+    assert listed() == [] and "demo" not in LOCK.read_text()
+    run("lock", "--check")
+
+
+def test_a_library_that_is_not_listed_stops_the_whole_removal(recipes, lock, run):
+    assert "pyproject.toml" in run("remove", "--project", "demo", status=1).stderr
+    recipes.write()
+    lock("demo")
+    before = PYPROJECT.read_bytes(), LOCK.read_bytes()
+    said = run("remove", "--project", "demo", "dmeo", status=1).stderr
+    assert "does not list dmeo" in said and "Did you mean 'demo'?" in said
+    assert (PYPROJECT.read_bytes(), LOCK.read_bytes()) == before
+
+
+def test_a_plain_remove_only_says_that_the_project_lists_it(recipes, run):
+    recipes.write()
+    recipes.write("other")
+    run("add", "./recipes/demo")
+    before = PYPROJECT.read_bytes(), LOCK.read_bytes()
+    assert "extdeps remove --project demo" in run("remove", "demo").stderr
+    assert "project" not in run("remove", "other").stderr
+    assert (PYPROJECT.read_bytes(), LOCK.read_bytes()) == before

@@ -164,3 +164,40 @@ def test_a_lock_file_cut_at_any_table_is_refused(channel, lock, run):
         path.write_text(text[:cut])
         assert "restore it from version control" in run("lock", status=1).stderr
         assert path.read_text() == text[:cut]
+
+
+def test_add_names_the_flag_that_leaves_out_a_platform(channel, run):
+    channel.add("demo")
+    assert "--platform x86_64" in run("add", "conda:demo", status=1).stderr
+    assert "sparc" in run("add", "conda:demo", "--platform", "sparc", status=2).stderr
+    assert not Path("pyproject.toml").exists()
+
+    def platforms_after(*names):
+        said = run("add", "conda:demo", *(f"--platform={name}" for name in names)).stderr
+        run("lock", "--check")
+        return tomllib.loads(Path("pyproject.toml").read_text())["tool"]["extdeps"][
+            "platforms"
+        ], said
+
+    assert platforms_after("x86_64")[0] == platforms_after()[0] == ["x86_64"]
+    channel.add("demo", subdir="linux-aarch64")
+    assert platforms_after("aarch64", "x86_64")[0] == ["x86_64", "aarch64"]
+    platforms, said = platforms_after("x86_64")
+    assert platforms == ["x86_64"] and "aarch64 is no longer listed" in said
+
+
+def test_removing_a_package_needs_no_network_and_moves_no_other(channel, lock, run):
+    for name, depends in {
+        "base": [],
+        "extra": [],
+        "one": ["base"],
+        "two": ["base <2", "extra"],
+    }.items():
+        channel.add(name, "1", package_files("demo"), depends)
+    channel.add("base", "2", package_files("demo"))
+    lock("conda:one", "conda:two", **X86)
+    assert "Did you mean 'conda:two'?" in run("remove", "--project", "two", status=1).stderr
+    channel.server.requests.clear()
+    run("remove", "--project", "conda:two")
+    assert pinned_packages() == {"base==1", "one==1"} and not channel.server.requests
+    run("install")
