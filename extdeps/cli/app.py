@@ -8,19 +8,40 @@ from extdeps import __version__
 from extdeps.cli.common import verbosity_options
 from extdeps.errors import suggest
 
-_MODULES = {
-    "install": "install",
-    **dict.fromkeys(("list", "search", "info", "verify", "remove"), "libraries"),
-    "doctor": "maintenance",
-    **dict.fromkeys(("flags", "env", "run", "sbom"), "exports"),
-    **dict.fromkeys(("build", "add", "lock", "fetch", "new"), "projects"),
-    "gc": "maintenance",
+# Each command, with its module.
+_GROUPS = {
+    "Everyday commands": {
+        "add": "projects",
+        "remove": "libraries",
+        "install": "install",
+        "run": "exports",
+        **dict.fromkeys(("search", "list", "info"), "libraries"),
+        "lock": "projects",
+    },
+    "Building and shipping": {
+        **dict.fromkeys(("flags", "env", "sbom"), "exports"),
+        **dict.fromkeys(("build", "fetch", "new"), "projects"),
+    },
+    "Maintenance": {"doctor": "maintenance", "verify": "libraries", "gc": "maintenance"},
 }
+_MODULES = {name: module for group in _GROUPS.values() for name, module in group.items()}
+# Other tools' words. By its spelling, `uninstall` would be taken for `install`.
+_MEANT = {"uninstall": "remove", "rm": "remove", "show": "info", "upgrade": "lock --upgrade"}
 
 
 class _LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_MODULES)
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, _MODULES))
+        for title, names in _GROUPS.items():
+            commands = filter(None, (self.get_command(ctx, name) for name in names))
+            with formatter.section(title):
+                formatter.write_dl(
+                    [(f"{command.name:{width}}", command.short_help or "") for command in commands]
+                )
+        click.Command.format_options(self, ctx, formatter)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in _MODULES:
@@ -34,7 +55,9 @@ class _LazyGroup(click.Group):
     ) -> tuple[str | None, click.Command | None, list[str]]:
         # click suggests only among commands that are already imported.
         if not (args[0] in _MODULES or args[0].startswith("-") or ctx.resilient_parsing):
-            ctx.fail(f"No such command '{args[0]}'. {suggest(args[0], _MODULES)}")
+            meant = _MEANT.get(args[0])
+            hint = f"Did you mean '{meant}'?" if meant else suggest(args[0], _MODULES)
+            ctx.fail(f"No such command '{args[0]}'. {hint}")
         return super().resolve_command(ctx, args)
 
 

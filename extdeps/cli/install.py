@@ -27,7 +27,7 @@ def install_command(
     require_gpu: bool,
     as_json: bool,
 ) -> None:
-    """Find or fetch libraries, smoke-test them and compile their ops.
+    """Find or fetch libraries, test them and compile their ops.
 
     With no SPEC, install exactly what the project's extdeps.lock pins.
     """

@@ -44,7 +44,7 @@ def list_command(as_json: bool) -> None:
 @common.offline_option
 @common.json_option
 def search_command(text: str, offline: bool, as_json: bool) -> None:
-    """Show the recipes and conda-forge's packages whose names hold TEXT."""
+    """Find recipes and conda-forge's packages by a part of their name."""
     from extdeps.commands.search import search
 
     found = search(Session(Options(offline=offline, install=False)), text)
@@ -67,7 +67,7 @@ def _newest(versions: list[str]) -> str:
 @common.source_option
 @common.json_option
 def info_command(spec: str, source: SourceChoice, as_json: bool) -> None:
-    """Show one recipe in full, with its ops' signatures."""
+    """Show one library in full, with its ops' signatures."""
     from extdeps.commands.info import describe
 
     report = describe(Session(Options(source, install=False)), parse_spec(spec))
@@ -97,7 +97,7 @@ def info_command(spec: str, source: SourceChoice, as_json: bool) -> None:
 @common.specs_argument(required=False)
 @common.json_option
 def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
-    """Check installed files against their digests, and rerun the smoke tests."""
+    """Check installed files, and rerun the smoke tests."""
     from extdeps.commands.verify import installed_as, verify
 
     session = Session()

@@ -106,7 +106,10 @@ def _state(copy: dict[str, Any]) -> str:
 def gc_command(
     dry_run: bool, max_size: int | None, older_than: float | None, as_json: bool
 ) -> None:
-    """Free space in the store. What a process uses, or exported flags point at, stays."""
+    """Free space in the store.
+
+    What a process uses, or exported flags point at, stays.
+    """
     from extdeps.commands.gc import Collector
 
     result = Collector(Store(Settings().home), dry_run).collect(max_size, older_than)

@@ -47,7 +47,10 @@ def add_command(specs: tuple[str, ...], platforms: tuple[str, ...], offline: boo
 @click.option("--check", is_flag=True, help="Write nothing, and fail if the lock file is stale.")
 @common.offline_option
 def lock_command(names: tuple[str, ...], upgrade: bool, check: bool, offline: bool) -> None:
-    """Pin [tool.extdeps] of the nearest pyproject.toml in extdeps.lock."""
+    """Pin the project's libraries in extdeps.lock.
+
+    They are those in [tool.extdeps] of the nearest pyproject.toml.
+    """
     from extdeps.commands.lock import lock_project
     from extdeps.resolving.lockfile import lock_differences
     from extdeps.resolving.locking import open_lock
@@ -98,7 +101,7 @@ def fetch_command(
     offline: bool,
     as_json: bool,
 ) -> None:
-    """Fill a mirror folder with every file that installing the libraries takes.
+    """Fill a mirror folder with every file that an install takes.
 
     With no SPEC, fetch what the project's extdeps.lock pins.
     """
@@ -149,7 +152,7 @@ def new_command(
     dest: str | None,
     version: str | None,
 ) -> None:
-    """Write a starting recipe for an archive or some wheels, with checksums and a smoke test."""
+    """Write a starting recipe for an archive or some wheels."""
     from extdeps.commands.new import new_recipe
 
     if (url is None) == (not packages) or (more and not packages):
@@ -175,7 +178,10 @@ def new_command(
 def build_command(
     paths: tuple[str, ...], needs: tuple[str, ...], extra_flags: str, as_json: bool
 ) -> None:
-    """Compile op folders, or the kernels that EXTDEPS_RECORD listed, and run nothing."""
+    """Compile ops ahead of time, and run nothing.
+
+    A PATH is a folder of op sources, or the kernels that EXTDEPS_RECORD listed.
+    """
     from extdeps.commands.build import build_ahead
 
     outcomes = build_ahead(paths, read_flags(extra_flags), read_needs(needs))

@@ -98,6 +98,7 @@ def test_data_goes_to_stdout_and_messages_to_stderr(recipes, cli):
         ("install demo --source conda", 2, "'conda' is not one of"),
         ("install demo --froce", 2, "--force"),
         ("remove", 2, "Missing argument"),
+        ("uninstall demo", 2, "Did you mean 'remove'?"),
         ("instal demo", 2, "Did you mean 'install'?"),
     ],
 )
@@ -227,7 +228,12 @@ def test_shell_completion(line, offered, recipes):
     assert run_cli(env=env).stdout.split() == [offered]
 
 
-def test_no_summary_is_cut_off_in_the_help(cli):
-    listing = " ".join(cli("--help").stdout.partition("Commands:")[2].split())
+def test_the_help_groups_the_commands_and_cuts_no_summary_off(cli):
+    listing = cli("--help").stdout.partition("Everyday commands:")[2]
+    everyday, building, maintenance, _ = (
+        re.findall(r"^  (\w+) ", group, re.MULTILINE) for group in listing.split("\n\n")
+    )
+    assert everyday[:3] == ["add", "remove", "install"]
+    assert "flags" in building and "doctor" in maintenance
     assert "..." not in listing
-    assert "install Find or fetch libraries, smoke-test them and compile their ops." in listing
+    assert "Find or fetch libraries, test them and compile their ops." in listing
