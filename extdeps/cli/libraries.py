@@ -6,7 +6,8 @@ import click
 
 from extdeps import events
 from extdeps.cli import common
-from extdeps.cli.reporting import SMOKE_TEXT, print_table, size_text
+from extdeps.cli.reporting import SMOKE_TEXT, size_text
+from extdeps.cli.tables import print_table
 from extdeps.errors import Error, NotFoundError
 from extdeps.loading.options import Options, SourceChoice
 from extdeps.recipe.spec import parse_spec

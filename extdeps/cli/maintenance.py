@@ -7,7 +7,8 @@ import click
 
 from extdeps import events
 from extdeps.cli import common
-from extdeps.cli.reporting import SMOKE_TEXT, print_table, size_text
+from extdeps.cli.reporting import SMOKE_TEXT, size_text
+from extdeps.cli.tables import print_installed, print_names, print_table
 from extdeps.settings import Settings
 from extdeps.store.layout import Store
 
@@ -46,22 +47,24 @@ def parse_age(text: str) -> float:
 
 
 @click.command("doctor", cls=common.Command)
+@click.option("--all", "shows_all", is_flag=True, help="Show every copy of every recipe.")
 @common.json_option
-def doctor_command(as_json: bool) -> None:
-    """Check the compilers, the driver and the store, and show which copy of each library wins."""
+def doctor_command(shows_all: bool, as_json: bool) -> None:
+    """Check this machine and the store, and show what is in use."""
     from extdeps.commands.doctor import Doctor
 
     report = Doctor().report()
     if as_json:
         common.print_json(report)
     else:
-        print_table(_machine_rows(report))
-        for library in report["libraries"]:
-            click.echo(f"\n{library['name']}: {library['chosen'] or 'none'}; {library['reason']}")
-            for copy in library["copies"]:
-                click.echo(f"  {'*' if copy['chosen'] else '-'} {copy['place']}: {_state(copy)}")
         for problem in report["problems"]:
-            click.echo(f"\n{problem['severity']}: {problem['problem']}\n  {problem['remedy']}")
+            click.echo(f"{problem['severity']}: {problem['problem']}\n  {problem['remedy']}\n")
+        if not report["problems"]:
+            click.echo("No problems found.\n")
+        print_table(_machine_rows(report))
+        click.echo("\nInstalled:" if report["installed"] else "\nNothing is installed.")
+        print_installed(report["installed"], indent=True)
+        _print_choices(report, shows_all)
     if any(problem["severity"] == "error" for problem in report["problems"]):
         raise click.exceptions.Exit(1)
 
@@ -79,6 +82,24 @@ def _machine_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
         "CUDA": cuda and f"{cuda['major']}, since {cuda['reason']}; for {';'.join(cuda['archs'])}",
     }
     return [(name, text or "none") for name, text in rows.items()]
+
+
+def _print_choices(report: dict[str, Any], shows_all: bool) -> None:
+    """Which copy wins, where an installed library has a rival or is not the one that is used."""
+    installed = {row["name"]: row["copies"] for row in report["installed"]}
+    found = []
+    for library in report["libraries"]:
+        name, copies = library["name"], library["copies"]
+        is_plain = len(installed.get(name, ())) == len(copies) == 1 and copies[0].get("smoke")
+        if shows_all or (name in installed and not is_plain):
+            click.echo(f"\n{name}: {library['chosen'] or 'none'}; {library['reason']}")
+            for copy in copies:
+                click.echo(f"  {'*' if copy['chosen'] else '-'} {copy['place']}: {_state(copy)}")
+        elif name not in installed:
+            found += [name for copy in copies if copy["chosen"] and copy["origin"] != "download"]
+    print_names("On this machine, but not installed", found)
+    if not shows_all:
+        click.echo("\n`extdeps doctor --all` shows which copy of each recipe would be used.")
 
 
 def _state(copy: dict[str, Any]) -> str:

@@ -1,13 +1,11 @@
-"""Plain text for people: events on standard error, and tables on standard output."""
+"""Events as text for people, on standard error."""
 
 import os
 import sys
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
-
-import click
 
 from extdeps import events
 
@@ -103,12 +101,6 @@ def size_text(size: int) -> str:
 
 def amount(done: int, total: int | None) -> str:
     return f"{size_text(done)} of {size_text(total)}" if total else size_text(done)
-
-
-def print_table(rows: Sequence[Sequence[str]]) -> None:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in rows:
-        click.echo("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def announce(library: "Library") -> None:

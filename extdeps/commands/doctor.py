@@ -10,7 +10,7 @@ from typing import Any, Literal
 from extdeps.build.builder import Builder, Unit
 from extdeps.build.compiler import probe
 from extdeps.build.toolchain import Nvcc, Toolchain
-from extdeps.commands.info import Report
+from extdeps.commands.info import Report, overview
 from extdeps.commands.planning import task_of
 from extdeps.cuda import archs, driver
 from extdeps.errors import Error, NotFoundError
@@ -48,6 +48,7 @@ class Doctor:
         report |= {"compiler": self._compiler(), "driver": self._driver()}
         report |= {"gpus": [gpu._asdict() for gpu in driver.gpus()], "cuda": self._cuda()}
         report |= {"libraries": [self._library(file) for file in files]}
+        report |= {"installed": [row for row in overview(self._session)[0] if row["installed"]]}
         report |= {"nvcc": self._nvcc() if report["compiler"] else None}
         return report | {"problems": self._problems}
 
@@ -110,7 +111,9 @@ class Doctor:
         found = driver.driver()
         if found.version is None:
             problem = f"CUDA ops can be built but not run: {found.problem}"
-            self._note("warning", Error(problem, driver.NO_DRIVER_HINT))
+            self._note(
+                "warning", Error(problem, driver.NO_DRIVER_HINT.partition(" `extdeps doc")[0])
+            )
             return None
         return {"cuda": "{}.{}".format(*found.version)}
 

@@ -109,6 +109,7 @@ def _copy(entry: str, receipt: Receipt, views: Counter[str]) -> Report:
     library = Library(entry, receipt, [])
     return {
         "version": library.version,
+        "build": receipt.build or None,
         "origin": library.origin,
         "cuda": receipt.cuda or None,
         "smoke": library.smoke,

@@ -1,4 +1,5 @@
 import json
+import re
 
 from support.children import run_cli
 from support.drivers import stub_driver
@@ -39,7 +40,7 @@ def test_it_shows_every_copy_and_which_wins(store, tmp_path):
         (str(second), True, False),
     ]
     assert "too old" in demo["copies"][0]["reason"]
-    text = run_cli("doctor", env={**NO_NVCC, **env}).stdout
+    text = run_cli("doctor", "--all", env={**NO_NVCC, **env}).stdout
     assert f"* {first} (CMAKE_PREFIX_PATH): version 1.1, not installed yet" in text
 
 
@@ -54,3 +55,20 @@ def test_each_problem_has_a_remedy(store, tmp_path):
         ("cannot use the mkl", "EXTDEPS_MKL_ROOT"),
     ):
         assert any(cause in problem and remedy in text for problem, text in remedies.items())
+
+
+def test_it_leads_with_problems_and_then_what_is_installed(store, tmp_path):
+    recipes = Recipes(tmp_path / "recipes")
+    recipes.write(detect=detection())
+    recipes.write("other")
+    env = {**NO_NVCC, "EXTDEPS_RECIPES": recipes.folder, **stub_driver(tmp_path / "s", status=34)}
+    rival = {"CMAKE_PREFIX_PATH": write_tree(tmp_path / "sdk", library_files(version="1.1"))}
+    before = run_cli("doctor", env=env | rival).stdout
+    assert before.startswith("warning: CUDA ops") and "Nothing is installed." in before
+    assert re.search(r"not installed:\n.*demo", before)
+
+    assert run_cli("install", "demo", "other", env=env).returncode == 0
+    text = run_cli("doctor", env=env | rival).stdout
+    assert re.search(r"Installed:\n.*\n  demo +1\.0 .*\n  other +1\.0 ", text)
+    assert "demo: " in text and "(CMAKE_PREFIX_PATH): version 1.1, not installed yet" in text
+    assert "other: " not in text and "cutlass" not in text

@@ -310,3 +310,14 @@ def test_a_library_may_need_one_in_another_folder_that_is_not_its_own(channel):
     moved = {f"targets/x86_64-linux/{path}": file for path, file in files}
     channel.add("top", files=moved, depends=["base"])
     assert answer("conda:top") == 42
+
+
+def test_doctor_shows_installed_packages(channel, run, monkeypatch):
+    monkeypatch.setenv("EXTDEPS_CUDA", "12")  # else a toolkit on this machine may be tried
+    channel.add("demo", build="h12_3")
+    run("install", "conda:demo")
+    assert ["conda:demo", "1.0", "h12_3"] in [
+        line.split()[:3] for line in run("doctor").stdout.splitlines()
+    ]
+    [row] = json.loads(run("doctor", "--json").stdout)["installed"]
+    assert (row["name"], row["copies"][0]["build"]) == ("conda:demo", "h12_3")
