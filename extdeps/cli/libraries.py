@@ -1,27 +1,28 @@
 """The commands that show, verify and remove libraries."""
 
+import os
 import shlex
 
 import click
 
 from extdeps import events
 from extdeps.cli import common
-from extdeps.cli.reporting import SMOKE_TEXT, size_text
-from extdeps.cli.tables import print_table
-from extdeps.errors import Error, NotFoundError
+from extdeps.cli.reporting import SMOKE_TEXT
+from extdeps.cli.tables import print_installed, print_names, print_table
+from extdeps.errors import Error, NotFoundError, some_of
 from extdeps.loading.options import Options, SourceChoice
 from extdeps.recipe.spec import parse_spec
 from extdeps.session import Session
 from extdeps.store.receipt import Receipt, files_entry, installed_entries
 
 _SHOWN_PROBLEMS = 10
-_SHOWN_VERSIONS = 4
 
 
 @click.command("list", cls=common.Command)
+@click.option("--all", "shows_all", is_flag=True, help="Also say what each other recipe is.")
 @common.json_option
-def list_command(as_json: bool) -> None:
-    """Show every recipe, and what is installed."""
+def list_command(shows_all: bool, as_json: bool) -> None:
+    """Show what is installed, and name the other recipes."""
     from extdeps.commands.info import overview
 
     reports, problems = overview(Session(Options(install=False)))
@@ -30,14 +31,14 @@ def list_command(as_json: bool) -> None:
     if as_json:
         common.print_json(reports)
         return
-    rows = [("NAME", "VERSION", "ORIGIN", "SMOKE", "SIZE", "SUMMARY")]
-    for report in reports:
-        states = [
-            (copy["version"], copy["origin"], copy["smoke"], size_text(copy["bytes"]))
-            for copy in report["copies"]
-        ]
-        rows += [(report["name"], *state, report["summary"]) for state in states or [("-",) * 4]]
-    print_table(rows)
+    others = [(report["name"], report["summary"]) for report in reports if not report["installed"]]
+    if len(others) == len(reports):
+        click.echo("Nothing is installed.")
+    print_installed(reports)
+    if shows_all:
+        print_table([("", ""), ("NOT INSTALLED", "SUMMARY"), *others], fits=True)
+    else:
+        print_names("Other recipes, which --all describes", [name for name, _ in others])
 
 
 @click.command("search", cls=common.Command)
@@ -54,13 +55,11 @@ def search_command(text: str, offline: bool, as_json: bool) -> None:
     elif not found:
         events.note(f"No name holds '{text}'.")
     else:
-        rows = [(row["name"], _newest(row["versions"]), row["license"]) for row in found]
-        print_table([("SPEC", "VERSIONS", "LICENCE"), *rows])
-
-
-def _newest(versions: list[str]) -> str:
-    more = f" and {len(versions) - _SHOWN_VERSIONS} more" if versions[_SHOWN_VERSIONS:] else ""
-    return ", ".join(versions[:_SHOWN_VERSIONS]) + more
+        rows = [(row["name"], "".join(row["versions"][:1]), row["summary"]) for row in found]
+        print_table([("SPEC", "VERSION", "SUMMARY"), *rows], fits=True)
+        for row in found:
+            if row["name"].removeprefix("conda:") == text.strip().lower().removeprefix("conda:"):
+                print_names(f"Versions of {row['name']} ({row['license']})", row["versions"])
 
 
 @click.command("info", cls=common.Command)
@@ -76,12 +75,20 @@ def info_command(spec: str, source: SourceChoice, as_json: bool) -> None:
         common.print_json(report)
         return
     click.echo(f"{report['name']} {report['version'] or ''}".rstrip() + f": {report['summary']}")
+    root, licenses = report["root"], report["licenses"]
     shown = report | {
+        key: [path.removeprefix(f"{root}/") for path in report[key]]
+        for key in ("include_dirs", "lib_dirs", "libraries", "licenses")
+    }
+    if licenses[1:]:
+        shown["licenses"] = f"{len(licenses)} files, which --json lists"
+    shown |= {
+        "programs": some_of([os.path.basename(path) for path in report["programs"]]),
         "installed": "yes" if report["installed"] else "no",
         "smoke": SMOKE_TEXT[report["smoke"]],
         "versions": ", ".join(report["versions"]),
         "needs": ", ".join(report["needs"]),
-        "packages": ", ".join(report["packages"]),
+        "packages": some_of(report["packages"]),
         "ops": [op["signature"] for op in report["ops"]],
     }
     rows = []

@@ -16,9 +16,10 @@ _LEAST_ROOM = 12
 def print_table(rows: Sequence[Sequence[str]], fits: bool = False) -> None:
     """If it `fits`, a terminal gets only as much of the last column as it has room for."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    room = shutil.get_terminal_size().columns - sum(width + 2 for width in widths[:-1])
+    taken = sum(width + 2 for width in widths[:-1])
+    room = max(shutil.get_terminal_size().columns - taken, _LEAST_ROOM)
     for *cells, last in rows:
-        if fits and sys.stdout.isatty() and len(last) > room >= _LEAST_ROOM:
+        if fits and sys.stdout.isatty() and len(last) > room:
             last = last[: room - 3].rstrip() + "..."
         click.echo("  ".join(map(str.ljust, [*cells, last], widths)).rstrip())
 

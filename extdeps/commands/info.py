@@ -4,6 +4,7 @@ from collections import Counter
 from typing import Any
 
 from extdeps.commands.planning import catalogue_of, show_warnings, task_of
+from extdeps.commands.summaries import installed_summary, one_line
 from extdeps.cxx.declarations import signature_text
 from extdeps.cxx.sources import read_sources
 from extdeps.errors import NotFoundError
@@ -47,8 +48,10 @@ def describe(session: Session, spec: Spec, library: Library | None = None) -> Re
     packages = variant.archive if variant and library and library.receipt.is_solved else ()
     report = {
         **_about(file),
-        "license": recipe.license or "".join(package.license for package in packages[:1]),
+        "summary": (library and installed_summary(library)) or one_line(recipe.summary),
+        "license": one_line(recipe.license or "".join(item.license for item in packages[:1])),
         "version": library.version if library else default,
+        "build": (library and library.receipt.build) or None,
         "versions": list(dict.fromkeys(versions)),
         "cuda": platform.cuda or None,
         "needs": list(recipe.needs),
@@ -76,9 +79,9 @@ def overview(session: Session) -> tuple[list[Report], list[str]]:
         if receipt and not why_damaged(entry, receipt):
             # One that was installed by its recipe's path is in no catalogue.
             unlisted: Report = {"name": receipt.name, "summary": "", "recipe": None, "copies": []}
-            reports.setdefault(receipt.name, unlisted)["copies"].append(
-                _copy(entry, receipt, views)
-            )
+            report = reports.setdefault(receipt.name, unlisted)
+            report["copies"].append(_copy(entry, receipt, views))
+            report["summary"] = report["summary"] or installed_summary(Library(entry, receipt, []))
     listed = [{**row, "installed": bool(row["copies"])} for _, row in sorted(reports.items())]
     return listed, [problem.message for problem in problems]
 
@@ -95,7 +98,7 @@ def _about(file: RecipeFile) -> Report:
     recipe = file.recipe
     return {
         "name": recipe.name,
-        "summary": recipe.summary,
+        "summary": one_line(recipe.summary),
         "license": recipe.license,
         "notice": recipe.notice,
         "recipe": None if recipe.is_generated else file.path,

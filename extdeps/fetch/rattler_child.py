@@ -11,6 +11,7 @@ import json
 import os
 import re
 import sys
+from contextlib import suppress
 from itertools import chain
 from typing import Any
 from urllib.parse import urlsplit
@@ -19,8 +20,10 @@ import rattler
 from rattler.exceptions import SolverError
 from rattler.networking import middleware
 from rattler.package import BuildString
+from rattler.package_streaming import PackageArchive
 
 _MOST_FOUND = 200
+_MOST_SUMMARIES, _SECONDS_FOR_SUMMARIES, _SMALL_ARCHIVE = 30, 4, 1 << 20
 _UNREADABLE = 3
 
 
@@ -28,7 +31,8 @@ class _Index:
     def __init__(self, request: dict[str, Any]) -> None:
         self._sources = [rattler.Channel(request["channel"])]
         self._subdirs: list[Any] = [request["subdir"], "noarch"]
-        self._gateway = rattler.Gateway(request["cache"], client=_client(self._sources[0].base_url))
+        self._client = _client(self._sources[0].base_url)
+        self._gateway = rattler.Gateway(request["cache"], client=self._client)
 
     async def solve(
         self,
@@ -76,11 +80,27 @@ class _Index:
         found = {
             name: {"name": name, "versions": [], "license": ""} for name in names[:_MOST_FOUND]
         }
+        newest: dict[str, rattler.RepoDataRecord] = {}
         for record in await self._records(list(found)):
+            if record.file_name.endswith(".conda") or (record.size or 0) <= _SMALL_ARCHIVE:
+                newest.setdefault(_name(record), record)
             row: Any = found[_name(record)]
             row["versions"] = list(dict.fromkeys([*row["versions"], str(record.version)]))
             row["license"] = row["license"] or record.license or ""
+        first = [name for name in names[:_MOST_SUMMARIES] if name in newest]
+        await asyncio.gather(*(self._add_summary(found[name], newest[name]) for name in first))
         return {"found": list(found.values()), "more": len(names) - len(found)}
+
+    async def _add_summary(self, row: Any, record: rattler.RepoDataRecord) -> None:
+        """No index has it. Of a .conda file, only the end need be fetched to read it."""
+        with suppress(Exception):  # the search is of use without it
+            async with asyncio.timeout(_SECONDS_FOR_SUMMARIES):
+                archive = await PackageArchive.from_url(
+                    self._client, record.url, max_spool_size=_SMALL_ARCHIVE
+                )
+                row["summary"] = json.loads(await archive.read_file("info/about.json") or "")[
+                    "summary"
+                ]
 
     async def _lack(self, spec: str) -> Any:
         """What the channel has of a package, if none of that fits."""

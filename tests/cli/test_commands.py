@@ -78,7 +78,9 @@ def test_data_goes_to_stdout_and_messages_to_stderr(recipes, cli):
     assert installed.stdout == "" and "demo 1.0 is ready" in installed.stderr
     assert "Smoke-testing demo 1.0\n" in installed.stderr and "\x1b" not in installed.stderr
     table = cli("list")
-    assert re.search(r"^demo +1\.0 +download +ran", table.stdout, re.MULTILINE)
+    assert re.match(r"NAME +VERSION +SIZE +SUMMARY\ndemo +1\.0 ", table.stdout)
+    assert " mkl," in table.stdout and "oneDNN" not in table.stdout
+    assert re.search(r"^mkl +oneDNN", cli("list", "--all").stdout, re.MULTILINE)
     assert table.stderr.startswith("warning:") and "licence: unknown key" in table.stderr
     assert re.search(r"installed +yes", cli("info", "demo").stdout)
     assert cli("verify").stdout == "demo 1.0: files intact; smoke test passed\n"

@@ -321,3 +321,43 @@ def test_doctor_shows_installed_packages(channel, run, monkeypatch):
     ]
     [row] = json.loads(run("doctor", "--json").stdout)["installed"]
     assert (row["name"], row["copies"][0]["build"]) == ("conda:demo", "h12_3")
+
+
+def test_a_summary_is_shown_as_plain_text_and_listed_without_the_network(channel, run, store):
+    about = json.dumps({"summary": "Gives\n the \x1b]0;x\x07answer\u202e\x9b\ud800"})
+    channel.add("demo", "0.9", info={"info/about.json": '{"summary": "Old"}'})
+    channel.add("demo", info={"info/about.json": about}, build="h1_0", license="M\x1bIT")
+    plain = "Gives the ]0;x answer"
+    found = run("search", "demo").stdout
+    assert f"1.0      {plain}\n" in found and "(M IT):\n  1.0, 0.9\n" in found
+    run("install", "conda:demo")
+    channel.server.requests.clear()
+    row = run("list").stdout.splitlines()[1]
+    assert row.split()[:3] == ["conda:demo", "1.0", "h1_0"] and row.endswith(plain)
+    assert run("info", "conda:demo").stdout.startswith(f"conda:demo 1.0: {plain}\n")
+    assert not channel.server.requests
+
+    [kept] = store.rglob("about.json")
+    kept.unlink()  # as in an entry of an earlier release
+    assert run("list").stdout.splitlines()[1].endswith("B")
+
+
+@pytest.mark.parametrize("about", ["[", "[]", '{"summary": 3}'])
+def test_a_package_with_a_bad_description_has_no_summary(about, channel, run):
+    channel.add("demo", info={"info/about.json": about})
+    channel.add("demo-broken", files={}, data=b"not an archive")
+    run("install", "conda:demo")
+    rows = json.loads(run("search", "demo", "--json").stdout) + json.loads(
+        run("list", "--json").stdout
+    )
+    assert [row["summary"] for row in rows if "demo" in row["name"]] == [""] * 3
+
+
+def test_info_counts_licence_files(channel, run):
+    channel.add("base")
+    channel.add("demo", depends=["base"])
+    run("install", "conda:demo")
+    text = run("info", "conda:demo").stdout
+    assert "2 files" in text and "LICENSE" not in text
+    assert "  lib/libdemo.so.1\n" in text
+    assert len(json.loads(run("info", "conda:demo", "--json").stdout)["licenses"]) == 2

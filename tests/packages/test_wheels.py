@@ -147,3 +147,9 @@ def test_a_package_that_was_published_again_goes_with_the_others(index, recipes)
     variant = {"packages": ["pypi:demo", "pypi:part=={version}"], "root": "demo"}
     recipes.write("demo", [variant])
     assert Path(extdeps.install("demo").root, "part.txt").read_text() == "1.2"
+
+
+def test_a_wheel_is_listed_with_its_summary(index, run):
+    publish(index, "demo", "1.0", package_files("demo"), "demo", summary="Gives the answer")
+    run("install", "pypi:Demo")
+    assert run("list").stdout.splitlines()[1].endswith("  Gives the answer")

@@ -47,10 +47,11 @@ def pack(entries, format="tar.gz"):
     return _zip(items) if format == "zip" else _tar(items, format.partition(".")[2])
 
 
-def wheel(name, version, entries, tags="py3-none-any", needs=()):
+def wheel(name, version, entries, tags="py3-none-any", needs=(), summary=""):
     """The file name and the bytes of a wheel that pip accepts."""
     stem = f"{name.replace('-', '_')}-{version}"
     requirements = "".join(f"Requires-Dist: {need}\n" for need in needs)
+    requirements += f"Summary: {summary}\n" if summary else ""
     metadata = {
         f"{stem}.dist-info/METADATA": f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
         + requirements,

@@ -184,7 +184,9 @@ class _Handler(BaseHTTPRequestHandler):
         wanted = self.headers.get("Range")
         if not (wanted and reply.ranges and reply.status == 200):
             return reply
-        start, size = int(wanted.removeprefix("bytes=").rstrip("-")), len(reply.body)
+        first, _, last = wanted.removeprefix("bytes=").partition("-")
+        size = len(reply.body)
+        start = int(first) if first else max(0, size - int(last))
         if start >= size:
             return Reply(status=416, headers=(("Content-Range", f"bytes */{size}"),))
         headers = (("Content-Range", f"bytes {start}-{size - 1}/{size}"), *reply.headers)

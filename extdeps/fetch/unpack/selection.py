@@ -9,7 +9,9 @@ from extdeps.fetch.unpack.members import ArchiveError, MemberKind, Parts, split_
 from extdeps.recipe.schema import Archive
 
 LICENSES = "extdeps-licenses"
-CONDA_PATHS, CONDA_HAS_PREFIX, CONDA_LINK = _CONDA_NOTES = "paths.json", "has_prefix", "link.json"
+CONDA_PATHS, CONDA_HAS_PREFIX, CONDA_LINK = "paths.json", "has_prefix", "link.json"
+CONDA_ABOUT, WHEEL_ABOUT = "about.json", "METADATA"
+_CONDA_NOTES = CONDA_PATHS, CONDA_HAS_PREFIX, CONDA_LINK, CONDA_ABOUT
 _FINDER_LITTER = "__MACOSX"
 _WHEEL_FOLDERS = {"headers": ("include",), "scripts": ("bin",)}
 _LICENSE = re.compile(
@@ -53,6 +55,8 @@ def _of_package(paths: Sequence[Parts], archive: Archive) -> Iterator[tuple[Part
         elif archive.subdir:
             if path and path[0] != "info":
                 yield path, index
+        elif path[1:] == (WHEEL_ABOUT,) and path[0].endswith(".dist-info"):
+            yield (*notes_folder(archive), WHEEL_ABOUT), index
         elif len(path) > 2 and path[0].endswith(".data"):
             yield (*_WHEEL_FOLDERS.get(path[1], ()), *path[2:]), index
         elif path and not path[0].endswith((".data", ".dist-info")):
