@@ -51,7 +51,7 @@ def lock_command(names: tuple[str, ...], upgrade: bool, check: bool, offline: bo
 
     They are those in [tool.extdeps] of the nearest pyproject.toml.
     """
-    from extdeps.commands.lock import lock_project
+    from extdeps.commands.lock import lock_project, pinned_versions, warn_of_uneven_pins
     from extdeps.resolving.lockfile import lock_differences
     from extdeps.resolving.locking import open_lock
 
@@ -63,13 +63,16 @@ def lock_command(names: tuple[str, ...], upgrade: bool, check: bool, offline: bo
         events.note(f"{open_lock(source, Session().toolchain).path} is up to date")
         return
     session = Session(Options(offline=offline, install=False))
-    path, lock, earlier = lock_project(session, names if upgrade else None)
+    path, lock, earlier = result = lock_project(session, names if upgrade else None)
     if lock == earlier:
         events.note(f"{path} is up to date")
         return
-    pins = sorted({pinned.name for pinned in lock.library})
-    changes = lock_differences(earlier, lock) if earlier else []
-    events.note("\n  ".join([f"Pinned {', '.join(pins) or 'nothing'} in {path}", *changes]))
+    pins = [f"{name} {versions}" for name, versions in pinned_versions(lock).items()]
+    title = f"Pinned in {path}, for {' and '.join(lock.platforms)}:"
+    events.note("\n  ".join([title, *(pins or ["nothing"])]))
+    if changes := lock_differences(earlier, lock) if earlier else []:
+        events.note("\n  ".join(["Changes:", *changes]))
+    warn_of_uneven_pins(result)
 
 
 @click.command("fetch", cls=common.Command)

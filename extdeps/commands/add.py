@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from extdeps import events, records
-from extdeps.commands.lock import LockResult, plan_lock
+from extdeps.commands.lock import LockResult, plan_lock, warn_of_uneven_pins
 from extdeps.commands.planning import catalogue_of
 from extdeps.commands.project_files import update_files
 from extdeps.commands.pyproject_editing import listed, with_item
@@ -92,6 +92,7 @@ def _note_moves(planned: LockResult) -> None:
     for change in lock_differences(planned.earlier, planned.lock) if planned.earlier else ():
         if " was " in change or change.startswith("platforms"):  # these touch the other libraries
             events.note(f"In {LOCK_FILE}, {change}")
+    warn_of_uneven_pins(planned)
 
 
 def _project(text: str, path: str) -> Project:

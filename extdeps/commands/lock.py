@@ -1,6 +1,7 @@
 """Writing a project's lock file."""
 
 import os
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from typing import NamedTuple, TypeVar
@@ -13,6 +14,7 @@ from extdeps.loading.options import LOCK_FILE, read_lock_text
 from extdeps.recipe.names import CONDA, PYPI
 from extdeps.recipe.schema import Archive, normal_version
 from extdeps.recipe.spec import UNKNOWN_VERSION
+from extdeps.recipe.variants import Platform
 from extdeps.resolving import lockfile
 from extdeps.resolving.lockfile import LockedContainer, LockedFile, LockedLibrary, LockFile
 from extdeps.resolving.locking import draft, like_earlier, lock_of, plan_project, project_task
@@ -100,6 +102,40 @@ def plan_lock(
     is_same_cuda = _target_of(header)[1] == _target_of(earlier)[1]
     task = task._replace(solve_again=list(solved), keep_cuda_builds=is_same_cuda)
     return LockResult(path, pin_all(task), earlier)
+
+
+def pinned_versions(lock: LockFile) -> dict[str, str]:
+    """By library. Where its platforms got different versions, each is given with its own."""
+    found: dict[str, dict[str, list[Platform]]] = {}
+    for pin in lock.library:
+        versions = found.setdefault(pin.name, {})
+        versions.setdefault(pin.version or "any version", []).append(pin.key[1])
+    texts = {}
+    for name, versions in found.items():
+        everywhere = [platform for platforms in versions.values() for platform in platforms]
+        parts = [f"{version} for {_place(on, everywhere)}" for version, on in versions.items()]
+        texts[name] = "; ".join(parts if parts[1:] else versions)
+    return texts
+
+
+def _place(some: Sequence[Platform], everywhere: Sequence[Platform]) -> str:
+    """Names only the processor, or only the CUDA version, if that tells them from the rest."""
+    for label in ("{0.arch}", "CUDA {0.cuda}", "{0}"):
+        names = {label.format(platform) for platform in some}
+        if all(other in some for other in everywhere if label.format(other) in names):
+            break
+    return ", ".join(sorted(names))
+
+
+def warn_of_uneven_pins(result: LockResult) -> None:
+    """Of new versions that depend on the processor. That they depend on CUDA is no surprise."""
+    pins = {(pin.name, pin.cuda, pin.version) for pin in result.lock.library if pin.version}
+    counts = Counter((name, cuda) for name, cuda, _ in pins)
+    uneven = {name for (name, _), count in counts.items() if count > 1}
+    earlier = pinned_versions(result.earlier) if result.earlier else {}
+    for name, versions in pinned_versions(result.lock).items():
+        if name in uneven and versions != earlier.get(name):
+            events.warn(f"The platforms got different versions of {name}: {versions}")
 
 
 def lock_path(project: Project) -> str:

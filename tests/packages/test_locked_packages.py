@@ -201,3 +201,21 @@ def test_removing_a_package_needs_no_network_and_moves_no_other(channel, lock, r
     run("remove", "--project", "conda:two")
     assert pinned_packages() == {"base==1", "one==1"} and not channel.server.requests
     run("install")
+
+
+def test_lock_says_what_it_pinned_and_where_platforms_differ(channel, ask_for, run):
+    for subdir, version in {"linux-64": "2", "linux-aarch64": "1"}.items():
+        channel.add("even", "3", subdir=subdir)
+        channel.add("odd", version, subdir=subdir)
+    ask_for("conda:even", "conda:odd")
+    said = run("lock").stderr
+    assert ":\n  conda:even 3\n  conda:odd 1 for aarch64; 2 for x86_64\n" in said
+    assert re.findall("warning: .*different versions of (.*): ", said) == ["conda:odd"]
+    assert "warning" not in run("remove", "--project", "conda:even").stderr
+
+
+def test_versions_that_follow_cuda_are_no_surprise(ask_for, run):
+    ask_for("cuda")
+    said = run("lock", "--offline").stderr
+    assert re.search(r"  cuda 12[\d.]+ for CUDA 12; 13[\d.]+ for CUDA 13\n", said)
+    assert "different versions" not in said
