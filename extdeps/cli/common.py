@@ -1,8 +1,10 @@
 """What the commands share: options, reporting, and turning errors into text."""
 
 import json
+import os
+import re
 from collections.abc import Callable, Sequence
-from functools import wraps
+from functools import partial, wraps
 from typing import Any, TypeVar
 
 import click
@@ -15,6 +17,8 @@ from extdeps.loading.options import Options, nearest_pyproject, read_lock_text
 from extdeps.recipe.spec import Spec, parse_spec
 from extdeps.session import Session
 from extdeps.settings import Settings
+from extdeps.store.layout import Store
+from extdeps.store.receipt import installed_names
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -94,24 +98,38 @@ def show_error(error: Exception) -> None:
     click.echo(f"error: {error}", err=True)
 
 
-def _complete_spec(context: click.Context, parameter: click.Parameter, start: str) -> list[Any]:
+def _complete_spec(
+    context: click.Context, parameter: click.Parameter, start: str, offers_recipes: bool = True
+) -> list[Any]:
     from click.shell_completion import CompletionItem
 
     from extdeps.recipe.catalogue import Catalogue
+    from extdeps.resolving.project import nearest_specs
 
     if "/" in start or start.startswith((".", "~")):
         return [CompletionItem(start, type="file")]
     try:
-        files, _ = Catalogue(Settings()).everything()
-    except Error:
+        catalogue = Catalogue(settings := Settings())
+        if context.params.get("project"):
+            names = {spec.name or catalogue.find(spec).name for spec in nearest_specs()}
+        else:
+            names = {*installed_names(Store(settings.home))}
+            names |= {file.name for file in catalogue.everything()[0] if offers_recipes}
+    except (Error, OSError):
         return []
-    return [file.name for file in files if file.name.startswith(start)]
+    # bash splits `conda:zb` into three words, and replaces only what follows the colon.
+    split = re.search(r"\s(\w+)\s:(?:\s(\S*))?$", os.environ.get("COMP_WORDS", ""))
+    index, typed = (f"{split[1]}:", f"{split[1]}:{split[2] or ''}") if split else ("", start)
+    return sorted(name.removeprefix(index) for name in names if name.startswith(typed))
 
 
-def specs_argument(required: bool = True) -> Callable[[Function], Function]:
+def specs_argument(
+    required: bool = True, offers_recipes: bool = True
+) -> Callable[[Function], Function]:
     name = "SPEC..." if required else "[SPEC]..."
+    complete = partial(_complete_spec, offers_recipes=offers_recipes)
     return click.argument(
-        "specs", metavar=name, nargs=-1, required=required, shell_complete=_complete_spec
+        "specs", metavar=name, nargs=-1, required=required, shell_complete=complete
     )
 
 

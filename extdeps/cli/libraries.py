@@ -9,11 +9,11 @@ from extdeps import events
 from extdeps.cli import common
 from extdeps.cli.reporting import SMOKE_TEXT
 from extdeps.cli.tables import print_installed, print_names, print_table
-from extdeps.errors import Error, NotFoundError, some_of
+from extdeps.errors import Error, NotFoundError, RecipeError, some_of
 from extdeps.loading.options import Options, SourceChoice
 from extdeps.recipe.spec import parse_spec
 from extdeps.session import Session
-from extdeps.store.receipt import Receipt, files_entry, installed_entries
+from extdeps.store.receipt import Receipt, files_entry, installed_entries, installed_names
 
 _SHOWN_PROBLEMS = 10
 
@@ -102,7 +102,7 @@ def info_command(spec: str, source: SourceChoice, as_json: bool) -> None:
 
 
 @click.command("verify", cls=common.Command)
-@common.specs_argument(required=False)
+@common.specs_argument(required=False, offers_recipes=False)
 @common.json_option
 def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
     """Check installed files, and rerun the smoke tests."""
@@ -147,7 +147,7 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
 
 
 @click.command("remove", cls=common.Command)
-@common.specs_argument()
+@common.specs_argument(offers_recipes=False)
 @click.option("--project", is_flag=True, help="Undo `add`, and leave the store as it is.")
 @common.offline_option
 @common.json_option
@@ -179,9 +179,17 @@ def _uninstall(specs: tuple[str, ...], session: Session) -> list[dict[str, str]]
     from extdeps.resolving.project import nearest_specs
 
     entries: dict[str, Receipt | None] = {}
+    installed = installed_names(session.store)
     for spec in specs:
-        if not (found := installed_as(session, parse_spec(spec))):
-            events.warn(f"{spec} is not installed")
+        name = parse_spec(spec).name
+        meant = [other for other in installed if other.partition(":")[2] == name != ""]
+        remedy = f", but {meant[0]} is: run `extdeps remove {meant[0]}`" if meant else ""
+        try:
+            found = installed_as(session, parse_spec(spec))
+        except RecipeError as error:
+            raise (RecipeError(f"{spec} is not installed{remedy}") if meant else error) from None
+        if not found:
+            events.warn(f"{spec} is not installed{remedy}")
         entries |= found
     removed = []
     for entry, receipt in entries.items():

@@ -166,6 +166,10 @@ def installed_entries(store: Store) -> dict[str, Receipt | None]:
     return {entry: read_receipt(entry, unnoticed=True) for entry in entries}
 
 
+def installed_names(store: Store) -> list[str]:
+    return sorted({receipt.name for receipt in installed_entries(store).values() if receipt})
+
+
 def why_damaged(entry: str, receipt: Receipt | None) -> str:
     """What stat alone can tell of a missing or damaged entry, or nothing."""
     if receipt is None:

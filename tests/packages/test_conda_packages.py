@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support.archives import File, Symlink, noise
 from support.channel import PLACEHOLDER, package_files
-from support.children import run_python
+from support.children import run_cli, run_python
 from support.libraries import library_files, shared_object, source_text, write_tree
 from support.server import Reply
 
@@ -361,3 +361,28 @@ def test_info_counts_licence_files(channel, run):
     assert "2 files" in text and "LICENSE" not in text
     assert "  lib/libdemo.so.1\n" in text
     assert len(json.loads(run("info", "conda:demo", "--json").stdout)["licenses"]) == 2
+
+
+def test_remove_names_the_package_that_a_bare_name_may_mean(channel, run):
+    channel.add("zbar")
+    channel.add("fftw")
+    run("install", "conda:zbar", "conda:fftw")
+    line = "{0} is not installed, but conda:{0} is: run `extdeps remove conda:{0}`\n".format
+    assert run("remove", "zbar", status=1).stderr == f"error: {line('zbar')}"
+    assert run("remove", "fftw").stderr == f"warning: {line('fftw')}"  # which is a recipe too
+    assert len(json.loads(run("remove", "conda:zbar", "conda:fftw", "--json").stdout)) == 2
+
+
+def test_completion_offers_what_is_installed(channel, ask_for, run):
+    def offered(*words):
+        line = {"COMP_WORDS": "\n".join(["extdeps", *words]), "COMP_CWORD": len(words)}
+        lines = run_cli(env={"_EXTDEPS_COMPLETE": "bash_complete", **line}).stdout.split()
+        return [line.removeprefix("plain,") for line in lines]
+
+    channel.add("zbar")
+    run("install", "conda:zbar")
+    ask_for("mkl>=3", "conda:gsl")
+    assert offered("remove", "") == offered("verify", "c") == ["conda:zbar"]
+    assert offered("remove", "conda", ":") == offered("remove", "conda", ":", "z") == ["zbar"]
+    assert offered("remove", "--project", "") == ["conda:gsl", "mkl"]
+    assert {"conda:zbar", "cublas"} < {*offered("info", "c")}
