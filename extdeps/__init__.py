@@ -32,6 +32,7 @@ TYPE_CHECKING = False  # importing typing for this would double the time that ou
 if TYPE_CHECKING:
     from extdeps.api.binding import bind
     from extdeps.api.custom import compile_custom_op, compile_custom_ops
+    from extdeps.api.exposing import expose
     from extdeps.api.inline import code
     from extdeps.api.libraries import install, load
     from extdeps.loading.library import Library
@@ -46,6 +47,7 @@ _MODULES = {
     "code": "api.inline",
     "compile_custom_op": "api.custom",
     "compile_custom_ops": "api.custom",
+    "expose": "api.exposing",
     "install": "api.libraries",
     "load": "api.libraries",
 }
@@ -76,6 +78,7 @@ __all__ = [
     "code",
     "compile_custom_op",
     "compile_custom_ops",
+    "expose",
     "install",
     "load",
 ]

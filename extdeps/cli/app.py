@@ -12,6 +12,7 @@ from extdeps.errors import suggest
 _GROUPS = {
     "Everyday commands": {
         "add": "projects",
+        "sync": "sync",
         "remove": "libraries",
         "install": "install",
         "run": "exports",

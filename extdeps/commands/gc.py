@@ -23,6 +23,7 @@ from extdeps.errors import StoreError
 from extdeps.loading.record import LoadRecord
 from extdeps.platform import locks
 from extdeps.resolving.solutions import Solution
+from extdeps.store.environments import synced_environments
 from extdeps.store.files import list_folder, read_record, remove_tree, tree_size
 from extdeps.store.layout import Store
 from extdeps.store.users import entry_of, exports_in, used_by_export, used_by_processes
@@ -55,6 +56,7 @@ class Collector:
         self._exports: dict[str, tuple[str, ...]] = {}
         """By folder: the entries that each points at."""
         self._exports_seen: tuple[int, int] | None = None
+        self._synced_seen: tuple[int, int] | None = None
         self._protected: dict[str, str] = {}
         self._pretended: set[str] = set()
         """What a dry run counts as removed."""
@@ -92,7 +94,7 @@ class Collector:
                 link: entry_of(os.path.realpath(link), store) for link in links
             }
         self._entries = list_entries(store)
-        references = store.kernels, store.exports, store.solutions, store.loads
+        references = store.kernels, store.exports, store.environments, store.solutions, store.loads
         leftovers = store.downloads, store.logs, store.locks, store.staging_area
         self._size = sum(entry.size for entry in self._entries.values())
         self._size += sum(map(tree_size, (*references, *leftovers)))
@@ -112,6 +114,11 @@ class Collector:
                 self._exports[folder] = used_by_export(folder)
                 for name in self._exports[folder]:
                     self._protect(name, "exported flags point at it")
+        state, self._synced_seen = self._synced_seen, identity_of(self._store.environments)
+        for _, synced in synced_environments(self._store) if state != self._synced_seen else ():
+            if synced:
+                for name in synced.uses:
+                    self._protect(name, f"{synced.environment} is synced with it")
 
     def _protect(self, name: str, reason: str) -> None:
         entry = self._entries.get(name)
@@ -210,6 +217,9 @@ class Collector:
                 # Once that lock is released, its holder reads from files that it has open.
                 if is_free:
                     self._delete(folder, "download", "left over")
+        for path, synced in synced_environments(store):
+            if not synced:
+                self._delete(path, "record", "its environment is gone")
         for folder in _paths_in(store.logs):
             self._delete(folder, "log", "left over")
         for lock in _paths_in(store.locks):

@@ -25,10 +25,10 @@ def update_files(
     the work, since that may download for minutes and an editor would not wait for it.
     """
     for _ in range(_MOST_TRIES):
-        with _locked(os.path.dirname(paths[0])):
+        with locked_folder(os.path.dirname(paths[0])):
             before = {path: _content(path) for path in paths}
         result, texts = work()
-        with _locked(os.path.dirname(paths[0])):
+        with locked_folder(os.path.dirname(paths[0])):
             changed = [path for path in paths if _content(path) != before[path]]
             if not changed:
                 _write_all(texts, before)
@@ -41,7 +41,7 @@ def update_files(
 
 
 @contextmanager
-def _locked(folder: str) -> Iterator[None]:
+def locked_folder(folder: str) -> Iterator[None]:
     """The folder itself is locked, so that commands with different stores exclude each other."""
     with ExitStack() as cleanup:
         with suppress(OSError):  # some file systems have no locks

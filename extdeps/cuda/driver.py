@@ -5,7 +5,7 @@ from functools import cache
 from typing import NamedTuple
 
 from extdeps.facts import fact
-from extdeps.platform.loader import path_of
+from extdeps.hook.isolation import path_of
 
 _STUB_LIBRARY = 34
 NO_DRIVER_HINT = (

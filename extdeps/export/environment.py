@@ -10,6 +10,7 @@ from extdeps.build.formats import RUN_PATH, Format, Responses, quoted
 from extdeps.errors import Error, ExportError, SettingsError
 from extdeps.export.cmake import cmake_files, warn_of_headers
 from extdeps.export.folder import Export
+from extdeps.export.hook_files import files_for_run
 from extdeps.export.own_symbols import linking_with, own_symbols_object, with_linker_scripts
 from extdeps.export.wheel_caches import cache_variables
 from extdeps.loading.library import Library, nvcc_among, with_needs
@@ -20,6 +21,7 @@ from extdeps.session import Session
 from extdeps.settings import EXPORTS, Settings, separator_of
 from extdeps.store.layout import Store
 
+_PYTHON = "python-hook"
 # A line break would start another variable. The runner reads the files as UTF-8.
 _LINE = Format("$GITHUB_ENV or $GITHUB_PATH", "[\n\r\ud800-\udfff]")
 
@@ -49,9 +51,11 @@ def export_environment(specs: Sequence[Spec], session: Session) -> Environment:
     def render(folder: str) -> Files:
         responses = Responses(folder)
         files = with_linker_scripts(prefix.files(responses), own_symbols)
-        return {**files, **cmake_files(libraries, responses), **responses.files}
+        return {**files, **cmake_files(libraries, responses), **responses.files, **for_python}
 
-    environment = prefix.environment(Export(libraries, session.store, render).publish())
+    for_python = files_for_run(libraries, _PYTHON)
+    environment = prefix.environment(folder := Export(libraries, session.store, render).publish())
+    environment.prepended["PYTHONPATH"] = [f"{folder}/{_PYTHON}"]
     environment.values.update(cache_variables(libraries, os.environ))
     flags = environment.prepended.get("LDFLAGS", [])
     if own_symbols:

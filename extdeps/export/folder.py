@@ -36,7 +36,7 @@ class Export:
         with open(os.path.join(INCLUDE, _HEADER), encoding="utf-8") as header:
             self._common = {
                 f"include/{_HEADER}": header.read(),
-                USES_FILE: json.dumps(_entries_used(libraries, store), indent=1) + "\n",
+                USES_FILE: json.dumps(entries_used(libraries, store), indent=1) + "\n",
             }
 
     def publish(self) -> str:
@@ -68,7 +68,7 @@ class Export:
         return _publish(place, name, files)
 
 
-def _entries_used(libraries: Sequence[Library], store: Store) -> list[str]:
+def entries_used(libraries: Sequence[Library], store: Store) -> list[str]:
     # A found copy may lie inside another entry, which is then in use too.
     paths = (path for lib in with_needs(libraries) for path in (lib.entry, lib.root))
     return sorted({entry_of(path, store) for path in paths} - {""})

@@ -38,9 +38,11 @@ def without_extras(library: Library, first: str, settings: Settings) -> Receipt:
     files = dict(zip(library.load_order, receipt.libraries, strict=True))
     main = {path for path, file in files.items() if file.name in (first, receipt.main_library)}
     for path, problem in failures.items():
-        if path in main or not _LACKS_A_LIBRARY.search(problem):
+        is_plugin = "undefined symbol" in problem and not SharedObject(path).soname
+        if path in main or not (is_plugin or _LACKS_A_LIBRARY.search(problem)):
             raise _refusal(library, path, problem)
-        events.warn(f"Leaving {os.path.basename(path)} out of {library.name}: {problem}")
+        say = events.detail if is_plugin else events.warn  # only its own program can load a plugin
+        say(f"Leaving {os.path.basename(path)} out of {library.name}: {problem}")
     objects = list(map(SharedObject, files))
     allocators = (shared.path for shared in objects if shared.replaces_malloc)
     extras = {*failures, *allocators} - main

@@ -6,9 +6,10 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from extdeps.build.flags import unique
+from extdeps.hook.isolation import DLOPEN_FLAGS, DLOPEN_FLAGS_SIZE, LIVE_ENVIRON
+from extdeps.hook.needs import PRIVATE_MARK
 from extdeps.installing.bundle import Bundle
 from extdeps.installing.statics import share_statics
-from extdeps.platform.elf import PRIVATE_MARK
 from extdeps.platform.elf_editing import Changes, OriginalObject
 from extdeps.platform.elf_writing import (
     dlopen_library,
@@ -16,7 +17,7 @@ from extdeps.platform.elf_writing import (
     getenv_library,
     variables_library,
 )
-from extdeps.platform.isolation import DLOPEN_FLAGS, DLOPEN_FLAGS_SIZE, ENVIRON_NAMES, LIVE_ENVIRON
+from extdeps.platform.environ import ENVIRON_NAMES
 from extdeps.platform.loader import is_process_wide
 from extdeps.platform.machine import host_machine
 from extdeps.store.digests import digest_file, digest_key

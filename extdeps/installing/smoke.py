@@ -83,7 +83,10 @@ def _build_generated(
         raise rejections[0]
     build([], False)
     if rejections:
-        events.warn(f"No header of {library.name} builds by itself: {rejections[0].message}")
+        lines = rejections[0].message.splitlines()
+        lacking = next(line for line in lines if re.search(_LACKS_ANOTHER, line))
+        problem = lacking.rpartition("error: ")[2].strip()
+        events.warn(f"No header of {library.name} builds by itself: {problem}")
 
 
 def program_text(headers: Sequence[str], libraries: Sequence[str], is_c: bool = False) -> str:

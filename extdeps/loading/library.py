@@ -17,9 +17,9 @@ from extdeps.build.formats import RUN_PATH
 from extdeps.build.toolchain import Nvcc
 from extdeps.errors import LoadError, RecipeError
 from extdeps.forks import cached_property
-from extdeps.platform.isolation import isolate_plugins
-from extdeps.platform.loader import can_isolate, open_unique, refuse_interposed
-from extdeps.platform.machine import is_system_folder
+from extdeps.hook.isolation import can_isolate, isolate_plugins
+from extdeps.hook.needs import is_system_folder
+from extdeps.platform.loader import open_unique, refuse_interposed
 from extdeps.recipe.needs import needs_first
 from extdeps.recipe.spec import CUDA_RUNTIME, Spec
 from extdeps.recipe.summary import RecipeSummary

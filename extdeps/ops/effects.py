@@ -9,7 +9,8 @@ import ctypes
 import re
 from collections.abc import Iterable
 
-from extdeps.platform.loader import file_of, path_of
+from extdeps.hook.isolation import path_of
+from extdeps.platform.loader import file_of
 from extdeps.platform.object_files import ObjectSymbols, object_symbols
 
 _HARMLESS_VARIABLE = re.compile(

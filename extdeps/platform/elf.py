@@ -11,8 +11,6 @@ from typing import NamedTuple
 from extdeps.facts import fact
 from extdeps.forks import cached_property
 
-PRIVATE_MARK = "~"
-"""Stands in each SONAME that we made up."""
 MAGIC = b"\x7fELF"
 MACHINES = {62: "x86_64", 183: "aarch64", 3: "i386", 40: "arm", 21: "ppc64", 243: "riscv"}
 HEADER = struct.Struct("<18xH12xQQ8xH2xH")

@@ -5,9 +5,9 @@ import struct
 from collections.abc import Mapping, Sequence
 from itertools import accumulate
 
+from extdeps.hook.isolation import DLOPEN_FLAGS, LIVE_ENVIRON
 from extdeps.platform import elf
 from extdeps.platform.elf_editing import elf_hash
-from extdeps.platform.isolation import DLOPEN_FLAGS, LIVE_ENVIRON
 
 _HEADER = struct.Struct("<4s5B7xHHIQQQIHHHHHH")
 _RELOCATION = struct.Struct("<QIIq")

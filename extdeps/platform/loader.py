@@ -3,14 +3,14 @@
 import ctypes
 import os
 from collections.abc import Collection, Iterable
-from functools import cache
 from itertools import islice
 
 from extdeps.errors import LoadError
 from extdeps.facts import fact
-from extdeps.platform.elf import PRIVATE_MARK, read_with_dependencies
-from extdeps.platform.isolation import link_map_of, with_live_environ
-from extdeps.platform.machine import system_folders
+from extdeps.hook.isolation import already_loaded, can_isolate, path_of
+from extdeps.hook.needs import PRIVATE_MARK, system_folders
+from extdeps.platform.elf import read_with_dependencies
+from extdeps.platform.environ import with_live_environ
 
 OPENMP = "libgomp.so.1"
 # A process must have only one of each: the C library, the unwinder, OpenMP and the GPU's driver.
@@ -42,16 +42,6 @@ def open_library(
         raise load_error(path, str(error)) from None
 
 
-@cache
-def can_isolate() -> bool:
-    """False under another malloc: an isolated library would free that one's blocks with glibc's."""
-    program, libc = ctypes.CDLL(None), ctypes.CDLL("libc.so.6")
-    theirs, ours = (
-        ctypes.c_void_p.in_dll(handle, "malloc_usable_size") for handle in (program, libc)
-    )
-    return ctypes.addressof(theirs) == ctypes.addressof(ours)
-
-
 def is_process_wide(soname: str) -> bool:
     return soname.startswith(_PROCESS_WIDE)
 
@@ -77,7 +67,7 @@ def open_unique(
     known_identity, known = _loaded.get(soname, ("", None))
     if known and known_identity == identity:
         return known
-    library = _already_loaded(soname)
+    library = already_loaded(soname)
     if library is None:
         library = open_library(path, size, is_isolated=is_isolated)
     elif not (
@@ -110,22 +100,11 @@ def refuse_interposed(paths: Iterable[str]) -> None:
                 )
 
 
-def path_of(library: ctypes.CDLL) -> str:
-    return os.fsdecode(link_map_of(library).path)
-
-
 def file_of(function: object) -> str:
     """The library that holds a ctypes function."""
     info = (ctypes.c_char_p * 4)()
     ctypes.CDLL("libdl.so.2").dladdr(function, info)
     return os.fsdecode(info[0] or b"the program")
-
-
-def _already_loaded(soname: str) -> ctypes.CDLL | None:
-    try:
-        return ctypes.CDLL(soname, os.RTLD_NOLOAD | os.RTLD_LAZY)
-    except OSError:
-        return None
 
 
 def _same_contents(first: str, second: str) -> bool:

@@ -33,16 +33,6 @@ def glibc_version() -> str:
     return (os.confstr("CS_GNU_LIBC_VERSION") or "").rpartition(" ")[2]
 
 
-def system_folders() -> list[str]:
-    """Where the loader finds a distribution's libraries."""
-    triplet = f"{os.uname().machine}-linux-gnu"
-    return [f"/usr/lib/{triplet}", f"/lib/{triplet}", "/usr/lib64", "/lib64", "/usr/lib", "/lib"]
-
-
-def is_system_folder(folder: str) -> bool:
-    return folder in (*system_folders(), "/usr/local/lib", "/usr/local/lib64")
-
-
 @fact
 def which(program: str, settings: Settings) -> str | None:
     """Like shutil.which, which a warm load should not have to import."""
@@ -123,9 +113,14 @@ def own_conda_prefix() -> str:
     return sys.prefix if os.path.isdir(os.path.join(sys.prefix, "conda-meta")) else ""
 
 
+def is_tool_environment() -> bool:
+    """Whether uv or pipx made our environment for the command alone."""
+    return any(os.path.exists(os.path.join(sys.prefix, mark)) for mark in _TOOL_MARKS)
+
+
 @fact
 def site_folders() -> list[str]:
-    if any(os.path.exists(os.path.join(sys.prefix, mark)) for mark in _TOOL_MARKS):
+    if is_tool_environment():
         # We have an environment to ourselves, so the user's packages are in the active one.
         active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
         return _sites_in(os.path.abspath(active)) if active else []

@@ -4,7 +4,8 @@ import os
 from contextlib import suppress
 
 from extdeps.facts import fact
-from extdeps.platform.elf import PRIVATE_MARK, read_object
+from extdeps.hook.needs import PRIVATE_MARK
+from extdeps.platform.elf import read_object
 
 
 def mapped_files(process: int | str = "self") -> list[str]:

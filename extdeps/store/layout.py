@@ -39,6 +39,7 @@ class Store:
         self.builds = os.path.join(self.root, "builds-v1")
         self.kernels = os.path.join(self.root, "kernels-v1")
         self.exports = os.path.join(self.root, EXPORTS)
+        self.environments = os.path.join(self.root, "environments-v1")
         self.downloads = os.path.join(self.root, "downloads-v1")
         self.logs = os.path.join(self.root, "logs-v1")
         self.locks = os.path.join(self.root, "locks-v1")

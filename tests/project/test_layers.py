@@ -11,15 +11,15 @@ import extdeps
 
 PACKAGE = Path(extdeps.__file__).parent
 LAYERS = [
-    *("forks", "credentials", "errors", "facts", "settings", "events", "records", "tasks"),
+    *("hook", "forks", "credentials", "errors", "facts", "settings", "events", "records", "tasks"),
     *("platform", "store", "recipe", "fetch", "cuda", "build", "cxx", "loading"),
     *("resolving", "prefix", "installing", "session", "ops"),
     *(
         "runtime",
         "frameworks",
         "bindings",
-        "api",
         "export",
+        "api",
         "commands",
         "cli",
         "setuptools",
@@ -48,7 +48,7 @@ def imports_of(module):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{module} has a relative import"
+            assert bool(node.level) <= (layer_of(module) == "hook"), f"{module}: a relative import"
             for whole in (f"{node.module}.{alias.name}" for alias in node.names):
                 yield whole if whole in MODULES else node.module
 

@@ -1,43 +1,21 @@
-"""What it takes to load a library so that it binds to what it needs, before the program itself.
+"""`environ` for an isolated library that names it itself.
 
-The plugins that it opens must be loaded in the same way. And a program such as Debian's python3 has
-`environ` in itself, so an isolated library would bind to the one left behind in the C library.
+A program such as Debian's python3 has that variable in itself, so the library would bind to the one
+left behind in the C library.
 """
 
 import ctypes
 import mmap
 import os
 import struct
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from functools import cache
 
+from extdeps.hook.isolation import link_map_of
 from extdeps.platform import elf
 
-_RTLD_DI_LINKMAP = 2
 ENVIRON_NAMES = ("environ", "_environ", "__environ")
-# Two libraries that we write, each with one symbol of its own name. A process has one of each.
-LIVE_ENVIRON, DLOPEN_FLAGS = "environ~extdeps", "dlopen-flags~extdeps"
-DLOPEN_FLAGS_SIZE = 4096
-
-
-class LinkMap(ctypes.Structure):
-    """The loader's entry for one library. They are in the order in which they were loaded."""
-
-
-LinkMap._fields_ = (
-    ("address", ctypes.c_size_t),
-    ("path", ctypes.c_char_p),
-    ("tags", ctypes.c_void_p),
-    ("next", ctypes.POINTER(LinkMap)),
-)
 _seen: set[tuple[int, bytes]] = set()
-
-
-def link_map_of(library: ctypes.CDLL) -> LinkMap:
-    link_map = ctypes.POINTER(LinkMap)()
-    handle = ctypes.c_void_p(library._handle)
-    ctypes.CDLL("libdl.so.2").dlinfo(handle, _RTLD_DI_LINKMAP, ctypes.byref(link_map))
-    return link_map.contents
 
 
 @cache
@@ -45,27 +23,6 @@ def _variables() -> tuple[ctypes.c_void_p, ctypes.c_void_p]:
     """The live one, and the C library's."""
     live, left = (ctypes.CDLL(name) for name in (None, "libc.so.6"))
     return ctypes.c_void_p.in_dll(live, "__environ"), ctypes.c_void_p.in_dll(left, "__environ")
-
-
-def isolate_plugins(root: str, folders: Iterable[str]) -> None:
-    """Comes before the libraries in those folders are loaded. Their plugins lie under `root`."""
-    for folder in folders:
-        if os.path.exists(path := f"{folder}/{LIVE_ENVIRON}"):
-            _load_once(LIVE_ENVIRON, path)
-        if os.path.exists(path := f"{folder}/{DLOPEN_FLAGS}"):
-            shared = (ctypes.c_char * DLOPEN_FLAGS_SIZE).in_dll(
-                _load_once(DLOPEN_FLAGS, path), DLOPEN_FLAGS
-            )
-            roots = filter(None, [shared.raw[4:].rstrip(b"\0"), os.fsencode(root)])
-            start = os.path.commonpath(list(roots))
-            shared.raw = struct.pack(f"<I{DLOPEN_FLAGS_SIZE - 5}s", os.RTLD_DEEPBIND, start)
-
-
-def _load_once(soname: str, path: str) -> ctypes.CDLL:
-    try:
-        return ctypes.CDLL(soname, os.RTLD_NOLOAD | os.RTLD_NOW)
-    except OSError:
-        return ctypes.CDLL(path)
 
 
 def with_live_environ(load: Callable[[], ctypes.CDLL]) -> ctypes.CDLL:

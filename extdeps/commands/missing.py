@@ -1,0 +1,84 @@
+"""The Python packages of an environment that lack a library or a program. None is imported."""
+
+import csv
+import fnmatch
+import os
+import re
+from collections.abc import Iterator
+from importlib import metadata
+from typing import NamedTuple
+
+from packaging.utils import canonicalize_name
+
+from extdeps.commands.python_environment import PythonEnvironment
+from extdeps.commands.sync import hook_folder
+from extdeps.hook.needs import Machine, cached_folders, outside_needs
+from extdeps.hook.serving import read_prefixes
+from extdeps.platform.machine import which
+from extdeps.recipe.python_packages import PythonPackage, python_packages
+from extdeps.settings import Settings
+from extdeps.store.files import list_folder
+
+_NATIVE = re.compile(r"\.so(\.\d+)*$")
+_EXTENSION = re.compile(r"(\.cpython-[^/]*|\.abi3|/(?!lib)\w+)\.so$")
+
+
+class Lack(NamedTuple):
+    package: str
+    version: str
+    missing: tuple[str, ...]
+    """SONAMEs, patterns for them, and programs."""
+    specs: tuple[str, ...]
+    """What has them, as far as that is known."""
+
+
+def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]:
+    """What `sync` has attached counts as present."""
+    installed: dict[str, metadata.Distribution] = {}
+    for found in metadata.distributions(path=environment.search_path):
+        installed.setdefault(canonicalize_name(found.metadata["Name"] or ""), found)
+    files = {name: list(_native_files(found)) for name, found in installed.items()}
+    machine, table = Machine(environment.python), python_packages()
+    # One package may load a library for another, as torch does.
+    present = {os.path.basename(path) for paths in files.values() for path in paths}
+    for prefix in read_prefixes(hook_folder(environment)):
+        present.update(prefix.libraries if os.path.isdir(prefix.root) else ())
+    known = {*cached_folders()}.union(*map(list_folder, machine.folders))
+
+    def has_library(pattern: str) -> bool:
+        on_machine = map(machine.find, fnmatch.filter(known, pattern))
+        return bool(fnmatch.filter(present, pattern)) or any(on_machine)
+
+    def has_program(name: str) -> bool:
+        folders = f"{hook_folder(environment)}/bin/", f"{environment.prefix}/bin/", ""
+        return any(which(folder + name, settings) for folder in folders)
+
+    lacks = []
+    for name, found in sorted(installed.items()):
+        row = table.packages.get(name, PythonPackage(()))
+        if installed.keys() & row.unless:
+            continue
+        # A package's other libraries are plugins, unless it has no module to load them.
+        modules = [path for path in files[name] if _EXTENSION.search(path)] or files[name]
+        direct = {need for path in modules for need in outside_needs(path)} - present
+        needed = [
+            need
+            for need in sorted(machine.closure(direct))
+            if not (machine.find(need) or any(fnmatch.fnmatch(need, p) for p in row.optional))
+        ]
+        by_name = [pattern for pattern in row.opens if not has_library(pattern)]
+        by_name += [program for program in row.runs if not has_program(program)]
+        specs = [table.libraries[need] for need in needed if need in table.libraries]
+        if by_name or not table.libraries.keys() >= {*needed}:
+            specs[:0] = row.specs
+        if missing := tuple(dict.fromkeys([*by_name, *needed])):
+            lacks.append(Lack(name, found.version, missing, tuple(dict.fromkeys(specs))))
+    return lacks
+
+
+def _native_files(found: metadata.Distribution) -> Iterator[str]:
+    # Its `files` would take seconds for a large package.
+    rows = csv.reader(
+        line for line in (found.read_text("RECORD") or "").splitlines() if ".so" in line
+    )
+    return (str(found.locate_file(row[0])) for row in rows if _NATIVE.search(row[0]))

@@ -1,0 +1,61 @@
+"""Loading a prefix's libraries so that other people's native code binds to them."""
+
+from __future__ import annotations
+
+import _ctypes
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+
+from .isolation import already_loaded, can_isolate, isolate_plugins, path_of
+from .needs import NEEDED, PRIVATE_MARK, RPATH, SONAME
+from .tiny import open_apart, open_tiny
+
+
+def load(path: str, soname: str, root: str, variables: Mapping[str, str]) -> None:
+    for name, value in variables.items():
+        if "/prefixes-v" in os.environ.get(name, "/prefixes-v"):  # the user's own value stays
+            os.environ[name] = value
+    if already_loaded(soname):
+        return
+    is_isolated = f"{PRIVATE_MARK}extdeps-" in soname and can_isolate()
+    if is_isolated:
+        isolate_plugins(root, [os.path.dirname(path)])
+    _ctypes.dlopen(path, os.RTLD_DEEPBIND if is_isolated else 0)
+
+
+def add_name(name: str, path: str) -> None:
+    """Gives a loaded library its real name too, unless another has that.
+
+    The loader follows the run path, sees that it has that file already, and notes the name.
+    """
+    if not already_loaded(name):
+        open_tiny([(RPATH, os.path.dirname(path)), (NEEDED, name)])
+
+
+def stand_in(soname: str) -> None:
+    """If the process has the machine's copy, what needs the prefix's gets that one too."""
+    name = soname.partition(PRIVATE_MARK)[0]
+    if already_loaded(name) and not already_loaded(soname):
+        open_tiny([(SONAME, soname), (NEEDED, name)])
+
+
+def open_if_there(name: str) -> None:
+    with suppress(OSError):
+        _ctypes.dlopen(name, 0)
+
+
+def open_bound(file: str, sonames: Mapping[str, str], kept: Iterable[str]) -> None:
+    """Opens the file with those libraries ahead of any others that have their real names."""
+    for name in sorted(kept):
+        open_if_there(name)  # by itself, so that it stays bound to the machine's
+    first = [soname for name, soname in sonames.items() if _is_taken(name, soname)]
+    if first and not already_loaded(file):
+        open_apart(file, first, os.RTLD_DEEPBIND if can_isolate() else 0)
+
+
+def _is_taken(name: str, soname: str) -> bool:
+    """A copy that another Python package has loaded for its own use is left to serve."""
+    holder = already_loaded(name)
+    is_ours = holder and holder._handle == _ctypes.dlopen(soname, 0)
+    return not (is_ours or (holder and "-packages/" in path_of(holder)))
