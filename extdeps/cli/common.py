@@ -136,6 +136,9 @@ def specs_argument(
 spec_argument = click.argument("spec", shell_complete=_complete_spec)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 offline_option = click.option("--offline", is_flag=True, help="Open no network connection.")
+python_option = click.option(
+    "--python", metavar="PATH", help="Another Python environment: its folder, or its interpreter."
+)
 source_option = click.option(
     "--source",
     type=click.Choice(["auto", "download", "system"]),

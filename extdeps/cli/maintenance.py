@@ -48,12 +48,13 @@ def parse_age(text: str) -> float:
 
 @click.command("doctor", cls=common.Command)
 @click.option("--all", "shows_all", is_flag=True, help="Show every copy of every recipe.")
+@common.python_option
 @common.json_option
-def doctor_command(shows_all: bool, as_json: bool) -> None:
-    """Check this machine and the store, and show what is in use."""
+def doctor_command(shows_all: bool, python: str | None, as_json: bool) -> None:
+    """Check this machine, the store and the environment's Python packages."""
     from extdeps.commands.doctor import Doctor
 
-    report = Doctor().report()
+    report = Doctor(python).report()
     if as_json:
         common.print_json(report)
     else:
@@ -71,10 +72,13 @@ def doctor_command(shows_all: bool, as_json: bool) -> None:
 
 def _machine_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
     store, compiler, nvcc, cuda = (report[key] for key in ("store", "compiler", "nvcc", "cuda"))
+    python = report["environment"]
     sizes = f"{size_text(store['bytes'])} used, {size_text(store['free_bytes'])} free"
     rows = {
         "machine": report["machine"],
         "store": f"{store['path']} ({sizes})",
+        "Python": python and python["path"],
+        "attached": python and ", ".join(python["attached"]),
         "compiler": compiler and f"{' '.join(compiler['command'])} ({compiler['version']})",
         "nvcc": nvcc and f"{nvcc['path']} ({nvcc['version']})",
         "driver": report["driver"] and f"supports CUDA {report['driver']['cuda']}",
@@ -129,7 +133,7 @@ def gc_command(
 ) -> None:
     """Free space in the store.
 
-    What a process uses, or exported flags point at, stays.
+    What a process or a synced environment uses, or exported flags point at, stays.
     """
     from extdeps.commands.gc import Collector
 

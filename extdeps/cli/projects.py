@@ -13,12 +13,15 @@ from extdeps.loading.options import Options, read_lock_text
 from extdeps.recipe.cuda_sets import read_cuda
 from extdeps.recipe.names import normal_name
 from extdeps.recipe.schema import normal_machine, normal_version
+from extdeps.recipe.spec import parse_spec
 from extdeps.session import Session
-from extdeps.settings import absolute
+from extdeps.settings import Settings, absolute
 
 
 @click.command("add", cls=common.Command)
-@common.specs_argument()
+@common.specs_argument(required=False)
+@click.option("--missing", is_flag=True, help="Add what the environment's Python packages lack.")
+@common.python_option
 @click.option(
     "--platform",
     "platforms",
@@ -28,17 +31,47 @@ from extdeps.settings import absolute
     help="Pin the whole project for only this processor, from now on. May be repeated.",
 )
 @common.offline_option
-def add_command(specs: tuple[str, ...], platforms: tuple[str, ...], offline: bool) -> None:
+def add_command(
+    specs: tuple[str, ...],
+    missing: bool,
+    python: str | None,
+    platforms: tuple[str, ...],
+    offline: bool,
+) -> None:
     """Add libraries to the project, lock them and install them.
 
     They go into [tool.extdeps] of the nearest pyproject.toml. `remove --project` undoes it.
     """
     from extdeps.commands.add import add_libraries
 
+    if not missing and (python is not None or not specs):
+        raise click.UsageError("Give a SPEC, or --missing. --python goes with --missing.")
+    specs += _missing_specs(python, specs) if missing else ()
+    if not specs:
+        return
     path, libraries = add_libraries(specs, Options(offline=offline, recheck=True), platforms)
     for library in libraries:
         announce(library)
     events.note(f"Added {', '.join(specs)} to {path}")
+    if missing:
+        events.note("Run `extdeps sync` to let the packages find them.")
+
+
+def _missing_specs(python: str | None, named: tuple[str, ...]) -> tuple[str, ...]:
+    from extdeps.commands.missing import find_lacks, unlisted_specs
+    from extdeps.commands.python_environment import find_environment
+
+    settings = Settings()
+    lacks = find_lacks(environment := find_environment(settings, python), settings)
+    for lack in lacks:
+        if unlisted_specs([lack]):
+            events.note(lack.problem)
+        else:
+            events.warn(f"{lack.problem}. {lack.remedy}")
+    if not lacks:
+        events.note(f"No package in {environment.prefix} lacks a library")
+    names = {parse_spec(spec).name for spec in named}
+    return tuple(spec for spec in unlisted_specs(lacks) if parse_spec(spec).name not in names)
 
 
 @click.command("lock", cls=common.Command)

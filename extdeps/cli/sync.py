@@ -11,7 +11,7 @@ from extdeps.settings import Settings
 
 @click.command("sync", cls=common.Command)
 @common.specs_argument(required=False)
-@click.option("--python", metavar="PATH", help="Another environment: its folder, or its Python.")
+@common.python_option
 @click.option("--remove", is_flag=True, help="Take away what was attached.")
 @common.offline_option
 def sync_command(specs: tuple[str, ...], python: str | None, remove: bool, offline: bool) -> None:

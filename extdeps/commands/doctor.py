@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,9 +12,13 @@ from extdeps.build.builder import Builder, Unit
 from extdeps.build.compiler import probe
 from extdeps.build.toolchain import Nvcc, Toolchain
 from extdeps.commands.info import Report, overview
+from extdeps.commands.missing import find_lacks
 from extdeps.commands.planning import task_of
+from extdeps.commands.python_environment import find_environment
+from extdeps.commands.sync import hook_folder
 from extdeps.cuda import archs, driver
 from extdeps.errors import Error, NotFoundError
+from extdeps.hook.serving import read_prefixes
 from extdeps.loading.library import Library
 from extdeps.loading.options import Options
 from extdeps.recipe.catalogue import RecipeFile
@@ -23,7 +28,8 @@ from extdeps.resolving.plan import Candidate, PlannedLibrary
 from extdeps.resolving.resolver import machine_cuda, resolve
 from extdeps.resolving.search import Finding
 from extdeps.session import Session
-from extdeps.store.files import tree_size
+from extdeps.store.environments import SYNC_FILE, Synced
+from extdeps.store.files import read_record, tree_size
 from extdeps.store.layout import Store
 from extdeps.store.receipt import installed_entries, read_receipt, why_damaged
 
@@ -33,7 +39,8 @@ _LITTLE_SPACE = 1 << 30
 
 
 class Doctor:
-    def __init__(self) -> None:
+    def __init__(self, python: str | None = None) -> None:
+        self._python = python
         self._session = Session(Options(install=False))
         self._problems: list[Report] = []
         self._task = task_of(self._session)._replace(searches_everywhere=True)
@@ -45,6 +52,7 @@ class Doctor:
         for error in unreadable:
             self._note("error", error)
         report: Report = {"machine": self._session.toolchain.machine, "store": self._store()}
+        report |= {"environment": self._environment()}
         report |= {"compiler": self._compiler(), "driver": self._driver()}
         report |= {"gpus": [gpu._asdict() for gpu in driver.gpus()], "cuda": self._cuda()}
         report |= {"libraries": [self._library(file) for file in files]}
@@ -87,6 +95,25 @@ class Doctor:
                 self._note("warning", Error(damage, "Install that library again, or remove it."))
         size = tree_size(store.root)
         return {"path": store.root, "writable": is_writable, "bytes": size, "free_bytes": free}
+
+    def _environment(self) -> Report | None:
+        """The Python environment that `sync` would take, or else ours."""
+        settings = self._session.settings
+        with self._noting("warning" if self._python is None else "error"):
+            environment = find_environment(settings, self._python, sys.executable)
+            synced = read_record(Synced, f"{hook_folder(environment)}/{SYNC_FILE}")
+            for prefix in read_prefixes(hook_folder(environment)):
+                if not os.path.isdir(prefix.root):
+                    problem = f"{environment.prefix} is synced with libraries that are gone"
+                    self._note("warning", Error(problem, prefix.remedy))
+            for lack in (lacks := find_lacks(environment, settings)):
+                self._note("warning", Error(lack.problem, lack.remedy))
+            return {
+                "path": environment.prefix,
+                "attached": list(synced.libraries) if synced else [],
+                "lacking": [lack._asdict() for lack in lacks],
+            }
+        return None
 
     def _compiler(self) -> Report | None:
         toolchain = self._session.toolchain

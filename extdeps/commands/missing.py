@@ -4,7 +4,8 @@ import csv
 import fnmatch
 import os
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterable, Iterator
 from importlib import metadata
 from typing import NamedTuple
 
@@ -12,10 +13,13 @@ from packaging.utils import canonicalize_name
 
 from extdeps.commands.python_environment import PythonEnvironment
 from extdeps.commands.sync import hook_folder
+from extdeps.errors import some_of
 from extdeps.hook.needs import Machine, cached_folders, outside_needs
 from extdeps.hook.serving import read_prefixes
 from extdeps.platform.machine import which
 from extdeps.recipe.python_packages import PythonPackage, python_packages
+from extdeps.recipe.spec import parse_spec
+from extdeps.resolving.project import nearest_specs
 from extdeps.settings import Settings
 from extdeps.store.files import list_folder
 
@@ -30,6 +34,18 @@ class Lack(NamedTuple):
     """SONAMEs, patterns for them, and programs."""
     specs: tuple[str, ...]
     """What has them, as far as that is known."""
+
+    @property
+    def problem(self) -> str:
+        return f"{self.package} {self.version} lacks {some_of(self.missing)}"
+
+    @property
+    def remedy(self) -> str:
+        if not self.specs:
+            stem = self.missing[0].removeprefix("lib").partition(".so")[0]
+            return f"No SPEC is known for that. Try `extdeps search {shlex.quote(stem)}`."
+        adding = "`extdeps add --missing`, and then " if unlisted_specs([self]) else ""
+        return f"That is in {', '.join(self.specs)}. Run {adding}`extdeps sync`."
 
 
 def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]:
@@ -74,6 +90,13 @@ def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]
         if missing := tuple(dict.fromkeys([*by_name, *needed])):
             lacks.append(Lack(name, found.version, missing, tuple(dict.fromkeys(specs))))
     return lacks
+
+
+def unlisted_specs(lacks: Iterable[Lack]) -> list[str]:
+    """Their SPECs, without those whose library the project has already, at whatever version."""
+    by_name = {parse_spec(spec).name: spec for lack in lacks for spec in lack.specs}
+    listed = {spec.name for spec in nearest_specs()}
+    return [spec for name, spec in by_name.items() if name not in listed]
 
 
 def _native_files(found: metadata.Distribution) -> Iterator[str]:

@@ -34,9 +34,11 @@ class PythonEnvironment(NamedTuple):
     is_the_machines: bool
 
 
-def find_environment(settings: Settings, named: str | None = None) -> PythonEnvironment:
+def find_environment(
+    settings: Settings, named: str | None = None, otherwise: str | None = None
+) -> PythonEnvironment:
     """The one that is named, by its folder or its interpreter; or else the one that is meant."""
-    place = _meant(settings) if named is None else named
+    place = (_meant(settings) or otherwise) if named is None else named
     if place is None:
         raise NotFoundError("no virtual environment is active, and there is no .venv", _REMEDY)
     is_folder = os.path.isdir(folder := absolute(place))

@@ -3,11 +3,13 @@
 import os
 from collections import defaultdict
 
+from extdeps import events
 from extdeps.build.cache import read_manifest
 from extdeps.errors import StoreError
 from extdeps.platform import locks
 from extdeps.recipe.names import file_name_of
 from extdeps.recipe.spec import Spec
+from extdeps.store.environments import synced_environments
 from extdeps.store.files import list_folder
 from extdeps.store.layout import Store
 from extdeps.store.receipt import (
@@ -56,6 +58,9 @@ def remove_entry(entry: str, store: Store) -> None:
 
 
 def _discard(entry: str, store: Store) -> None:
+    for _, synced in synced_environments(store):
+        if synced and os.path.relpath(entry, store.root) in synced.uses:
+            events.warn(f"{synced.environment} is synced with it. Run `extdeps sync` there again.")
     for folder in exports_in(store):
         if os.path.relpath(entry, store.root) in used_by_export(folder):
             store.discard(folder)
