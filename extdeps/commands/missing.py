@@ -79,8 +79,8 @@ def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]
         direct = {need for path in modules for need in outside_needs(path)} - present
         needed = [
             need
-            for need in sorted(machine.closure(direct))
-            if not (machine.find(need) or any(fnmatch.fnmatch(need, p) for p in row.optional))
+            for need, path in sorted(machine.closure(direct).items())
+            if not (path or any(fnmatch.fnmatch(need, p) for p in row.optional))
         ]
         by_name = [pattern for pattern in row.opens if not has_library(pattern)]
         by_name += [program for program in row.runs if not has_program(program)]

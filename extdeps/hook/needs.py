@@ -89,12 +89,15 @@ class Machine:
         """Its path, or nothing."""
         return _first(name, self.folders) or _first(name, cached_folders().get(name, ()))
 
-    def closure(self, names: Iterable[str]) -> set[str]:
-        """The names, and those of all that the machine's copies of them need."""
-        found = list(dict.fromkeys(names))
-        for name in found:
-            found += [need for need in outside_needs(self.find(name)) if need not in found]
-        return {*found}
+    def closure(self, names: Iterable[str]) -> dict[str, str]:
+        """The names, and all that the machine's copies of them need: each with its path, if any."""
+        found = {name: self.find(name) for name in names}
+        for path in (paths := list(found.values())):
+            for name, beside in all_needs(path).items():
+                if name not in found:
+                    found[name] = beside or self.find(name)
+                    paths.append(found[name])
+        return found
 
 
 @cache

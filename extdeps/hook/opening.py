@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import _ctypes
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from .isolation import already_loaded, can_isolate, isolate_plugins, path_of
@@ -45,17 +45,16 @@ def open_if_there(name: str) -> None:
         _ctypes.dlopen(name, 0)
 
 
-def open_bound(file: str, sonames: Mapping[str, str], kept: Iterable[str]) -> None:
+def is_taken(name: str, soname: str, is_listed: bool) -> bool:
+    """Whether the real name leads to another copy, which the prefix's is to come before."""
+    if not (holder := already_loaded(name)):
+        return True
+    # One Python package may have loaded it for another, as torch does.
+    is_lent = "-packages/" in path_of(holder) and not is_listed
+    return holder._handle != _ctypes.dlopen(soname, 0) and not is_lent
+
+
+def open_bound(file: str, first: Sequence[str]) -> None:
     """Opens the file with those libraries ahead of any others that have their real names."""
-    for name in sorted(kept):
-        open_if_there(name)  # by itself, so that it stays bound to the machine's
-    first = [soname for name, soname in sonames.items() if _is_taken(name, soname)]
     if first and not already_loaded(file):
         open_apart(file, first, os.RTLD_DEEPBIND if can_isolate() else 0)
-
-
-def _is_taken(name: str, soname: str) -> bool:
-    """A copy that another Python package has loaded for its own use is left to serve."""
-    holder = already_loaded(name)
-    is_ours = holder and holder._handle == _ctypes.dlopen(soname, 0)
-    return not (is_ours or (holder and "-packages/" in path_of(holder)))

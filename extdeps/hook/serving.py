@@ -25,6 +25,7 @@ _DRIVERS = (
     *("libvulkan", "libOpenCL.", "libcuda.", "libnvidia-"),
     *("libX11.", "libxcb.", "libwayland-client."),
 )
+_DRIVER_FILES = ("libGLX_*", "libEGL_*", "libvulkan_*", "libgallium*", "dri/*_dri.so")
 # Nearly everything needs these, and some packages reach into Python's own copy. So they alone do
 # not take a package to a prefix that has them only as a need.
 _RUNTIMES = ("libstdc++.", "libgcc_s.", "libatomic.", "libgomp.", "libomp.", "libiomp5.")
@@ -35,6 +36,8 @@ _COMMON = (
 )
 
 machine = Machine()
+_named: set[str] = set()
+"""The real names that lead to a prefix's library in this process."""
 
 
 class ServedPrefix:
@@ -150,12 +153,8 @@ def _choose(package: _Package, names: Collection[str]) -> dict[str, ServedPrefix
     if all(_is_incidental(*item) for item in chosen.items()):
         return {}
     # What it has through a library of the machine, it must get from there too.
-    taken = machine.closure(package.from_machine) - package.from_machine
-    return {
-        name: prefix
-        for name, prefix in chosen.items()
-        if name not in taken or name in prefix.listed
-    }
+    taken = machine.closure(package.from_machine).keys() - package.from_machine
+    return {name: prefix for name, prefix in chosen.items() if name not in taken}
 
 
 def _choose_below(package: _Package, names: Collection[str]) -> dict[str, ServedPrefix]:
@@ -163,7 +162,7 @@ def _choose_below(package: _Package, names: Collection[str]) -> dict[str, Served
     chosen = _choose(package, names)
     given = {name for name in (*chosen, *package.sonames) if not name.startswith(_COMMON)}
     for name in [name for name in names if name not in chosen and not name.startswith(_DRIVERS)]:
-        if given and given & (below := machine.closure([name])):
+        if given and not given.isdisjoint(below := machine.closure([name])):
             chosen = _choose(package, sorted({*chosen, *below}))
         else:
             package.from_machine.add(name)
@@ -187,32 +186,40 @@ def _real_name(soname: str) -> str:
 
 def _give(package: _Package, chosen: dict[str, ServedPrefix], mode: int, file: str = "") -> None:
     """Loads them. With `file`, which needs them, it makes sure that this is bound to them."""
-    later: dict[str, ServedPrefix] = {}
+    given = dict(chosen)
     if "/" in file and not package.sonames:
         # Native code opens these by itself, where we cannot see it.
         known = (name for prefix in _prefixes() for name in prefix.packages.get(package.name, ()))
-        later = _choose(package, sorted({*known, *chosen}))
-    if not (given := {**later, **chosen}):
+        given = _choose(package, sorted({*known, *chosen})) | chosen
+    own = all_needs(file) if _named and "/" in file else {}
+    shadowed = [path for name, path in own.items() if path and name in _named]
+    if not (given or shadowed):
         return
     from . import isolation, opening
 
-    paths = {name: prefix.path(name) for name, prefix in given.items()}
     for name, prefix in given.items():
         package.prefix = package.prefix or prefix
         soname = prefix.soname(name)
-        for other in (soname, *all_needs(paths[name])):
+        for other in (soname, *all_needs(prefix.path(name))):
             _require_one_copy(package, name, other)
         package.sonames[_real_name(soname)] = soname
         _load(name, prefix)
     if mode & os.RTLD_GLOBAL:
         isolation.made_global.extend(chosen)
-    for name, path in paths.items():
-        if not machine.find(name) or (file and name not in _kept_names(name in given[name].listed)):
-            opening.add_name(name, path)
+    for name, prefix in given.items():
+        if not machine.find(name) or (file and name not in _kept_names()):
+            _named.add(name)
+            opening.add_name(name, prefix.path(name))
     if file:
         needs = machine.closure(outside_needs(file) if "/" in file else [file])
-        ours = {name: prefix.loaded_name(name) for name, prefix in chosen.items()}
-        opening.open_bound(file, ours, needs & _kept_names())
+        for name in sorted(needs.keys() & _kept_names()):
+            opening.open_if_there(name)  # by itself, so that it stays bound to the machine's
+        taken = [
+            prefix.loaded_name(name)
+            for name, prefix in chosen.items()
+            if opening.is_taken(name, prefix.loaded_name(name), name in prefix.listed)
+        ]
+        opening.open_bound(file, [*shadowed, *taken])
 
 
 def _require_one_copy(package: _Package, asked: str, soname: str) -> None:
@@ -243,20 +250,13 @@ def _load(name: str, prefix: ServedPrefix) -> None:
 
 
 @cache
-def _kept_names(is_listed: bool = False) -> set[str]:
+def _kept_names() -> set[str]:
     """Those that Python's own modules need, or a graphics driver. They stay the machine's."""
     from glob import escape, glob
 
-    files = [os.path.realpath(PROGRAM)]
-    for folder in (folder for folder in sys.path if str(folder).endswith("/lib-dynload")):
-        files += glob(f"{escape(folder)}/*.so")
-    if not is_listed:  # a project may list a newer libstdc++, which a driver can use too
-        drivers = ("libGLX_*", "libEGL_*", "libvulkan_*", "libgallium*", "dri/*_dri.so")
-        files += [
-            path
-            for folder in machine.folders
-            for pattern in drivers
-            for path in glob(f"{escape(folder)}/{pattern}")
-        ]
-    names = [name for file in files for name in all_needs(file)]
-    return {name for name in machine.closure(names) if machine.find(name)}
+    places = [(folder, "*.so") for folder in sys.path if str(folder).endswith("/lib-dynload")]
+    places += [(folder, pattern) for folder in machine.folders for pattern in _DRIVER_FILES]
+    files = [path for folder, pattern in places for path in glob(f"{escape(folder)}/{pattern}")]
+    names = [name for file in (os.path.realpath(PROGRAM), *files) for name in all_needs(file)]
+    # A project lists libstdc++ to get a newer one, which serves those too.
+    return {name for name in machine.closure(names) if not name.startswith(_RUNTIMES)}
