@@ -99,7 +99,8 @@ class GithubFiles:
                     f"--github appends to the file that {name} names, and it is not set",
                     'Outside GitHub Actions, use eval "$(extdeps env ...)".',
                 )
-        lists = (os.environ.get(name, "") for name in ("PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH"))
+        names = "PKG_CONFIG_PATH", "CMAKE_PREFIX_PATH", "PYTHONPATH"
+        lists = (os.environ.get(name, "") for name in names)
         _LINE.check([settings.home, *lists])
 
     def append(self, environment: Environment) -> None:
