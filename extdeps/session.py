@@ -135,7 +135,8 @@ class Session:
         if answer is None:
             from extdeps.installing.pipeline import install
 
-            answer, self.toolchain = install(request, self.toolchain, on_install)
+            with events.busy(f"Installing {', '.join(map(str, request.specs))}"):
+                answer, self.toolchain = install(request, self.toolchain, on_install)
             self._write_records(request, answer)
         roots = (outcome for outcome in answer.libraries if isinstance(outcome, Library))
         if any(moved_entry(lib.entry, lib.receipt) for root in roots for lib in with_needs([root])):

@@ -1,60 +1,37 @@
-"""Progress bars for a terminal."""
+"""The one line of progress that a terminal shows."""
 
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+import time
+from collections.abc import Callable
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, SpinnerColumn, TextColumn, TimeElapsedColumn
-from rich.table import Column
+from rich.live import Live
+from rich.progress_bar import ProgressBar
+from rich.spinner import Spinner
+from rich.table import Column, Table
+from rich.text import Text
 
-from extdeps import events
+State = tuple[str, float | None, str]
+"""What is being done, the fraction that is done if that is known, and the amount in words."""
 
 
-class Bars:
-    """Shown only while a task runs, so that what a command prints in between stays intact."""
+def live_bar(current: Callable[[], State]) -> Live:
+    console, spinner, began = Console(stderr=True), Spinner("dots", style="green"), time.monotonic()
 
-    def __init__(self, amount: Callable[[int, int | None], str]) -> None:
-        self._amount = amount
-        self._lock = threading.Lock()
-        self._progress = Progress(
-            SpinnerColumn(),
-            # It alone gives way on a narrow terminal.
-            TextColumn(
-                "{task.description}", markup=False, table_column=Column(ratio=1, no_wrap=True)
-            ),
-            BarColumn(bar_width=16),
-            TextColumn("{task.fields[amount]}"),
-            TimeElapsedColumn(),
-            console=Console(stderr=True),
-            transient=True,
-            expand=True,
-            redirect_stdout=False,
-        )
+    def line() -> Table:
+        description, fraction, amount = current()
+        # The description alone gives way on a narrow terminal.
+        columns = (Column(ratio=1 if at == 1 else None, no_wrap=True) for at in range(5))
+        table = Table.grid(*columns, padding=(0, 1))
+        table.width = console.width - 3  # an echoed ^C must not wrap, or the line would stay
+        bar = ProgressBar(None if fraction is None else 1, fraction or 0, width=16)
+        seconds = f"{time.monotonic() - began:2.0f} s"
+        table.add_row(spinner, Text(description), amount, bar, seconds)
+        return table
 
-    def write(self, line: str) -> None:
-        self._progress.console.print(
-            line, markup=False, highlight=False, emoji=False, soft_wrap=True
-        )
-
-    @contextmanager
-    def task(self, description: str) -> Iterator[events.Progress]:
-        with self._lock:
-            self._progress.start()
-            task = self._progress.add_task(description, total=None, amount="")
-
-        def advance(done: int, total: int | None) -> None:
-            self._progress.update(
-                task, completed=done, total=total, amount=self._amount(done, total)
-            )
-
-        try:
-            yield advance
-        finally:
-            with self._lock:
-                self._progress.remove_task(task)
-                if not self._progress.tasks:
-                    self._progress.stop()
-
-    def close(self) -> None:
-        self._progress.stop()
+    return Live(
+        console=console,
+        get_renderable=line,
+        refresh_per_second=10,
+        transient=True,
+        redirect_stdout=False,
+    )

@@ -2,6 +2,7 @@
 
 import click
 
+from extdeps import events
 from extdeps.cli import common
 from extdeps.cli.reporting import announce
 from extdeps.errors import Error
@@ -32,11 +33,13 @@ def install_command(
     With no SPEC, install exactly what the project's extdeps.lock pins.
     """
     options = Options(source, offline, force=force, require_gpu=require_gpu, recheck=True)
-    session, wanted = common.open_session(specs, options)
-    session.store.remove_old_index()  # even with nothing to install, as CI then saves the store
+    with events.busy(f"Installing {', '.join(specs) or 'the project'}"):
+        session, wanted = common.open_session(specs, options)
+        session.store.remove_old_index()  # even with nothing to install, as CI then saves the store
+        recorder = None if no_ops else recorder_for(session)
+        outcomes = list(OpBuilder(session).install(wanted, not no_ops))
     installed, shown = [], set()
-    recorder = None if no_ops else recorder_for(session)
-    for spec, outcome in zip(wanted, OpBuilder(session).install(wanted, not no_ops), strict=True):
+    for spec, outcome in zip(wanted, outcomes, strict=True):
         if not isinstance(outcome, Error):
             announce(outcome.library)
             installed.append((spec, outcome.library))

@@ -157,7 +157,8 @@ def remove_command(specs: tuple[str, ...], project: bool, offline: bool, as_json
     A bare name removes every version, with its ops. Only --project edits pyproject.toml and
     extdeps.lock.
     """
-    removed = (_drop if project else _uninstall)(specs, Session(Options(offline=offline)))
+    with events.busy(f"Removing {', '.join(specs)}"):
+        removed = (_drop if project else _uninstall)(specs, Session(Options(offline=offline)))
     if as_json:
         common.print_json(removed)
 

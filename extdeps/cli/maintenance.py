@@ -54,7 +54,8 @@ def doctor_command(shows_all: bool, python: str | None, as_json: bool) -> None:
     """Check this machine, the store and the environment's Python packages."""
     from extdeps.commands.doctor import Doctor
 
-    report = Doctor(python).report()
+    with events.busy("Checking this machine"):
+        report = Doctor(python).report()
     if as_json:
         common.print_json(report)
     else:

@@ -49,7 +49,8 @@ def add_command(
     specs += _missing_specs(python, specs) if missing else ()
     if not specs:
         return
-    path, libraries = add_libraries(specs, Options(offline=offline, recheck=True), platforms)
+    with events.busy(f"Adding {', '.join(specs)}"):
+        path, libraries = add_libraries(specs, Options(offline=offline, recheck=True), platforms)
     for library in libraries:
         announce(library)
     events.note(f"Added {', '.join(specs)} to {path}")
@@ -96,7 +97,8 @@ def lock_command(names: tuple[str, ...], upgrade: bool, check: bool, offline: bo
         events.note(f"{open_lock(source, Session().toolchain).path} is up to date")
         return
     session = Session(Options(offline=offline, install=False))
-    path, lock, earlier = result = lock_project(session, names if upgrade else None)
+    with events.busy("Locking the project"):
+        path, lock, earlier = result = lock_project(session, names if upgrade else None)
     if lock == earlier:
         events.note(f"{path} is up to date")
         return
@@ -147,7 +149,8 @@ def fetch_command(
         raise click.BadParameter("it is empty", param_hint="--dest")
     folder = absolute(dest)
     session, wanted = common.open_session(specs, Options(offline=offline, install=False))
-    files = fill_mirror(session, wanted, folder, arches, majors)
+    with events.busy(f"Filling {dest}"):
+        files = fill_mirror(session, wanted, folder, arches, majors)
     if as_json:
         common.print_json([file._asdict() for file in files])
     fetched = [file for file in files if file.fetched]

@@ -63,9 +63,9 @@ class Downloads:
     def new_path(self) -> str:
         return os.path.join(self.folder, unique_name())
 
-    def open_checked(self, path: str, pin: ExpectedFile) -> OpenFile:
+    def open_checked(self, path: str, pin: ExpectedFile, task: events.StartTask) -> OpenFile:
         file = self._open(path)
-        with events.task(f"Checking {pin.file}"):
+        with task(f"Checking {pin.file}"):
             check_file(file, pin)
         return file
 

@@ -106,11 +106,18 @@ class PartialFile:
             os.unlink(path)
 
 
-def download(url: str, pin: ExpectedFile, path: str, settings: Settings, shared: str = "") -> None:
+def download(
+    url: str,
+    pin: ExpectedFile,
+    path: str,
+    settings: Settings,
+    shared: str = "",
+    task: events.StartTask = events.task,
+) -> None:
     """Leaves the pinned file at `path`, or raises and leaves what came at `shared`."""
     client = Client(settings)
     with (
-        events.task(f"Downloading {pin.file}") as progress,
+        task(f"Downloading {pin.file}") as progress,
         PartialFile.resume(path, shared) as partial,
     ):
         _Download(client, url, pin, partial, progress).run()
@@ -127,7 +134,7 @@ class _Download:
         url: str,
         pin: ExpectedFile,
         partial: PartialFile,
-        progress: events.Progress,
+        progress: events.OnProgress,
     ) -> None:
         self._client = client
         self._url = url

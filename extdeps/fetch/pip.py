@@ -146,7 +146,7 @@ class _Run:
         self._current: PackageFile | None = None
         self._sizes = {request: request.pin.size for request in requests}
         self._bytes_done: dict[PackageFile, int] = {}
-        self._progress: events.Progress = lambda done, total: None
+        self._progress: events.OnProgress = lambda *state: None
         self._pip_has_spoken = False
         self._cleanup = ExitStack()
 
@@ -224,7 +224,9 @@ class _Run:
     def _report(self, request: PackageFile, done: int) -> None:
         self._bytes_done[request] = max(done, self._bytes_done.get(request, 0))
         sizes = [size or 0 for size in self._sizes.values()]
-        self._progress(sum(self._bytes_done.values()), sum(sizes) if all(sizes) else None)
+        whole = sum(size == self._sizes[file] for file, size in self._bytes_done.items())
+        total = sum(sizes) if all(sizes) else None
+        self._progress(sum(self._bytes_done.values()), total, (whole, len(sizes)))
 
     def _follow(self, request: PackageFile) -> None:
         if not (hasher := self._hashers.get(request)):

@@ -50,26 +50,28 @@ class Source(ABC):
 
         def attempt(offer: FileLocation) -> OpenFile | SourceError:
             try:
-                return self._open(offer)
+                return self._open(offer, partial(batch.step, size=offer.pin.size))
             except SourceError as error:
                 return error
 
-        results = tasks.run_all([partial(attempt, offer) for offer in offers], _AT_ONCE)
+        with events.Batch([offer.pin.size for offer in offers]) as batch:
+            results = tasks.run_all([partial(attempt, offer) for offer in offers], _AT_ONCE)
         return dict(zip(offers, results, strict=True))
 
     def note_missing(self, archive: Archive) -> None:  # noqa: B027
         """Is told of each archive that none of its offers gave."""
 
-    def _open(self, offer: FileLocation) -> OpenFile:
+    def _open(self, offer: FileLocation, task: events.StartTask) -> OpenFile:
         """Reads a location that is a path or a URL."""
         downloads, pin = self._downloads, offer.pin
         if path := local_path(offer.location):
-            return downloads.open_checked(path, pin)
+            return downloads.open_checked(path, pin, task)
         require_network(self._settings, self._offline)
         from extdeps.fetch.download import download  # requests takes long to import
 
         path = downloads.new_path()
-        download(offer.location, pin, path, self._settings, partial_path(pin, downloads.store))
+        shared = partial_path(pin, downloads.store)
+        download(offer.location, pin, path, self._settings, shared, task)
         return downloads.keep(path, pin)
 
 
@@ -93,9 +95,9 @@ class MirrorSource(Source):
             facts = ExpectedFile.of(archive).describe()
             events.note(f"EXTDEPS_MIRROR has no usable {archive.file} ({facts})")
 
-    def _open(self, offer: FileLocation) -> OpenFile:
+    def _open(self, offer: FileLocation, task: events.StartTask) -> OpenFile:
         try:
-            return super()._open(offer)
+            return super()._open(offer, task)
         except MissingError:
             pin = offer.pin
             raise MissingError(f"the mirror lacks {pin.file} ({pin.describe()})") from None
@@ -164,8 +166,8 @@ class CondaSource(Source):
     def _url(self, offer: FileLocation) -> str:
         return self._elsewhere.get(offer.pin.file) or self._usual_url(offer)
 
-    def _open(self, offer: FileLocation) -> OpenFile:
-        return super()._open(offer._replace(location=self._url(offer)))
+    def _open(self, offer: FileLocation, task: events.StartTask) -> OpenFile:
+        return super()._open(offer._replace(location=self._url(offer)), task)
 
 
 class UrlSource(Source):

@@ -37,7 +37,7 @@ def solve(
     names = ", ".join(map(str, group.values()))
     index = _Index(next(iter(group.values())), target, fetcher, keep, keep_cuda_builds)
     try:
-        with events.task(f"Solving {names}"):
+        with events.task(f"Solving {names} for {target.arch}"):
             asked = {key: index.specs_of(request) for key, request in group.items()}
             everything = [spec for specs in asked.values() for spec in specs]
             try:

@@ -54,7 +54,7 @@ def test_one_run_gets_every_package_whatever_pip_is_configured_to_do(
     assert fetcher.install(*archives) == {"lib/big": BIG, "lib/small": b"x"}
     assert len(runs) == 1
     total = sum(archive.size for archive in archives)
-    assert reported.progress["Downloading big and 1 more"][-1] == (total, total)
+    assert reported.progress["Downloading big and 1 more"][-1] == (total, total, (2, 2))
 
 
 def test_the_pinned_file_is_got_for_another_machine_and_python(fetcher, server, tmp_path):

@@ -100,12 +100,15 @@ def test_ctrl_c_stops_every_thread_that_unpacks(fetcher, reported, monkeypatch, 
     size, written = 64 << 20, []
     archives = [fetcher.local(pack({name: bytes(size) + name.encode()}, format)) for name in "ab"]
 
-    def progress(done, total):
+    def progress(done, *rest):
         written.append(done)
-        if len(written) == 4:
+        if len(written) == 6:
             signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
 
-    monkeypatch.setattr(reported, "task", lambda description: nullcontext(progress))
+    def task(description):
+        return nullcontext(progress if description.startswith("Unpacking") else lambda *state: None)
+
+    monkeypatch.setattr(reported, "task", task)
     with pytest.raises(KeyboardInterrupt):
         fetcher.install(*archives)
     wait_until(lambda: not any("extdeps" in thread.name for thread in threading.enumerate()))

@@ -2,14 +2,16 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
 
 import pytest
+import requests
 from support.archives import File, Symlink, noise
 from support.channel import PLACEHOLDER, package_files
-from support.children import run_cli, run_python
+from support.children import run_cli, run_on_terminal, run_python
 from support.libraries import library_files, shared_object, source_text, write_tree
 from support.server import Reply
 
@@ -386,3 +388,36 @@ def test_completion_offers_what_is_installed(channel, ask_for, run):
     assert offered("remove", "conda", ":") == offered("remove", "conda", ":", "z") == ["zbar"]
     assert offered("remove", "--project", "") == ["conda:gsl", "mkl"]
     assert {"conda:zbar", "cublas"} < {*offered("info", "c")}
+
+
+@pytest.fixture
+def closure(channel):
+    channel.add("one")
+    channel.add("two")
+    channel.add("demo", depends=["one", "two"])
+
+
+def test_the_log_of_a_closure_is_short(closure, run):
+    assert run("install", "conda:demo").stderr.splitlines() == [
+        "Solving conda:demo for x86_64",
+        "Downloading 3 files",
+        "Unpacking 3 files",
+        "Smoke-testing conda:demo 1.0",
+        "conda:demo 1.0 is ready (download)",
+    ]
+    assert "Downloading two-1.0-0.conda" in run("install", "conda:demo", "--force", "-v").stderr
+
+
+def test_a_closure_has_one_bar_from_start_to_end(closure, channel):
+    path = "/channel/linux-64/two-1.0-0.conda"
+    data = requests.get(channel.server.url + path).content
+    channel.server.serve(path, Reply(status=503, headers=(("Retry-After", "1"),)), data)
+    shown = run_on_terminal("install", "conda:demo").stderr
+    before, during, after = re.split(r"\x1b\[\?25[lh]", shown)  # a bar hides the cursor
+    assert before.startswith("\r\x1b[K  Installing conda:demo") and "\n" not in before
+    assert re.search(r"Downloading 3 files +2/3, [\d.]+ kB of ", during)
+    assert "\x1b[1A" not in during, "the bar took a second line"
+    assert after.endswith("conda:demo 1.0 is ready (download)\r\n")
+
+    again = run_on_terminal("install", "conda:demo", env={"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "extdeps.session" in again and "rich" not in again

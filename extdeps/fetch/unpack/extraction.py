@@ -57,12 +57,12 @@ def unpack(
     unpacked = Unpacked({}, {})
     if not archives:
         return unpacked
-    more = f" and {len(archives) - 1} more" if len(archives) > 1 else ""
-    with events.task(f"Unpacking {archives[0][0].file}{more}") as progress:
+    what = f"{len(archives)} files" if archives[1:] else archives[0][0].file
+    with events.task(f"Unpacking {what}") as progress:
         os.makedirs(folder := os.path.join(destination, f".unpacking-{unique_name()}"))
         try:
-            writer = _Writer(folder, progress)
-            steps = [partial(_read_tree, archive, source, writer) for archive, source in archives]
+            writer = _Writer(folder, progress, len(archives))
+            steps = [partial(writer.read_tree, archive, source) for archive, source in archives]
             # Over conda's many small files, more threads would only take turns at the GIL.
             is_conda = any(archive.subdir for archive, _ in archives)
             threads = min(
@@ -98,12 +98,27 @@ def _note_package(
 class _Writer:
     """Writes members under numbers, and fails early if the disk cannot hold them."""
 
-    def __init__(self, folder: str, progress: events.Progress) -> None:
-        self._folder, self._progress = folder, progress
+    def __init__(self, folder: str, progress: events.OnProgress, archives: int) -> None:
+        self._folder, self._progress, self._archives = folder, progress, archives
         self._lock = threading.Lock()
-        self._count = self._promised = self._written = 0
+        self._count = self._promised = self._written = self._finished = 0
         usage = shutil.disk_usage(folder)
         self._free = usage.free if usage.total else None  # some FUSE mounts report no size
+
+    def read_tree(self, archive: Archive, source: OpenFile | str) -> dict[Parts, Node]:
+        self._advance()
+        tree = _read_tree(archive, source, self)
+        self._advance(finished=1)
+        return tree
+
+    def _advance(self, written: int = 0, finished: int = 0) -> None:
+        with self._lock:
+            self._written += written
+            self._finished += finished
+            if self._archives == 1:
+                self._progress(self._written, self._promised)
+            else:  # those that are not open yet have promised nothing
+                self._progress(self._written, None, (self._finished, self._archives))
 
     def reserve(self, size: int, archive: Archive) -> None:
         with self._lock:
@@ -131,9 +146,7 @@ class _Writer:
             for chunk in chunks:
                 tasks.checkpoint()
                 file.write(chunk)
-                with self._lock:
-                    self._written += len(chunk)
-                    self._progress(self._written, self._promised)
+                self._advance(len(chunk))
         return path
 
 
