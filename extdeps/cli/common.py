@@ -118,7 +118,7 @@ def _complete_spec(
     except (Error, OSError):
         return []
     # bash splits `conda:zb` into three words, and replaces only what follows the colon.
-    split = re.search(r"\s(\w+)\s:(?:\s(\S*))?$", os.environ.get("COMP_WORDS", ""))
+    split = re.search(r"\s(\w+)\s:(?:\s(\S*))?\Z", os.environ.get("COMP_WORDS", ""))
     index, typed = (f"{split[1]}:", f"{split[1]}:{split[2] or ''}") if split else ("", start)
     return sorted(name.removeprefix(index) for name in names if name.startswith(typed))
 

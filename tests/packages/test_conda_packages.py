@@ -386,6 +386,7 @@ def test_completion_offers_what_is_installed(channel, ask_for, run):
     ask_for("mkl>=3", "conda:gsl")
     assert offered("remove", "") == offered("verify", "c") == ["conda:zbar"]
     assert offered("remove", "conda", ":") == offered("remove", "conda", ":", "z") == ["zbar"]
+    assert offered("remove", "conda", ":", "gsl", "") == ["conda:zbar"]
     assert offered("remove", "--project", "") == ["conda:gsl", "mkl"]
     assert {"conda:zbar", "cublas"} < {*offered("info", "c")}
 
