@@ -40,6 +40,11 @@ def add_libraries(
         session, text = Session(options), _read(path)
         for spec in specs:
             text = _add(text, spec, session, path)
+        if platforms and (machine := session.toolchain.machine) not in platforms:
+            raise RecipeError(
+                f"`add` installs on this machine, and --platform leaves out {machine}",
+                f"Also give --platform {machine}, or edit [tool.extdeps] and run `extdeps lock`.",
+            )
         if platforms:
             text = _with_platforms(text, path, platforms)
         project = _project(text, path)

@@ -93,7 +93,10 @@ def _unsolvable(
         remedy += f" `extdeps add {flags} SPEC` does that for you."
     if "glibc" in error.message:
         remedy += " In a project, 'glibc' in [tool.extdeps] is the oldest glibc to serve."
-    return NotFoundError(f"cannot solve for {platform}: {error.message}", error.hint + remedy)
+    # A name that an earlier platform has is no slip of the keyboard.
+    is_spelt_well = platform.arch != targets[0].arch and "has no package" in error.message
+    hint = remedy.lstrip() if is_spelt_well else error.hint + remedy
+    return NotFoundError(f"cannot solve for {platform}: {error.message}", hint)
 
 
 def _refuse_unknown_versions(libraries: Sequence[PlannedLibrary]) -> None:

@@ -168,7 +168,10 @@ def test_a_lock_file_cut_at_any_table_is_refused(channel, lock, run):
 
 def test_add_names_the_flag_that_leaves_out_a_platform(channel, run):
     channel.add("demo")
-    assert "--platform x86_64" in run("add", "conda:demo", status=1).stderr
+    channel.add("demo2", subdir="linux-aarch64")
+    said = run("add", "conda:demo", status=1).stderr
+    assert "--platform x86_64" in said and "demo2" not in said
+    assert "leaves out x86_64" in run("add", "conda:demo", "--platform=arm64", status=1).stderr
     assert "sparc" in run("add", "conda:demo", "--platform", "sparc", status=2).stderr
     assert not Path("pyproject.toml").exists()
 
