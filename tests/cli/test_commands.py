@@ -235,7 +235,7 @@ def test_the_help_groups_the_commands_and_cuts_no_summary_off(cli):
     everyday, building, maintenance, _ = (
         re.findall(r"^  (\w+) ", group, re.MULTILINE) for group in listing.split("\n\n")
     )
-    assert everyday[:3] == ["add", "remove", "install"]
+    assert everyday[0] == "add" and {"remove", "install", "list"} < {*everyday}
     assert "flags" in building and "doctor" in maintenance
     assert "..." not in listing
     assert "Find or fetch libraries, test them and compile their ops." in listing
