@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from extdeps.api.custom import compile_custom_op, compile_custom_ops
     from extdeps.api.exposing import expose
     from extdeps.api.inline import code
-    from extdeps.api.libraries import install, load
+    from extdeps.api.libraries import add_base_store, install, load
     from extdeps.loading.library import Library
     from extdeps.runtime.functions import Op
     from extdeps.runtime.ops_module import Ops
@@ -43,6 +43,7 @@ _MODULES = {
     "Library": "loading.library",
     "Op": "runtime.functions",
     "Ops": "runtime.ops_module",
+    "add_base_store": "api.libraries",
     "bind": "api.binding",
     "code": "api.inline",
     "compile_custom_op": "api.custom",
@@ -74,6 +75,7 @@ __all__ = [
     "SmokeTestError",
     "StoreError",
     "ToolchainError",
+    "add_base_store",
     "bind",
     "code",
     "compile_custom_op",

@@ -14,7 +14,7 @@ from extdeps.loading.options import SOURCE_CHOICES, Options
 from extdeps.loading.record import Answer, Request, read_answer, write_answer
 from extdeps.recipe.spec import CUDA_RUNTIME, NVCC, Spec
 from extdeps.settings import Settings
-from extdeps.store.layout import Store
+from extdeps.store.layout import open_store
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
@@ -34,7 +34,9 @@ class Session:
                 f"source is {options.source!r}", suggest(str(options.source), SOURCE_CHOICES)
             )
         self.settings = Settings({**os.environ, **environ})
-        self.store = Store(self.settings.home)
+        self.store = open_store(
+            self.settings, os.path.dirname(options.lock.path) if options.lock else ""
+        )
         self.toolchain = Toolchain(self.settings, self.store)
         self._asked: dict[Spec, None] = {}
         self._chosen: dict[str, Library] = {}

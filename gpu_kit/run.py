@@ -214,7 +214,7 @@ def main() -> int:
         steps.say(f"extdeps {facts['commit']}, {here}, {platform.platform()}, {time.ctime()}")
         packages = {f"{one.name} {one.version}" for one in metadata.distributions()}
         steps.say(", ".join(sorted(one for one in packages if one.startswith(PEERS))))
-        steps.run("doctor", [*EXTDEPS, "doctor"], 0.1)
+        steps.run("doctor", [*EXTDEPS, "doctor", "--all"], 0.1)
         install(steps, names)
         if options.half != "bench":
             chosen = ["-k", " or ".join(f"_{name}_" for name in names)] if options.only else []

@@ -1,8 +1,10 @@
 """extdeps.install and extdeps.load."""
 
+import os
 from functools import partial
 from typing import Any
 
+from extdeps.errors import ArgumentTypeError
 from extdeps.loading.library import Library
 from extdeps.loading.options import LockLike, Options, SourceChoice, read_lock_text
 from extdeps.ops.building import Installed, OpBuilder
@@ -10,6 +12,8 @@ from extdeps.recipe.spec import Spec, SpecLike, parse_spec
 from extdeps.runtime.ops_module import Ops, reduce_ops
 from extdeps.runtime.recorder import recorder_for
 from extdeps.session import Session
+from extdeps.settings import absolute
+from extdeps.store.layout import added_bases
 
 
 def install(
@@ -28,7 +32,15 @@ def install(
     to a lock file: its path, or True for that of the project around the current folder.
     """
     wanted, held = parse_spec(spec), read_lock_text(lock)
-    options = Options(source, offline, held, force=force, require_gpu=require_gpu, recheck=True)
+    options = Options(
+        source,
+        offline,
+        held,
+        force=force,
+        require_gpu=require_gpu,
+        recheck=True,
+        fetches_compiler=True,
+    )
     return _install(Session(options), wanted, ops).library
 
 
@@ -56,6 +68,18 @@ def load(
     loaded = Ops(library.name, library.recipe.summary, ops, reduce, prefix)
     loaded.library = library
     return loaded
+
+
+def add_base_store(path: str | os.PathLike[str]) -> None:
+    """For this process: a store that is only read, as an item of EXTDEPS_BASE_STORES is."""
+    if (
+        not isinstance(path, str | os.PathLike)
+        or "\0" in (folder := os.fsdecode(path))
+        or not folder
+    ):
+        raise ArgumentTypeError(f"the base store is {path!r}", "Give its folder's path.")
+    if absolute(folder) not in added_bases:
+        added_bases.append(absolute(folder))
 
 
 def _install(session: Session, spec: Spec, with_ops: bool) -> Installed:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from extdeps import events, tasks
-from extdeps.build import flags, lookups
+from extdeps.build import flags, lookups, runtime_versions
 from extdeps.build.cache import (
     ABSENT_FILE,
     MANIFEST_FILE,
@@ -43,6 +43,7 @@ from extdeps.store.files import (
     unique_name,
     write_record,
 )
+from extdeps.store.receipt import read_receipt
 from extdeps.tasks import thread_limit
 
 _BASE_FLAGS = ("-std=c++17", "-O2", "-fPIC")
@@ -206,7 +207,7 @@ class Builder:
 
     def _outside_store(self, paths: Iterable[str]) -> list[str]:
         """Nothing appears in an entry, or changes there."""
-        inside = self.toolchain.store.root + os.sep
+        inside = tuple(layer.root + os.sep for layer in self.toolchain.store.layers)
         return [path for path in paths if os.path.isabs(path) and not path.startswith(inside)]
 
     @property
@@ -319,7 +320,7 @@ class Builder:
         try:
             found = fingerprint(path)
             # What is in the store may be newer than this folder, but it never changes.
-            is_stable = is_inside(path, self.toolchain.store.root)
+            is_stable = self.toolchain.store.layer_of(path)
             return found if is_stable or os.stat(path).st_ctime_ns <= self._started else _UNTRUSTED
         except OSError:
             return _UNTRUSTED
@@ -335,12 +336,14 @@ class Builder:
         return os.path.join(self._target.folder, digest_key(facts)[:16])
 
     def manifest(self, output: str, uses: Sequence[str]) -> Manifest:
-        root, fetched = self.toolchain.store.root, self.toolchain.fetched
+        store, fetched = self.toolchain.store, self.toolchain.fetched
         uses = [*uses, os.path.dirname(fetched)] if fetched else uses
         return self._made_from._replace(
             output=output,
-            output_file=fingerprint(os.path.join(self.folder, output)),
-            uses=tuple(os.path.relpath(entry, root) for entry in uses),
+            output_file=fingerprint(path := os.path.join(self.folder, output)),
+            uses=tuple(map(store.name_of, uses)),
+            is_isolated=any(receipt and receipt.is_isolated for receipt in map(read_receipt, uses)),
+            versions=runtime_versions.needed_by(path),
         )
 
 

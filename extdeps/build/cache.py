@@ -9,13 +9,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+from extdeps import events
+from extdeps.build import runtime_versions
 from extdeps.build.flags import anchored
 from extdeps.build.toolchain import PACKAGE, Toolchain
-from extdeps.errors import ToolchainError
+from extdeps.errors import StoreError, ToolchainError
 from extdeps.platform import locks
 from extdeps.platform.machine import cpu_features
 from extdeps.store.digests import Fingerprint, digest_key, is_unchanged, stamp_of
 from extdeps.store.files import is_inside, list_folder, read_record
+from extdeps.store.layout import Store
 
 MANIFEST_FILE = "manifest.json"
 ABSENT_FILE = "absent.json"
@@ -36,6 +39,10 @@ class Manifest(NamedTuple):
     """Recorded only for a build that was tuned to its machine."""
     uses: tuple[str, ...] = ()
     """The store's entries that it needs at run time, relative to the store."""
+    is_isolated: bool = False
+    """Whether one of those has private names."""
+    versions: tuple[str, ...] = ()
+    """Of the machine's runtimes, such as GLIBC_2.34."""
 
     @property
     def our_files(self) -> dict[str, Fingerprint]:
@@ -63,11 +70,12 @@ def read_manifest(folder: str, unnoticed: bool = False) -> Manifest | None:
 class Roots:
     """Names files by the folder that holds them, so that a manifest survives a move."""
 
-    def __init__(self, store: str, folders: Mapping[str, str]) -> None:
-        self._folders = {"store": store, "extdeps": PACKAGE, **folders}
+    def __init__(self, store: Store, folders: Mapping[str, str]) -> None:
+        self._store, self._folders = store, {"extdeps": PACKAGE, **folders}
+        self.folders = [*(("store", layer.root) for layer in store.layers), *self._folders.items()]
 
     def portable(self, path: str) -> str:
-        holding = [item for item in self._folders.items() if is_inside(path, item[1])]
+        holding = [item for item in self.folders if is_inside(path, item[1])]
         if not holding:
             return path
         label, folder = max(holding, key=lambda item: len(item[1]))
@@ -75,6 +83,8 @@ class Roots:
 
     def actual(self, name: str) -> str:
         label, _, relative = name.partition(":")
+        if label == "store":
+            return self._store.locate(relative)
         return f"{self._folders[label]}/{relative}" if label in self._folders else name
 
 
@@ -82,7 +92,14 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     """Why a build cannot be used here, or nothing if it can. Starts no process."""
     manifest = build.manifest
     files = dict(manifest.inputs)
-    if toolchain.can_build:
+    is_in_base = toolchain.store.is_in_base(build.folder)
+    # A base store's code was checked by whoever built it, but an object is yet to be linked here.
+    is_renewed = toolchain.can_build and (manifest.output.endswith(".o") or not is_in_base)
+    if is_in_base and (why := runtime_versions.why_too_new(manifest.versions)):
+        return why
+    if is_in_base and toolchain.can_build and is_of_another_release(manifest, roots):
+        return "another release of extdeps built it"
+    if is_renewed:
         now = toolchain.environment(with_nvcc=bool(manifest.cuda_archs))
         for name in sorted({*now, *manifest.environment}):
             if now.get(name) != manifest.environment.get(name):
@@ -91,11 +108,11 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     for name, recorded in files.items():
         if not is_unchanged(roots.actual(name), recorded):
             return f"{roots.actual(name)} changed"
-    if toolchain.can_build and (why := why_shadowed(build, roots)):
+    if is_renewed and (why := why_shadowed(build, roots)):
         return why
     if manifest.cpu_features and (lacking := set(manifest.cpu_features) - cpu_features()):
         return f"it was built for a CPU with {', '.join(sorted(lacking))}"
-    return toolchain.why_not_covered(manifest.cuda_archs, [build.path])
+    return toolchain.why_not_covered(manifest.cuda_archs, [build.path], is_in_base)
 
 
 def why_shadowed(build: "Build", roots: Roots) -> str:
@@ -174,7 +191,7 @@ class BuildTarget:
         self.description = description
         self._folders = folders
         self.key = json.loads(json.dumps({**inputs, **steering, "machine": toolchain.machine}))
-        self.roots = Roots(toolchain.store.root, folders or {})
+        self.roots = Roots(toolchain.store, folders or {})
         self.folder = os.path.join(toolchain.store.builds, f"{label}-{digest_key(self.key)}")
 
     def find(self) -> Build | None:
@@ -184,7 +201,28 @@ class BuildTarget:
                 locks.lease(os.path.join(built.folder, MANIFEST_FILE))
                 if os.path.exists(built.path):
                     return built
+        for folder in self._folders_in_bases():
+            if isinstance(built_or_why := self._judge(folder), Build):
+                locks.lease(os.path.join(folder, MANIFEST_FILE))
+                return built_or_why
+            events.detail(f"Passing over {folder}: {built_or_why}")
         return None
+
+    def _folders_in_bases(self) -> Iterator[str]:
+        for base in self.toolchain.store.bases:
+            key = os.path.join(base.builds, os.path.basename(self.folder))
+            yield from (os.path.join(key, name) for name in list_folder(key))
+
+    def _judge(self, folder: str) -> Build | str:
+        """The build in that folder, or why it cannot be used."""
+        try:
+            built = read_build(folder)
+        except StoreError as error:
+            return error.message
+        if built is None:
+            return "its build is damaged"
+        why = why_stale(built, self.roots, self.toolchain)
+        return f"it was built, but {why}" if why else built
 
     def _builds(self) -> Iterable[Build]:
         """Where another release's build would be used as it is, this release's come first."""
@@ -226,19 +264,19 @@ class BuildTarget:
         )
 
     def _manifests_alike(self, most: int | None) -> Iterator[Manifest]:
-        bucket = self.toolchain.store.builds
-        others = [name for name in list_folder(bucket) if name.rpartition("-")[0] == self.label]
-        for other in others[:most]:
-            for name in list_folder(os.path.join(bucket, other)):
-                if manifest := read_manifest(os.path.join(bucket, other, name), unnoticed=True):
-                    yield manifest
+        buckets = (layer.builds for layer in self.toolchain.store.layers)
+        keys = (f"{bucket}/{name}" for bucket in buckets for name in list_folder(bucket))
+        for key in [key for key in keys if key.rpartition("-")[0].endswith(f"/{self.label}")][
+            :most
+        ]:
+            for name in list_folder(key):
+                with suppress(StoreError):
+                    yield from filter(None, [read_manifest(f"{key}/{name}", unnoticed=True)])
 
     def explain_miss(self, most_compared: int | None = None) -> str:
-        for name in list_folder(self.folder):
-            built = read_build(os.path.join(self.folder, name))
-            if built is None:
-                return "its build is damaged"
-            return f"it was built, but {why_stale(built, self.roots, self.toolchain)}"
+        own = (os.path.join(self.folder, name) for name in list_folder(self.folder))
+        for why in map(self._judge, (*own, *self._folders_in_bases())):
+            return why if isinstance(why, str) else "it is to be built again"
         gaps = [
             key_differences(self.key, manifest.key)
             for manifest in self._manifests_alike(most_compared)
@@ -249,13 +287,13 @@ class BuildTarget:
         return f"against the nearest one in the store, {'; '.join(nearest)}"
 
 
-def twins_of(built: Build) -> Iterator[Build]:
+def twins_of(built: Build, store: Store) -> Iterator[Build]:
     """The builds that other compilers made from the very same sources, ours included."""
-    key = os.path.dirname(built.folder)
-    for name in list_folder(key):
-        other = read_build(os.path.join(key, name)) if name != built.identity else None
-        if other and other.manifest.sources == built.manifest.sources:
-            yield other
+    for key in (f"{layer.builds}/{built.folder.split('/')[-2]}" for layer in store.layers):
+        for name in list_folder(key):
+            other = read_build(os.path.join(key, name)) if name != built.identity else None
+            if other and other.manifest.sources == built.manifest.sources:
+                yield other
 
 
 def read_build(folder: str) -> Build | None:

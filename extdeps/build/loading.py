@@ -15,10 +15,12 @@ def open_build(built: Build, kind: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CD
 
 
 def _is_isolated(built: Build) -> bool:
-    """Whether it is linked with a library that has private names."""
+    """Whether it is linked with a library that has private names. Release 0.1 did not note that."""
     store = os.path.join(built.folder, "../../..")
     receipts = (read_receipt(f"{store}/{entry}") for entry in built.manifest.uses)
-    return any(receipt and receipt.is_isolated for receipt in receipts)
+    return built.manifest.is_isolated or any(
+        receipt and receipt.is_isolated for receipt in receipts
+    )
 
 
 def open_kernel(kernel: Build, op_library: Build) -> ctypes.CDLL:

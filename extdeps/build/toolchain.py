@@ -117,11 +117,12 @@ class Toolchain:
                 f"cannot {work}: {self.no_compiler_error.message}", self.no_compiler_error.hint
             )
 
-    def why_not_covered(self, archs: Sequence[str], files: Sequence[str]) -> str:
+    def why_not_covered(self, archs: Sequence[str], files: Sequence[str], is_in_base: bool) -> str:
         """Why device code will not do for this machine's GPUs, or nothing if it will."""
-        return (
-            gpu_archs.why_not_covered(archs, files, self.settings, self.can_build) if archs else ""
-        )
+        if not archs:
+            return ""
+        can_build = not is_in_base and self.can_build
+        return gpu_archs.why_not_covered(archs, files, self.settings, can_build)
 
     def environment(self, with_nvcc: bool) -> dict[str, str]:
         """What decides which compilers and system files a build uses."""

@@ -17,7 +17,7 @@ from extdeps.loading.options import Options, nearest_pyproject, read_lock_text
 from extdeps.recipe.spec import Spec, parse_spec
 from extdeps.session import Session
 from extdeps.settings import Settings
-from extdeps.store.layout import Store
+from extdeps.store.layout import open_store
 from extdeps.store.receipt import installed_names
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -113,7 +113,7 @@ def _complete_spec(
         if context.params.get("project"):
             names = {spec.name or catalogue.find(spec).name for spec in nearest_specs()}
         else:
-            names = {*installed_names(Store(settings.home))}
+            names = {*installed_names(open_store(settings))}
             names |= {file.name for file in catalogue.everything()[0] if offers_recipes}
     except (Error, OSError):
         return []

@@ -32,7 +32,9 @@ def install_command(
 
     With no SPEC, install exactly what the project's extdeps.lock pins.
     """
-    options = Options(source, offline, force=force, require_gpu=require_gpu, recheck=True)
+    options = Options(
+        source, offline, force=force, require_gpu=require_gpu, recheck=True, fetches_compiler=True
+    )
     with events.busy(f"Installing {', '.join(specs) or 'the project'}"):
         session, wanted = common.open_session(specs, options)
         session.store.remove_old_index()  # even with nothing to install, as CI then saves the store

@@ -109,7 +109,7 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
     from extdeps.commands.verify import installed_as, verify
 
     session = Session()
-    entries = {} if specs else installed_entries(session.store)
+    entries = {} if specs else installed_entries(session.store, with_bases=True)
     for spec in specs:
         if not (found := installed_as(session, parse_spec(spec))):
             raise NotFoundError(
@@ -128,14 +128,9 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
                 if verdict.problems
                 else f"files intact; smoke test {SMOKE_TEXT[verdict.smoke]}"
             )
-            click.echo(
-                "\n  ".join(
-                    [
-                        f"{verdict.name} {verdict.version}: {state}",
-                        *verdict.problems[:_SHOWN_PROBLEMS],
-                    ]
-                )
-            )
+            where = f" (in {verdict.base_store})" if verdict.base_store else ""
+            title = f"{verdict.name} {verdict.version}{where}: {state}"
+            click.echo("\n  ".join([title, *verdict.problems[:_SHOWN_PROBLEMS]]))
     if not verdicts:
         events.note("Nothing is installed.")
     failed = [f"{verdict.name}=={verdict.version}" for verdict in verdicts if verdict.problems]
@@ -191,7 +186,11 @@ def _uninstall(specs: tuple[str, ...], session: Session) -> list[dict[str, str]]
             raise (RecipeError(f"{spec} is not installed{remedy}") if meant else error) from None
         if not found:
             events.warn(f"{spec} is not installed{remedy}")
-        entries |= found
+        for entry, receipt in found.items():
+            if session.store.is_in_base(entry):
+                events.warn(f"{entry} stays, since a base store is never changed")
+            else:
+                entries[entry] = receipt
     removed = []
     for entry, receipt in entries.items():
         remove_entry(entry, session.store)

@@ -10,7 +10,7 @@ from extdeps.cli import common
 from extdeps.cli.reporting import SMOKE_TEXT, size_text
 from extdeps.cli.tables import print_installed, print_names, print_table
 from extdeps.settings import Settings
-from extdeps.store.layout import Store
+from extdeps.store.layout import open_store
 
 _NUMBER = r"(\d{1,20}(?:\.\d{1,20})?|\.\d{1,20})"
 _SECONDS = {
@@ -78,6 +78,7 @@ def _machine_rows(report: dict[str, Any]) -> list[tuple[str, str]]:
     rows = {
         "machine": report["machine"],
         "store": f"{store['path']} ({sizes})",
+        "base stores": ", ".join(store["bases"]),
         "Python": python and python["path"],
         "attached": python and ", ".join(python["attached"]),
         "compiler": compiler and f"{' '.join(compiler['command'])} ({compiler['version']})",
@@ -138,7 +139,7 @@ def gc_command(
     """
     from extdeps.commands.gc import Collector
 
-    result = Collector(Store(Settings().home), dry_run).collect(max_size, older_than)
+    result = Collector(open_store(Settings()), dry_run).collect(max_size, older_than)
     lists = {"removed": result.removed, "spared": result.spared}
     if as_json:
         plain = {key: [item._asdict() for item in items] for key, items in lists.items()}

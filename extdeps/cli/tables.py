@@ -26,7 +26,7 @@ def print_table(rows: Sequence[Sequence[str]], fits: bool = False) -> None:
 
 def print_installed(reports: Sequence[dict[str, Any]], indent: bool = False) -> None:
     """A row for each copy. A column that says only the usual thing is left out."""
-    usual = {"build": None, "cuda": None, "origin": "download", "smoke": "ran"}
+    usual = {"build": None, "cuda": None, "origin": "download", "smoke": "ran", "base_store": None}
     rows = [
         {**report, **copy, "size": size_text(copy["bytes"])}
         for report in reports
@@ -34,7 +34,10 @@ def print_installed(reports: Sequence[dict[str, Any]], indent: bool = False) -> 
     ]
     telling = [key for key, value in usual.items() if any(row[key] != value for row in rows)]
     keys, margin = ["name", "version", *telling, "size", "summary"], [""] if indent else []
-    lines = [[key.upper() for key in keys], *([row[key] or "" for key in keys] for row in rows)]
+    lines = [
+        [key.upper().replace("_", " ") for key in keys],
+        *([row[key] or "" for key in keys] for row in rows),
+    ]
     print_table([margin + line for line in lines if rows], fits=True)
 
 

@@ -90,11 +90,21 @@ class Doctor:
             self._note(
                 "error", Error(f"{existing} is mounted noexec", f"Remount it, or {elsewhere}")
             )
-        for entry, receipt in installed_entries(store).items():
+        for path in self._session.settings.paths("EXTDEPS_BASE_STORES"):
+            if not store.layer_of(os.path.realpath(path)):
+                problem = f"the base store {path} is missing, unreadable or mounted noexec"
+                self._note("warning", Error(problem, "Correct EXTDEPS_BASE_STORES."))
+        for entry, receipt in installed_entries(store, with_bases=True).items():
             if damage := why_damaged(entry, receipt):
                 self._note("warning", Error(damage, "Install that library again, or remove it."))
         size = tree_size(store.root)
-        return {"path": store.root, "writable": is_writable, "bytes": size, "free_bytes": free}
+        return {
+            "path": store.root,
+            "writable": is_writable,
+            "bytes": size,
+            "free_bytes": free,
+            "bases": [base.root for base in store.bases],
+        }
 
     def _environment(self) -> Report | None:
         """The Python environment that `sync` would take, or else ours."""

@@ -152,7 +152,7 @@ class Collector:
         def why_dead(name: str) -> str:
             if name not in self._entries:
                 # It may be newer than our stock.
-                return "" if os.path.lexists(os.path.join(self._store.root, name)) else "gone"
+                return "" if os.path.lexists(self._store.locate(name)) else "gone"
             if name not in reasons:
                 entry = self._entries[name]
                 reasons[name] = "" if entry.damage == UNREADABLE else entry.damage

@@ -101,7 +101,7 @@ def _build(folder: str, store: Store) -> Entry:
         return entry._replace(damage=manifest)
     output = os.path.join(folder, manifest.output)
     is_whole = os.path.isfile(output) and os.path.getsize(output) == manifest.output_file.size
-    roots = Roots(store.root, {})
+    roots = Roots(store, {})
     read = {entry_of(roots.actual(name), store) for name in (*manifest.inputs, *manifest.toolchain)}
     return entry._replace(
         last_use=_last_use(entry.record, [output]),

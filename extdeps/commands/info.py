@@ -19,6 +19,7 @@ from extdeps.resolving.choosing import Chooser
 from extdeps.resolving.resolver import resolve
 from extdeps.session import Session
 from extdeps.store.files import files_under, tree_size
+from extdeps.store.layout import Store
 from extdeps.store.receipt import TREE, Receipt, files_entry, installed_entries, why_damaged
 
 Report = dict[str, Any]
@@ -66,21 +67,30 @@ def describe(session: Session, spec: Spec, library: Library | None = None) -> Re
         "packages": [package.package for package in packages],
         "licenses": _licenses(library) if library else [],
     }
-    return report | _ops(session, file, library)
+    return (
+        report
+        | _where(library.entry if library else "", session.store)
+        | _ops(session, file, library)
+    )
+
+
+def _where(path: str, store: Store) -> Report:
+    layer = store.layer_of(path)
+    return {"base_store": layer.root if layer and layer is not store else None}
 
 
 def overview(session: Session) -> tuple[list[Report], list[str]]:
     """Every recipe with its installed copies, and what is wrong with unreadable recipes."""
     files, problems = catalogue_of(session).everything()
     reports = {file.name: {**_about(file), "copies": []} for file in files}
-    entries = installed_entries(session.store).items()
+    entries = installed_entries(session.store, with_bases=True).items()
     views = Counter(files_entry(entry, receipt) for entry, receipt in entries if receipt)
     for entry, receipt in entries:
         if receipt and not why_damaged(entry, receipt):
             # One that was installed by its recipe's path is in no catalogue.
             unlisted: Report = {"name": receipt.name, "summary": "", "recipe": None, "copies": []}
             report = reports.setdefault(receipt.name, unlisted)
-            report["copies"].append(_copy(entry, receipt, views))
+            report["copies"].append(_copy(entry, receipt, views) | _where(entry, session.store))
             report["summary"] = report["summary"] or installed_summary(Library(entry, receipt, []))
     listed = [{**row, "installed": bool(row["copies"])} for _, row in sorted(reports.items())]
     return listed, [problem.message for problem in problems]

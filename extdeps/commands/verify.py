@@ -25,13 +25,17 @@ class Verdict(NamedTuple):
     version: str
     smoke: SmokeState | None
     problems: list[str]
+    base_store: str | None = None
 
 
 def verify(
     entries: Mapping[str, Receipt | None], store: Store, settings: Settings
 ) -> list[Verdict]:
     builds = builds_by_use(store)
-    return [_verify(entry, receipt, builds[entry], settings) for entry, receipt in entries.items()]
+    return [
+        _verify(entry, receipt, builds[entry], settings)._replace(base_store=store.base_of(entry))
+        for entry, receipt in entries.items()
+    ]
 
 
 def _verify(entry: str, receipt: Receipt | None, builds: list[str], settings: Settings) -> Verdict:
@@ -67,9 +71,9 @@ def _test(library: Library, settings: Settings) -> SmokeState:
 def installed_as(session: Session, spec: Spec) -> dict[str, Receipt | None]:
     try:
         recipe = catalogue_of(session).find(spec).recipe
-        return entries_of(session.store, recipe.name, by_library_version(recipe, spec))
+        return entries_of(session.store, recipe.name, by_library_version(recipe, spec), True)
     except RecipeError:
         # What was installed by a recipe's path is known here by its name alone.
-        if entries := entries_of(session.store, spec.name, spec):
+        if entries := entries_of(session.store, spec.name, spec, True):
             return entries
         raise

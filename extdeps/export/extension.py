@@ -85,7 +85,7 @@ class ExtensionBuilder:
             **library_folders(libraries, toolchain.store),
             "project": self._project,
         }
-        self._roots = Roots(toolchain.store.root, self._folders)
+        self._roots = Roots(toolchain.store, self._folders)
 
     def build(self, output: str, force: bool) -> None:
         linking = self._link_flags()

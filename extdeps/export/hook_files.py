@@ -9,6 +9,7 @@ from pathlib import Path
 
 from extdeps import hook
 from extdeps.hook.needs import PRIVATE_MARK, is_system_folder
+from extdeps.hook.serving import RECORD_FILE
 from extdeps.loading.library import Library, with_needs
 from extdeps.prefix.packages import hidden_paths
 from extdeps.recipe.python_packages import python_packages
@@ -39,7 +40,7 @@ def record_file(libraries: Sequence[Library], remedy: str) -> dict[str, str]:
         by_root.setdefault(library.root, []).append(library)
     prefixes = [_prefix(root, views) | {"remedy": remedy} for root, views in by_root.items()]
     text = pprint.pformat([prefix for prefix in prefixes if prefix["libraries"]], compact=True)
-    return {hook.RECORD_FILE: text.encode("ascii", "backslashreplace").decode() + "\n"}
+    return {RECORD_FILE: text.encode("ascii", "backslashreplace").decode() + "\n"}
 
 
 def _prefix(root: str, views: Sequence[Library]) -> dict[str, object]:

@@ -14,7 +14,6 @@ if TYPE_CHECKING:
     from types import FrameType, ModuleType
     from typing import Any
 
-RECORD_FILE = "libraries.txt"
 _HERE = os.path.dirname(__file__)
 _STANDARD = os.path.dirname(os.__file__) + "/"
 
@@ -60,6 +59,7 @@ def _serve(action: str, package: str, name: str, *arguments: int) -> "str | None
         return None
     from . import serving
 
+    serving.attached = attached
     answer: str | None = getattr(serving, action)(package, name, *arguments)
     return answer
 

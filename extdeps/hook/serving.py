@@ -8,7 +8,6 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
 
-from . import RECORD_FILE, attached
 from .needs import (
     PRIVATE_MARK,
     PROGRAM,
@@ -19,6 +18,7 @@ from .needs import (
     read_native,
 )
 
+RECORD_FILE = "libraries.txt"
 # Through these a vendor's driver is reached, or handed a display. The machine's copy comes first.
 _DRIVERS = (
     *("libGL.", "libGLX", "libEGL", "libOpenGL.", "libGLES", "libGLdispatch.", "libgbm."),
@@ -35,6 +35,8 @@ _COMMON = (
     *("libsqlite3.", "libffi.", "libexpat.", "libuuid.", "libreadline.", "libncurses", "libtinfo"),
 )
 
+attached: list[str] = []
+"""The folders that hold a record."""
 machine = Machine()
 _named: set[str] = set()
 """The real names that lead to a prefix's library in this process."""

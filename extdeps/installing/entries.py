@@ -92,7 +92,7 @@ class EntryMaker(NamedTuple):
                 self._first_test, Library(folder, receipt, needs.libraries), recipe, needs
             )
             tested, _ = tasks.run_both(test, partial(write_digests, folder))
-            receipt = relocate(folder, tested.receipt, self.toolchain.store.library(name))
+            receipt = relocate(folder, tested.receipt, self.toolchain.store.own_library(name))
             return self._publish(Library(folder, receipt, needs.libraries), name)
 
     def view(
@@ -127,7 +127,7 @@ class EntryMaker(NamedTuple):
         else:
             result, note = smoke.run(library, receipt.smoke.wants_gpu, self.toolchain.settings)
             tested = self._accept(stamped, receipt.smoke._replace(result=result, note=note))
-        if tested.receipt != library.receipt:
+        if tested.receipt != library.receipt and not self.toolchain.store.is_in_base(library.entry):
             with suppress(OSError):
                 write_receipt(library.entry, tested.receipt)
             lease(library.entry)
@@ -232,7 +232,7 @@ class EntryMaker(NamedTuple):
 
     def _publish(self, tested: Library, name: str) -> Library:
         store = self.toolchain.store
-        entry = store.library(name)
+        entry = store.own_library(name)
         write_receipt(tested.entry, tested.receipt)
         present = inodes([entry])  # before it is judged, in case it changes meanwhile
         is_damaged = present and why_damaged(entry, read_receipt(entry))

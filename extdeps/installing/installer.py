@@ -115,7 +115,10 @@ class Installer(Chooser):
     ) -> Library:
         if not candidate.entry:
             raise self._unsolved(planned, rejections)
-        if not (self._toolchain.settings.no_compile or status.is_tool_of_ours(planned.file)):
+        # A compiler that is named must be there. Without any, a prebuilt library is only opened.
+        is_due = self._toolchain.is_named or self.options.fetches_compiler
+        is_spared = self._toolchain.settings.no_compile or status.is_tool_of_ours(planned.file)
+        if is_due and not is_spared:
             self._require_compiler(f"install {planned.name}")
         name = os.path.basename(candidate.entry) if candidate.found else download_name(planned)
         version = (candidate.found or planned.variant).version  # type: ignore[union-attr]
@@ -145,10 +148,9 @@ class Installer(Chooser):
                     os.makedirs(self._store.logs, exist_ok=True)
                     failure = status.Failure(conditions, reason, library.identity)
                     write_record(status.failure_path(candidate, self._toolchain), failure)
-        is_ours = (
-            os.path.dirname(library.entry) == self._store.libraries and library.receipt.is_solved
-        )
-        if planned.solution and is_ours and self._store.is_writable():
+        is_current = os.path.dirname(library.entry).endswith("-v2") and library.receipt.is_solved
+        is_new = self.options.recheck or not self._store.is_in_base(library.entry)
+        if planned.solution and is_current and is_new and self._store.is_writable():
             self._save_solution(planned, planned.solution._replace(entry=library.identity))
 
     def _save_solution(self, planned: PlannedLibrary, solution: Solution) -> None:
@@ -157,7 +159,8 @@ class Installer(Chooser):
         stored = read_record(Solution, path := os.path.join(self._store.solutions, name))
         solution = solution._replace(installed_at=stored.installed_at if stored else 0.0)
         if self.options.recheck and planned.file.path in self.plan.roots:
-            others = read_solutions(self._store.solutions, f"{file_name_of(planned.name)}-")
+            start, layers = f"{file_name_of(planned.name)}-", self._store.library_layers
+            others = (item for layer in layers for item in read_solutions(layer.solutions, start))
             times = [other.installed_at for other in others if other.packages == solution.packages]
             if solution.installed_at < max(times, default=0) or not solution.installed_at:
                 solution = solution._replace(installed_at=max([time.time(), *times]) + 0.001)

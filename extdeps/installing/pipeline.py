@@ -15,6 +15,9 @@ from extdeps.resolving.locking import task_for
 from extdeps.resolving.resolver import Task, resolve
 from extdeps.store.receipt import files_entry, installed_entries
 
+_told: set[str] = set()
+"""The stores for which this process has said that it fetches a compiler."""
+
 
 def install(
     request: Request, toolchain: Toolchain, on_install: Callable[[bool], None] | None = None
@@ -65,7 +68,9 @@ def _companions(task: Task) -> list[Spec]:
 
 def fetch_compiler(toolchain: Toolchain, options: Options, work: str) -> Toolchain:
     """conda-forge's g++, for a machine that has none. `work` completes "cannot ..."."""
-    events.warn("This machine has no C++ compiler, so conda-forge's g++ is being fetched")
+    if not (options.offline or toolchain.settings.offline or toolchain.store.root in _told):
+        _told.add(toolchain.store.root)
+        events.warn("This machine has no C++ compiler, so conda-forge's g++ is being fetched")
     request = Request((GXX,), options.lasting._replace(source="auto"))
     [compiler] = install(request, toolchain)[0].libraries
     if not isinstance(compiler, Error):

@@ -22,11 +22,13 @@ from extdeps.store.receipt import (
 from extdeps.store.users import exports_in, other_users, used_by_export
 
 
-def entries_of(store: Store, name: str, spec: Spec) -> dict[str, Receipt | None]:
+def entries_of(
+    store: Store, name: str, spec: Spec, with_bases: bool = False
+) -> dict[str, Receipt | None]:
     """Every installed copy of a library that the SPEC admits, damaged ones too."""
     return {
         entry: receipt
-        for entry, receipt in installed_entries(store).items()
+        for entry, receipt in installed_entries(store, with_bases).items()
         for found_name, version in [name_and_version(entry, receipt)]
         if found_name == (name if receipt else file_name_of(name))
         and spec.admits(version, (receipt and receipt.build) or None)
@@ -64,7 +66,7 @@ def _discard(entry: str, store: Store) -> None:
     for folder in exports_in(store):
         if os.path.relpath(entry, store.root) in used_by_export(folder):
             store.discard(folder)
-    for folder in builds_by_use(store)[entry]:
+    for folder in builds_by_use(Store(store.root))[entry]:
         store.discard(os.path.join(store.kernels, os.path.basename(folder)))
         store.discard(folder)
     receipt = read_receipt(entry)
@@ -87,9 +89,10 @@ def discard_unused_prefix(prefix: str, store: Store) -> None:
 def builds_by_use(store: Store) -> defaultdict[str, list[str]]:
     """For each entry, the builds that need it."""
     builds = defaultdict(list)
-    for key in (os.path.join(store.builds, name) for name in list_folder(store.builds)):
+    buckets = (layer.builds for layer in store.layers)
+    for key in (os.path.join(bucket, name) for bucket in buckets for name in list_folder(bucket)):
         for folder in (os.path.join(key, name) for name in list_folder(key)):
             manifest = read_manifest(folder, unnoticed=True)
             for name in manifest.uses if manifest else ():
-                builds[os.path.join(store.root, name)].append(folder)
+                builds[store.locate(name)].append(folder)
     return builds

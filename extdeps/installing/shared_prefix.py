@@ -2,8 +2,10 @@
 
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 
 from extdeps import tasks
+from extdeps.errors import StoreError
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.installing.file_digests import changed_files, write_digests
 from extdeps.installing.private_names import give_private_names, originals
@@ -20,6 +22,12 @@ from extdeps.store.receipt import TREE, lease, read_receipt, write_receipt
 def ensure_prefix(solution: Solution, fetcher: Fetcher, whole: set[str], force: bool) -> Library:
     """Makes it, unless the store has it undamaged. It is then added to those that are `whole`."""
     store, name = fetcher.store, solution.prefix
+    for base in () if force else store.library_layers[1:]:
+        lease(entry := os.path.join(base.prefixes, name))
+        with suppress(StoreError, OSError):
+            receipt = read_receipt(entry)
+            if receipt and not (moved_entry(entry, receipt) or changed_files(entry)):
+                return Library(entry, receipt)
     entry = os.path.join(store.prefixes, name)
     with tasks.thread_limit(name), store.lock(name, f"installing {solution.archive[0].package}"):
         lease(entry)

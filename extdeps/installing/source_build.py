@@ -41,7 +41,8 @@ def keep_sources(name: str, variant: Variant, folder: str, fetcher: Fetcher) -> 
         with suppress(OSError):  # among the downloads, they are checked like any other
             for path in files_under(sources := os.path.join(earlier, _SOURCES)):
                 if not os.path.exists(cached := store.downloads + path[len(sources) :]):
-                    link_or_copy(path, cached)
+                    os.makedirs(os.path.dirname(cached), exist_ok=True)
+                    (shutil.copy if store.is_in_base(path) else link_or_copy)(path, cached)
     for archive, path in zip(variant.archive, fetcher.prefetch(variant.archive), strict=True):
         os.makedirs(home := f"{folder}/{_SOURCES}/{archive.digest}", exist_ok=True)
         shutil.copyfile(path, f"{home}/{archive.file}")  # it may be a link to a user's file

@@ -60,7 +60,7 @@ def _temporary_folder() -> str:
 def _make(entries: Sequence[str], store: Store, place: Store) -> str:
     """Returns the stand-in for the last of the entries."""
     for entry in entries:
-        target = os.path.join(place.root, os.path.relpath(entry, store.root))
+        target = os.path.join(place.root, store.name_of(entry))
         if not os.path.isdir(target) and (receipt := read_receipt(entry)):
             changing = [
                 *(receipt.prefixed.files if receipt.prefixed else ()),

@@ -80,7 +80,8 @@ def _link_from_entries(
     """Each package that an entry has undamaged, with its receipt and a new folder of the files."""
     wanted = {archive.digest: archive for archive in archives if archive.is_whole_package}
     prefixes = (os.path.join(store.prefixes, name) for name in list_folder(store.prefixes))
-    for entry in (*prefixes, *store.libraries_named("")):
+    # Not a base store's, since a new link would change its file.
+    for entry in (*prefixes, *Store(store.root).libraries_named("")):
         with suppress(OSError, ValueError, TypeError, Error):  # it may be going, or be damaged
             if not (wanted and (receipt := read_receipt(entry, unnoticed=True))):
                 continue

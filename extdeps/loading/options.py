@@ -46,11 +46,13 @@ class Options(NamedTuple):
     recheck: bool = False
     """Set by an explicit install. It finishes a smoke test that lacked a GPU or a compiler, tests
     again a found copy that failed, and checks that what is installed can still be loaded."""
+    fetches_compiler: bool = False
+    """Whether a machine without one gets it for a smoke test, and not only for code to compile."""
 
     @property
     def lasting(self) -> "Options":
         """Without those that ask for something to be done once."""
-        return self._replace(force=False, require_gpu=False, recheck=False)
+        return self._replace(force=False, require_gpu=False, recheck=False, fetches_compiler=False)
 
     def spec_text(self, spec: Spec, library: Library) -> str:
         """For a reader that may have no lock file: with the version and build that ours chose."""

@@ -47,7 +47,7 @@ class Answer(NamedTuple):
 
 class RecordedLibrary(NamedTuple):
     entry: str
-    """Relative to the store."""
+    """Relative to the store, unless it lies in a base store."""
     needs: tuple[str, ...]
     recipe: RecipeSummary
 
@@ -107,7 +107,7 @@ def write_answer(request: Request, answer: Answer, watch: facts.Watch, store: St
     """`watch` has seen all that led to the answer. A failure to write is passed over."""
 
     def name_of(library: Library) -> str:
-        return os.path.relpath(library.entry, store.root)
+        return library.entry.removeprefix(f"{store.root}/")
 
     roots = [library for library in answer.libraries if isinstance(library, Library)]
     if len(roots) < len(answer.libraries):
@@ -126,7 +126,7 @@ def write_answer(request: Request, answer: Answer, watch: facts.Watch, store: St
     )
     with suppress(OSError, Error):
         earlier = read_record(tuple[LoadRecord, ...], path := _path(request, store)) or ()
-        if record not in earlier and os.path.isdir(store.root):
+        if record not in earlier and (store.bases or os.path.isdir(store.root)):
             os.makedirs(store.loads, exist_ok=True)
             write_record(path, [record, *earlier][:_KEPT])
 
@@ -135,4 +135,5 @@ def _path(request: Request, store: Store) -> str:
     """Each copy of extdeps has its own records, since it has its own rules and recipes."""
     options = request.options
     inputs = request.specs, request.earlier, options.source, options.lock
-    return os.path.join(store.loads, f"{digest_key([inputs, store.root, stamp_of(__file__)])}.json")
+    roots = [layer.root for layer in store.library_layers]
+    return os.path.join(store.loads, f"{digest_key([inputs, roots, stamp_of(__file__)])}.json")

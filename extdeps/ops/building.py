@@ -171,7 +171,7 @@ class OpBuilder(NamedTuple):
         found = alone.find() or (linked and linked.find())
         if not (found or session.toolchain.can_build):
             # Where we cannot choose a compiler, the store's kernels may be divided among several.
-            for twin in twins_of(op_library):
+            for twin in twins_of(op_library, session.store):
                 if kernel := target_of(project).with_input("op library", twin.identity).find():
                     return project, kernel
         try:
@@ -217,7 +217,9 @@ class OpBuilder(NamedTuple):
                 step()
 
         def on_install(has_ops: bool) -> None:
-            is_first = not (workers or os.path.isdir(session.store.builds))
+            is_first = not (
+                workers or any(os.path.isdir(item.builds) for item in session.store.layers)
+            )
             if is_first and is_wanted(has_ops) and session.toolchain.can_build:
                 workers.extend(
                     tasks.Worker(partial(attempt, step)) for step in self._shared_builds()

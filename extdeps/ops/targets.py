@@ -12,7 +12,7 @@ from extdeps.errors import CompileError
 from extdeps.loading.library import Library, with_needs
 from extdeps.recipe.spec import Spec
 from extdeps.store.digests import digest_text
-from extdeps.store.files import is_inside, unique_name
+from extdeps.store.files import unique_name
 from extdeps.store.layout import Store
 
 DeviceName = Literal["cpu", "cuda"]
@@ -104,9 +104,7 @@ class OpProject(NamedTuple):
 
 
 def library_folders(libraries: Sequence[Library], store: Store) -> dict[str, str]:
-    found = (
-        library for library in with_needs(libraries) if not is_inside(library.root, store.root)
-    )
+    found = (library for library in with_needs(libraries) if not store.layer_of(library.root))
     return {f"library-{library.name}": library.root for library in found}
 
 
@@ -175,6 +173,8 @@ def kernel_target(
 
 def index_kernel(store: Store, library: Build, key: KernelKey, kernel: Build) -> None:
     """Links a kernel where its op library looks for it in a process without Python."""
+    if store.is_in_base(library.folder):  # it would look in that store
+        return
     folder = os.path.join(store.kernels, library.identity)
     link, target = os.path.join(folder, key.file_name), os.path.relpath(kernel.path, folder)
     with suppress(OSError):

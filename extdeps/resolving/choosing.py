@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 from extdeps import events
 from extdeps.build.toolchain import Toolchain
-from extdeps.errors import Error, NotFoundError, RecipeError, ToolchainError
+from extdeps.errors import Error, NotFoundError, RecipeError, StoreError, ToolchainError
 from extdeps.loading.library import Library
 from extdeps.loading.record import Answer, Request
 from extdeps.platform.machine import underscored
@@ -95,9 +95,13 @@ class Chooser:
         if not entry:
             return "not installed"
         lease(entry)
-        receipt = read_receipt(entry)
-        if (problem := why_damaged(entry, receipt)) or receipt is None:
-            return problem
+        try:
+            if (problem := why_damaged(entry, receipt := read_receipt(entry))) or receipt is None:
+                return problem
+        except (StoreError, OSError) as error:
+            if not self.task.toolchain.store.is_in_base(entry):
+                raise
+            return f"it cannot be read: {getattr(error, 'message', error)}"
         library = Library(entry, receipt, self.needs(planned), self.summary(planned, receipt))
         if problem := why_unfit(library, self.task.toolchain, self.options):
             return problem

@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import nullcontext, suppress
 from itertools import islice, product
 
 from extdeps import facts
+from extdeps.errors import StoreError
 from extdeps.fetch.urls import local_path
 from extdeps.recipe import channels
 from extdeps.recipe.names import CONDA, file_name_of
@@ -114,12 +116,13 @@ class KnownSolutions:
         return _best_first(found)
 
     def _stored(self, start: str) -> Iterator[Solution]:
-        store = self._store
-        for solution in read_solutions(store.solutions, start):
-            if facts.is_folder(store.library(solution.entry)):
-                yield solution
-        for name in facts.names_in(old := store.library_buckets[1], start):
-            yield from _read(f"{old}/{name}/{SOLUTION_FILE}")
+        for store in self._store.library_layers:
+            with nullcontext() if store is self._store else suppress(StoreError):
+                for solution in read_solutions(store.solutions, start):
+                    if facts.is_folder(self._store.library(solution.entry)):
+                        yield solution
+                for name in facts.names_in(old := store.library_buckets[1], start):
+                    yield from _read(f"{old}/{name}/{SOLUTION_FILE}")
 
     def _mirrored(self, start: str) -> Iterator[Solution]:
         folder = self._settings.is_set("EXTDEPS_MIRROR") and _mirror_folder(self._settings)

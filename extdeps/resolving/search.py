@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 from extdeps import facts
 from extdeps.build.toolchain import Toolchain
-from extdeps.errors import LoadError, SettingsError
+from extdeps.errors import LoadError, SettingsError, StoreError
 from extdeps.forks import cached_property
 from extdeps.loading.library import Library
 from extdeps.loading.options import SourceChoice
@@ -157,7 +158,7 @@ class Search:
         entry = self._store.library(name)
         if found.serves_this_python and found.place.origin != "python":
             # Its entry keeps the real SONAMEs, so it is not the one that another Python needs.
-            is_old = os.path.dirname(entry) != self._store.libraries
+            is_old = os.path.dirname(entry).endswith("-v1")
             entry = entry if is_old else self._store.library(f"{name[:-16]}{digest_key(name)[:16]}")
         return Candidate(entry, found)
 
@@ -218,20 +219,20 @@ class Search:
                 )
 
     def _is_pinned_file(self, path: str) -> bool:
-        entry = library_holding(path)
-        if entry and not facts.exists(path):
-            return True  # Its SONAME may have been private. If not, loading ours reports the clash.
+        if library_holding(path):
+            return True  # Another lock file's may have another SONAME. If not, loading reports it.
         if self._planned.variant:
-            is_stored = os.path.basename(entry).startswith(self._planned.plain_entry_name)
-            return is_stored or any(path in files for files in self._pinned_copies)
+            return any(path in files for files in self._pinned_copies)
         found = examine(self._places.of_loaded(path), self._recipe)
         # One whose version cannot be told is left to the loader, which refuses a second copy.
         return isinstance(found, Rejection) or self._is_pinned(found)
 
 
 def _serves_any_gpu(stored: Candidate) -> bool:
-    receipt = read_receipt(stored.entry)
-    return receipt is not None and not (receipt.cuda_archs or why_damaged(stored.entry, receipt))
+    with suppress(StoreError):  # which the chooser reports, or passes over in a base store
+        if receipt := read_receipt(stored.entry):
+            return not (receipt.cuda_archs or why_damaged(stored.entry, receipt))
+    return False
 
 
 def _real_files(found: FoundLibrary) -> set[str]:

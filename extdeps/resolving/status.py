@@ -24,8 +24,11 @@ Work = Literal["", "relocate", "rebuild the smoke test", "rerun the smoke test"]
 def why_unfit(library: Library, toolchain: Toolchain, options: Options) -> str:
     """Why a whole entry cannot serve here: it must then be built again."""
     receipt = library.receipt
-    if problem := toolchain.why_not_covered(receipt.cuda_archs, library.libraries):
+    is_in_base = toolchain.store.is_in_base(library.entry)
+    if problem := toolchain.why_not_covered(receipt.cuda_archs, library.libraries, is_in_base):
         return problem
+    if is_in_base:
+        return "its files have changed since their smoke test" if _is_changed(receipt) else ""
     # An entry of an earlier release may have neither a record nor its sources, and so stays.
     if receipt.built_with is None or not (options.install and toolchain.can_build):
         return ""
@@ -41,22 +44,28 @@ def work_due(library: Library, file: RecipeFile, toolchain: Toolchain, options: 
     if not options.install:
         return ""
     receipt, store = library.receipt, toolchain.store
-    if moved_entry(library.entry, receipt) and store.is_writable():
+    is_ours = not store.is_in_base(library.entry)
+    holder = moved_entry(library.entry, receipt)
+    if holder and store.is_writable() and not store.is_in_base(holder):
         return "relocate"
-    smoke = receipt.smoke
-    is_changed = not all(is_same_or_copied(stamp_of(p), old) for p, old in receipt.stamps.items())
+    smoke, is_changed = receipt.smoke, _is_changed(receipt)
     is_current = (
         smoke
         and smoke.source_sha256 == smoke_digest(file)
         and all(facts.is_folder(store.library(name)) for name in smoke.needs)
     )
-    if (is_changed or not is_current) and toolchain.can_build:
+    if is_ours and (is_changed or not is_current) and toolchain.can_build:
         return "rebuild the smoke test"
-    if smoke is None and options.recheck and toolchain.can_fetch and not is_tool_of_ours(file):
+    is_wanted = is_ours and options.fetches_compiler and not is_tool_of_ours(file)
+    if smoke is None and is_wanted and toolchain.can_fetch:
         return "rebuild the smoke test"
     lacked_a_gpu = library.smoke == "built" and options.recheck and capabilities()
     is_due = is_changed or lacked_a_gpu or (options.require_gpu and library.smoke != "ran")
     return "rerun the smoke test" if is_due else ""
+
+
+def _is_changed(receipt: Receipt) -> bool:
+    return not all(is_same_or_copied(stamp_of(path), old) for path, old in receipt.stamps.items())
 
 
 def is_tool_of_ours(file: RecipeFile) -> bool:

@@ -45,19 +45,19 @@ class OpProvider:
         self.is_checked, self.compiles_all = builds.project.is_checked, session.settings.compile_all
         self.observes_calls = bool(self.recorder) or self.is_checked or self.compiles_all
         self.compiled: set[KernelKey] = set()
-        self._home = session.store.root
+        self._store = session.store
         self._cuda_runtime: CudaRuntime | None = None
 
     def session(self) -> Session:
         """Today's settings, with the store that the op library lies in."""
-        return Session(self.options, EXTDEPS_HOME=self._home)
+        return Session(self.options, EXTDEPS_HOME=self._store.root)
 
     def reduce(self, op: str) -> tuple[Any, ...]:
         assert self._unpickle, "the op that runs snippets is never handed out"
         return reduce_ops(self._unpickle, self.project, self.options, op, self.headers_by_path())
 
     def headers_by_path(self) -> dict[str, str]:
-        roots = _roots(self.project, Store(self._home))
+        roots = _roots(self.project, self._store)
         return {roots.actual(name): text for name, text in self.headers.items()}
 
     def build(
@@ -135,7 +135,7 @@ def _digest(headers: Headers) -> str:
 
 
 def _roots(project: OpProject, store: Store) -> Roots:
-    return Roots(store.root, project.folders(store))
+    return Roots(store, project.folders(store))
 
 
 def kernel_key_of(call: CallDescription) -> KernelKey:

@@ -97,7 +97,7 @@ class Recorder:
     def _sources(self, project: OpProject, builds: Sequence[Build]) -> Iterator[RecordedSource]:
         given = {file.path: file.text for file in project.sources.files}
         yield from (RecordedSource(path, digest_text(text), text) for path, text in given.items())
-        roots = Roots(self._store.root, project.folders(self._store))
+        roots = Roots(self._store, project.folders(self._store))
         names = {name for built in builds for name in built.manifest.inputs}
         paths = {
             os.path.normpath(roots.actual(name)) for name in names if name.startswith("source")

@@ -4,15 +4,19 @@ import errno
 import fcntl
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 
-from extdeps import facts
+from extdeps import events, facts
 from extdeps.errors import StoreError
 from extdeps.platform import locks
 from extdeps.platform.swap import swap
-from extdeps.settings import EXPORTS
-from extdeps.store.files import inodes, list_folder, remove_tree, unique_name
+from extdeps.settings import EXPORTS, Settings
+from extdeps.store.files import inodes, is_inside, list_folder, remove_tree, unique_name
+
+PREBUILT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "prebuilt")
+"""The base store in the wheel that `make wheel` builds."""
+added_bases: list[str] = []
 
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
@@ -28,8 +32,12 @@ _WRITE_REMEDIES = {
 class Store:
     """Each bucket's name ends in its format version."""
 
-    def __init__(self, root: str) -> None:
+    def __init__(self, root: str, bases: Sequence[str] = ()) -> None:
         self.root = os.path.realpath(root)
+        others = (path for path in dict.fromkeys(map(os.path.realpath, bases)) if path != self.root)
+        self.bases = [Store(path) for path in others if _can_serve(path)]
+        """They are only read. What they hold is used where it lies."""
+        self.layers = [self, *self.bases]
         self.libraries = os.path.join(self.root, "libraries-v2")
         self.library_buckets = self.libraries, os.path.join(self.root, "libraries-v1")
         """An entry of an earlier release stays where it is, since programs hold its path."""
@@ -44,19 +52,48 @@ class Store:
         self.logs = os.path.join(self.root, "logs-v1")
         self.locks = os.path.join(self.root, "locks-v1")
         self.staging_area = os.path.join(self.root, "staging-v1")
+        self.library_layers = [
+            self,
+            *(base for base in self.bases if any(map(os.path.isdir, base.library_buckets))),
+        ]
+
+    def layer_of(self, path: str) -> "Store | None":
+        holding = (layer for layer in self.layers if is_inside(path, layer.root))
+        return max(holding, key=lambda layer: len(layer.root), default=None)
+
+    def base_of(self, path: str) -> str | None:
+        """The root of the base store that it lies in."""
+        layer = self.layer_of(path) if self.bases else None
+        return layer.root if layer and layer is not self else None
+
+    def is_in_base(self, path: str) -> bool:
+        return self.base_of(path) is not None
+
+    def name_of(self, path: str) -> str:
+        """What it is called in any layer."""
+        return os.path.relpath(path, (self.layer_of(path) or self).root)
+
+    def locate(self, name: str) -> str:
+        """The path for such a name, in the first layer that has it."""
+        paths = [f"{layer.root}/{name}" for layer in self.layers]
+        return next(filter(os.path.lexists, paths), paths[0]) if self.bases else paths[0]
 
     def is_writable(self) -> bool:
         """False only for a store that exists and is closed to us; `writing` reports the rest."""
         return _is_writable(self.root)
 
     def library(self, name: str) -> str:
-        """Where the entry of that name is, or else where it would go."""
+        """Where the entry of that name is, in any layer, or else where it would go."""
+        paths = [layer.own_library(name) for layer in self.library_layers]
+        return next(filter(facts.exists, paths), paths[0])
+
+    def own_library(self, name: str) -> str:
         paths = [os.path.join(bucket, name) for bucket in self.library_buckets]
         return next(filter(facts.exists, paths), paths[0])
 
     def libraries_named(self, start: str) -> list[str]:
         """The entries whose names begin so. A source build adds its conditions to its name."""
-        buckets = self.library_buckets
+        buckets = (bucket for layer in self.library_layers for bucket in layer.library_buckets)
         return [f"{bucket}/{name}" for bucket in buckets for name in facts.names_in(bucket, start)]
 
     def lock(self, name: str, activity: str) -> AbstractContextManager[None]:
@@ -177,6 +214,24 @@ class Store:
             with locks.attempt(os.path.join(self.locks, "download-conda-index")) as is_free:
                 if is_free:
                     remove_tree(folder)
+
+
+def open_store(settings: Settings, near: str = "") -> Store:
+    """The user's store, over its bases. Those in the folder `near` come first among them."""
+    bases = [*settings.paths("EXTDEPS_BASE_STORES"), *added_bases]
+    bases.sort(key=lambda base: not (near and is_inside(base, near)))
+    return Store(settings.home, [*bases, *filter(os.path.isdir, [PREBUILT])])
+
+
+def _can_serve(base: str) -> bool:
+    if not (os.path.isdir(base) and os.access(base, os.R_OK | os.X_OK)):
+        problem = "it is not a folder that can be read"
+    elif os.statvfs(base).f_flag & os.ST_NOEXEC:
+        problem = "its file system is mounted noexec"
+    else:
+        return True
+    events.detail(f"Passing over the base store {base}: {problem}")
+    return False
 
 
 @facts.fact

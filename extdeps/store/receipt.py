@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
 from extdeps import facts
-from extdeps.errors import some_of
+from extdeps.errors import StoreError, some_of
 from extdeps.platform import locks
 from extdeps.store.files import list_bucket, read_record, write_record
 from extdeps.store.layout import Store
@@ -158,16 +159,20 @@ def files_entry(entry: str, receipt: Receipt) -> str:
     return os.path.dirname(os.path.normpath(os.path.join(entry, receipt.root)))
 
 
-def installed_entries(store: Store) -> dict[str, Receipt | None]:
+def installed_entries(store: Store, with_bases: bool = False) -> dict[str, Receipt | None]:
     """Every library's folder, with its receipt unless that is damaged."""
     entries = (
         f"{bucket}/{name}" for bucket in store.library_buckets for name in list_bucket(bucket)
     )
-    return {entry: read_receipt(entry, unnoticed=True) for entry in entries}
+    found = {entry: read_receipt(entry, unnoticed=True) for entry in entries}
+    for base in store.library_layers[1:] if with_bases else ():
+        with suppress(StoreError):
+            found |= installed_entries(base)
+    return found
 
 
 def installed_names(store: Store) -> list[str]:
-    return sorted({receipt.name for receipt in installed_entries(store).values() if receipt})
+    return sorted({receipt.name for receipt in installed_entries(store, True).values() if receipt})
 
 
 def why_damaged(entry: str, receipt: Receipt | None) -> str:

@@ -49,8 +49,9 @@ def imports_of(module):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             assert bool(node.level) <= (layer_of(module) == "hook"), f"{module}: a relative import"
-            for whole in (f"{node.module}.{alias.name}" for alias in node.names):
-                yield whole if whole in MODULES else node.module
+            package = ".".join(filter(None, ["extdeps.hook" * node.level, node.module]))
+            for whole in (f"{package}.{alias.name}" for alias in node.names):
+                yield whole if whole in MODULES else package
 
 
 def nodes_outside(layer, kind):
