@@ -39,7 +39,7 @@ class Session:
         )
         self.toolchain = Toolchain(self.settings, self.store)
         self._asked: dict[Spec, None] = {}
-        self._chosen: dict[str, Library] = {}
+        self.chosen: dict[str, Library] = {}
         self._warned: set[str] = set()
 
     def request(self, specs: Sequence[Spec]) -> Request:
@@ -77,8 +77,8 @@ class Session:
 
     def need(self, spec: Spec) -> Library:
         """A library that code turns out to need: the copy that this call has, if it has one."""
-        if spec.name in self._chosen:
-            return self._chosen[spec.name]
+        if spec.name in self.chosen:
+            return self.chosen[spec.name]
         [outcome] = self._provide(self.request([spec])._replace(options=self.options.lasting))
         if isinstance(outcome, Error):
             raise outcome
@@ -125,7 +125,7 @@ class Session:
         answer = self._recorded(request) or self._the_long_way(request, on_install)
         self._asked.update(dict.fromkeys(spec for spec in request.specs if spec.constraint))
         for outcome in (outcome for outcome in answer.libraries if isinstance(outcome, Library)):
-            self._chosen.update((library.name, library) for library in with_needs([outcome]))
+            self.chosen.update((library.name, library) for library in with_needs([outcome]))
         for warning in (*answer.warnings, *self._mixed_cuda()):
             self.warn(warning)
         return answer.libraries
@@ -138,7 +138,10 @@ class Session:
             from extdeps.installing.pipeline import install
 
             with events.busy(f"Installing {', '.join(map(str, request.specs))}"):
-                answer, self.toolchain = install(request, self.toolchain, on_install)
+                if self.toolchain.portable is None:
+                    answer, self.toolchain = install(request, self.toolchain, on_install)
+                else:  # the libraries are this machine's
+                    answer, _ = install(request, Toolchain(self.settings, self.store))
             self._write_records(request, answer)
         roots = (outcome for outcome in answer.libraries if isinstance(outcome, Library))
         if any(moved_entry(lib.entry, lib.receipt) for root in roots for lib in with_needs([root])):
@@ -191,7 +194,7 @@ class Session:
                 self._installed(request._replace(specs=specs, options=request.options.lasting))
 
     def _mixed_cuda(self) -> list[str]:
-        libraries = reversed(list(self._chosen.values()))
+        libraries = reversed(list(self.chosen.values()))
         minors = {library.recipe.cuda_minor: library for library in libraries}
         minors.pop("", None)
         parts = [f"{lib.name} {lib.version} is of CUDA {minor}" for minor, lib in minors.items()]

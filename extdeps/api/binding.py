@@ -11,7 +11,7 @@ from extdeps.build.loading import open_build
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
 from extdeps.loading.library import Library, with_needs
 from extdeps.loading.options import LockLike, Options, SourceChoice, read_lock_text
-from extdeps.ops.targets import identities, library_folders
+from extdeps.ops.targets import as_downloads, identities, library_folders
 from extdeps.recipe.names import index_of
 from extdeps.recipe.spec import Spec, SpecLike, parse_spec
 from extdeps.runtime.recorder import recorder_for
@@ -73,7 +73,12 @@ def build_binding(
     }
     folders = library_folders([library], session.store)
     target = BuildTarget(
-        session.toolchain, "binding", f"a binding of {headers[0]}", inputs, folders
+        session.toolchain,
+        "binding",
+        f"a binding of {headers[0]}",
+        inputs,
+        folders,
+        as_downloads([library]),
     )
 
     def make_job() -> "Job":

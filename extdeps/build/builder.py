@@ -29,6 +29,7 @@ from extdeps.build.compiler import (
     run_tool,
 )
 from extdeps.build.nvcc import NvccRunner
+from extdeps.build.portable_linking import old_runtime_flags
 from extdeps.build.toolchain import PACKAGE, Nvcc, Toolchain
 from extdeps.errors import ToolchainError
 from extdeps.forks import cached_property
@@ -166,7 +167,11 @@ class Builder:
         known = self._inputs | self._tools
         self._note_flags([*link_flags, *self._users_link_flags], with_shared=False)
         self._link_added_files |= known != self._inputs | self._tools
-        if fetched := self.toolchain.fetched:
+        is_portable, fetched = self.toolchain.portable is not None, self.toolchain.fetched
+        command += ["-s"] if is_portable else []  # the symbols name files of this machine
+        if fetched and is_portable:
+            command += old_runtime_flags(self.toolchain, self.folder, objects)
+        if fetched:
             # Its libstdc++ and libgomp, from an entry or a build, wherever the store may move.
             lib = os.path.relpath(f"{fetched}/lib", self.toolchain.store.root)
             command += [f"-Wl,-rpath,$ORIGIN/../../{lib}:$ORIGIN/../../../{lib}"]
@@ -254,6 +259,12 @@ class Builder:
         if not self.compiler.is_clang:
             # Else two libraries would share their inline functions' statics, even RTLD_LOCAL.
             given.compile.append("-fno-gnu-unique")
+        if self._target and self.toolchain.portable is not None:
+            # The last one that fits is taken.
+            places = sorted(
+                [*self._target.roots.folders, (".", self.folder)], key=lambda item: len(item[1])
+            )
+            given.compile.extend(f"-ffile-prefix-map={path}={label}" for label, path in places)
         outputs = ["-MD", "-MF", f"{stem}.d", "-MT", "object", "-c", "-o", f"{stem}.o"]
         work = f"compile {unit.name}"
         folders = self._include_path(unit, [*given.compile, "-x", language])
@@ -363,7 +374,7 @@ def build(target: BuildTarget, job: Job, nvcc: Nvcc | None = None, force: bool =
             f"No build of {target.description}: {target.explain_miss(_COMPARED_FOR_A_LOG)}"
         )
         with events.task(f"Compiling {target.description}"):
-            return _make_and_publish(target, job, nvcc, force)
+            return target.note_use(_make_and_publish(target, job, nvcc, force))
 
 
 def _make_and_publish(target: BuildTarget, job: Job, nvcc: Nvcc | None, force: bool) -> Build:

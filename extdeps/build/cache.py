@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from extdeps import events
 from extdeps.build import runtime_versions
 from extdeps.build.flags import anchored
-from extdeps.build.toolchain import PACKAGE, Toolchain
+from extdeps.build.toolchain import PACKAGE, STEERING, Toolchain
 from extdeps.errors import StoreError, ToolchainError
 from extdeps.platform import locks
 from extdeps.platform.machine import cpu_features
@@ -22,7 +22,18 @@ from extdeps.store.layout import Store
 
 MANIFEST_FILE = "manifest.json"
 ABSENT_FILE = "absent.json"
+PORTABLE_SUFFIX = ".code"
+"""Build backends leave out what .gitignore names, which is often *.so."""
 _FEW = 8  # names, which are quicker to look up than their folder is to list
+
+
+class Portable(NamedTuple):
+    """Of a build that `build --dest` wrote."""
+
+    needed: tuple[str, ...] = ()
+    """The libraries to load it with. Its file names only those that every machine has."""
+    folders: tuple[str, ...] = ()
+    """Where the store has them."""
 
 
 class Manifest(NamedTuple):
@@ -43,6 +54,7 @@ class Manifest(NamedTuple):
     """Whether one of those has private names."""
     versions: tuple[str, ...] = ()
     """Of the machine's runtimes, such as GLIBC_2.34."""
+    portable: Portable | None = None
 
     @property
     def our_files(self) -> dict[str, Fingerprint]:
@@ -50,8 +62,9 @@ class Manifest(NamedTuple):
 
     @property
     def sources(self) -> dict[str, str]:
-        """The digest of all that it was made from, but for the compiler and the system."""
-        return {name: file.sha256 for name, file in {**self.inputs, **self.our_files}.items()}
+        """The digest of all that it was made from, but for the compiler and what its key names."""
+        files = {**self.inputs, **self.our_files}.items()
+        return {name: file.sha256 for name, file in files if not name.startswith("store:")}
 
 
 class Absent(NamedTuple):
@@ -94,10 +107,12 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     files = dict(manifest.inputs)
     is_in_base = toolchain.store.is_in_base(build.folder)
     # A base store's code was checked by whoever built it, but an object is yet to be linked here.
-    is_renewed = toolchain.can_build and (manifest.output.endswith(".o") or not is_in_base)
+    is_object = manifest.output.endswith(".o")
+    is_renewed = toolchain.can_build and not manifest.portable and (is_object or not is_in_base)
     if is_in_base and (why := runtime_versions.why_too_new(manifest.versions)):
         return why
-    if is_in_base and toolchain.can_build and is_of_another_release(manifest, roots):
+    must_be_ours = is_in_base and (is_object or (toolchain.can_build and not manifest.portable))
+    if must_be_ours and is_of_another_release(manifest, roots):
         return "another release of extdeps built it"
     if is_renewed:
         now = toolchain.environment(with_nvcc=bool(manifest.cuda_archs))
@@ -159,10 +174,13 @@ def _brief(value: Any) -> str:
 class Build(NamedTuple):
     folder: str
     manifest: Manifest
+    lib_dirs: tuple[str, ...] = ()
+    """Where this machine has what a portable one needs."""
 
     @property
     def path(self) -> str:
-        return os.path.join(self.folder, self.manifest.output)
+        suffix = PORTABLE_SUFFIX if self.manifest.portable else ""
+        return os.path.join(self.folder, self.manifest.output + suffix)
 
     @property
     def identity(self) -> str:
@@ -173,7 +191,8 @@ class BuildTarget:
     """Something that can be built, as the cache knows it.
 
     `inputs` is JSON data without this machine's paths. `folders` gives labels to the folders
-    whose headers the build may read, so that it is found again when they move.
+    whose headers the build may read, so that it is found again when they move. `portable` takes the
+    place of some inputs in the key of a build for other machines.
     """
 
     def __init__(
@@ -183,16 +202,28 @@ class BuildTarget:
         description: str,
         inputs: Mapping[str, Any],
         folders: Mapping[str, str] | None = None,
+        portable: Mapping[str, Any] = {},
     ) -> None:
-        settings = toolchain.settings
-        steering = {name: anchored(settings.words(name)) for name in ("CXXFLAGS", "LDFLAGS")}
+        steering = {name: anchored(toolchain.settings.words(name)) for name in STEERING}
         self.toolchain = toolchain
         self.label = label
         self.description = description
-        self._folders = folders
-        self.key = json.loads(json.dumps({**inputs, **steering, "machine": toolchain.machine}))
+        self._folders, self._portable = folders, portable
+        key = {**inputs, **steering, "machine": toolchain.machine}
+        # Whoever sets flags means to compile with them, unless there is no compiler.
+        is_steered = any(steering.values()) and toolchain.portable is None and toolchain.can_build
+        self._portable_key = {
+            **key,
+            **portable,
+            **dict.fromkeys(() if is_steered else STEERING, ()),
+        }
+        self.key = json.loads(json.dumps(key if toolchain.portable is None else self._portable_key))
         self.roots = Roots(toolchain.store, folders or {})
         self.folder = os.path.join(toolchain.store.builds, f"{label}-{digest_key(self.key)}")
+
+    @property
+    def portable_name(self) -> str:
+        return f"{self.label}-{digest_key(self._portable_key)}"
 
     def find(self) -> Build | None:
         for built in self._builds():
@@ -200,7 +231,7 @@ class BuildTarget:
                 # Only now, so that stale builds can go; but gc may have taken it meanwhile.
                 locks.lease(os.path.join(built.folder, MANIFEST_FILE))
                 if os.path.exists(built.path):
-                    return built
+                    return self.note_use(built)
         for folder in self._folders_in_bases():
             if isinstance(built_or_why := self._judge(folder), Build):
                 locks.lease(os.path.join(folder, MANIFEST_FILE))
@@ -209,9 +240,15 @@ class BuildTarget:
         return None
 
     def _folders_in_bases(self) -> Iterator[str]:
-        for base in self.toolchain.store.bases:
-            key = os.path.join(base.builds, os.path.basename(self.folder))
-            yield from (os.path.join(key, name) for name in list_folder(key))
+        for base in self.toolchain.store.bases if self.toolchain.portable is None else ():
+            for key in dict.fromkeys([os.path.basename(self.folder), self.portable_name]):
+                folder = os.path.join(base.builds, key)
+                yield from (os.path.join(folder, name) for name in list_folder(folder))
+
+    def note_use(self, built: Build) -> Build:
+        if self.toolchain.portable is not None:
+            self.toolchain.portable.add(built.folder)
+        return built
 
     def _judge(self, folder: str) -> Build | str:
         """The build in that folder, or why it cannot be used."""
@@ -221,8 +258,10 @@ class BuildTarget:
             return error.message
         if built is None:
             return "its build is damaged"
-        why = why_stale(built, self.roots, self.toolchain)
-        return f"it was built, but {why}" if why else built
+        if why := why_stale(built, self.roots, self.toolchain):
+            return f"it was built, but {why}"
+        folders = built.manifest.portable.folders if built.manifest.portable else ()
+        return built._replace(lib_dirs=tuple(map(self.roots.actual, folders)))
 
     def _builds(self) -> Iterable[Build]:
         """Where another release's build would be used as it is, this release's come first."""
@@ -243,11 +282,15 @@ class BuildTarget:
         return f"compile {self.description} ({self.explain_miss()})"
 
     def with_toolchain(self, toolchain: Toolchain) -> "BuildTarget":
-        return BuildTarget(toolchain, self.label, self.description, self.key, self._folders)
+        return BuildTarget(
+            toolchain, self.label, self.description, self.key, self._folders, self._portable
+        )
 
     def with_input(self, name: str, value: object) -> "BuildTarget":
         inputs = {**self.key, name: value}
-        return BuildTarget(self.toolchain, self.label, self.description, inputs, self._folders)
+        return BuildTarget(
+            self.toolchain, self.label, self.description, inputs, self._folders, self._portable
+        )
 
     def outdated_error(self) -> ToolchainError | None:
         """If only other releases have built this, the error for a miss that cannot be made good."""
@@ -299,6 +342,6 @@ def twins_of(built: Build, store: Store) -> Iterator[Build]:
 def read_build(folder: str) -> Build | None:
     """The build in `folder`, unless it is damaged."""
     manifest = read_manifest(folder)
-    if manifest and is_unchanged(os.path.join(folder, manifest.output), manifest.output_file):
-        return Build(folder, manifest)
+    if manifest and is_unchanged((built := Build(folder, manifest)).path, manifest.output_file):
+        return built
     return None

@@ -2,16 +2,29 @@
 
 import ctypes
 import os
+from collections.abc import Iterator
+from itertools import islice
 
 from extdeps.build.cache import MANIFEST_FILE, Build
+from extdeps.hook.isolation import already_loaded
 from extdeps.platform import locks
-from extdeps.platform.loader import load_error, open_library
+from extdeps.platform.loader import is_everywhere, load_error, open_library
 from extdeps.store.receipt import read_receipt
 
 
 def open_build(built: Build, kind: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CDLL:
     locks.lease(os.path.join(built.folder, MANIFEST_FILE))
-    return open_library(built.path, built.manifest.output_file.size, kind, _is_isolated(built))
+    size = built.manifest.output_file.size
+    return open_library(built.path, size, kind, _is_isolated(built), [*_needed_by(built)])
+
+
+def _needed_by(built: Build) -> Iterator[str]:
+    """Of a portable one. The loader must also hear a SONAME, by which it checks symbol versions."""
+    for name in built.manifest.portable.needed if built.manifest.portable else ():
+        if not (is_everywhere(name) or already_loaded(name)):
+            paths = (os.path.join(folder, name) for folder in built.lib_dirs)
+            yield from islice(filter(os.path.exists, paths), 1)
+        yield name
 
 
 def _is_isolated(built: Build) -> bool:
@@ -30,6 +43,11 @@ def open_kernel(kernel: Build, op_library: Build) -> ctypes.CDLL:
         return open_build(kernel)
     name = os.fsencode(op_library.manifest.output)
     other_name = name.replace(op_library.identity.encode(), linked_with.encode())
+    if kernel.manifest.portable:
+        names = map(os.fsencode, kernel.manifest.portable.needed)
+        needed = tuple(os.fsdecode(name if item == other_name else item) for item in names)
+        portable = kernel.manifest.portable._replace(needed=needed)
+        return open_build(kernel._replace(manifest=kernel.manifest._replace(portable=portable)))
     try:
         copy = os.memfd_create(kernel.manifest.output)  # stays open: the loader knows it by number
         with open(kernel.path, "rb") as source, open(copy, "wb", closefd=False) as target:

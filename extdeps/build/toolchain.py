@@ -29,6 +29,7 @@ _NVCC_VARIABLES = (
     *("CUDA_HOME", "EXTDEPS_NVCC_ROOT", "nvcc_path"),
     *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
 )
+STEERING = ("CXXFLAGS", "LDFLAGS")
 _PER_SHELL = {"HOME", "LANG", "LC_ALL", "OLDPWD", "PATH", "PWD", "SHLVL", "TMPDIR", "USER"}
 GET_A_COMPILER = (
     "Install one: `apt install g++`, `dnf install gcc-c++` or `conda install cxx-compiler`; "
@@ -45,8 +46,12 @@ class Nvcc(NamedTuple):
 class Toolchain:
     """It never changes. Once a compiler has been fetched, `with_fetched` gives another."""
 
-    def __init__(self, settings: Settings, store: Store, fetched: str = "") -> None:
+    def __init__(
+        self, settings: Settings, store: Store, fetched: str = "", portable: set[str] | None = None
+    ) -> None:
         self._fetched = fetched
+        self.portable = portable
+        """Set if it builds for other machines. The builds that it finds or makes are added."""
         self.settings = settings
         self.store = store
         self.machine = host_machine()
@@ -72,7 +77,7 @@ class Toolchain:
         return next((root for root in roots if facts.is_file(f"{root}/{program}")), "")
 
     def with_fetched(self, root: str) -> "Toolchain":
-        return Toolchain(self.settings, self.store, root)
+        return Toolchain(self.settings, self.store, root, self.portable)
 
     @property
     def is_named(self) -> bool:
@@ -133,6 +138,8 @@ class Toolchain:
             if name not in (*values, *_PER_SHELL) and (value := self.settings.text(name)):
                 values[name] = f"a value with the digest {digest_key(value)}"  # it may be a secret
         values["the compiler"] = " ".join(_identify(program) for program in programs)
+        if self.portable is not None:  # whose keys leave the flags out
+            values["portable"] = " ".join(["with", *map(self.settings.text, STEERING)])
         if with_nvcc:
             values["nvcc on PATH"] = _identify(which("nvcc", self.settings) or "")
         return {name: value for name, value in values.items() if value}

@@ -155,9 +155,9 @@ def open_session(specs: Sequence[str], options: Options) -> tuple[Session, Seque
         open_lock,  # named SPECs that are installed need no resolving
     )
 
-    if nearest_pyproject() is None:
+    if not (options.lock or nearest_pyproject()):
         raise click.UsageError("Give a SPEC, or run this in a project that has a pyproject.toml.")
-    session = Session(options._replace(lock=(lock := read_lock_text(True))))
+    session = Session(options._replace(lock=(lock := options.lock or read_lock_text(True))))
     assert lock
     return session, open_lock(lock, session.toolchain).specs
 

@@ -1,6 +1,7 @@
 """The commands that lock, mirror, build and export for a project, and that start a recipe."""
 
 import os
+import re
 import shlex
 
 import click
@@ -13,7 +14,7 @@ from extdeps.loading.options import Options, read_lock_text
 from extdeps.recipe.cuda_sets import read_cuda
 from extdeps.recipe.names import normal_name
 from extdeps.recipe.schema import normal_machine, normal_version
-from extdeps.recipe.spec import parse_spec
+from extdeps.recipe.spec import LIBGOMP, parse_spec
 from extdeps.session import Session
 from extdeps.settings import Settings, absolute
 
@@ -129,6 +130,7 @@ def lock_command(names: tuple[str, ...], upgrade: bool, check: bool, offline: bo
     metavar="VERSION",
     help="For this CUDA version instead of this machine's. May be repeated.",
 )
+@click.option("--lock", type=click.Path(), help="Another lock file, such as a published package's.")
 @common.offline_option
 @common.json_option
 def fetch_command(
@@ -136,6 +138,7 @@ def fetch_command(
     dest: str,
     arches: tuple[str, ...],
     majors: tuple[str, ...],
+    lock: str | None,
     offline: bool,
     as_json: bool,
 ) -> None:
@@ -148,7 +151,10 @@ def fetch_command(
     if not dest.strip():
         raise click.BadParameter("it is empty", param_hint="--dest")
     folder = absolute(dest)
-    session, wanted = common.open_session(specs, Options(offline=offline, install=False))
+    options = Options(offline=offline, lock=read_lock_text(lock), install=False)
+    session, wanted = common.open_session(specs, options)
+    if options.lock and options.lock.project is None:  # its ops came without a compiler's OpenMP
+        wanted = [*wanted, LIBGOMP]
     with events.busy(f"Filling {dest}"):
         files = fill_mirror(session, wanted, folder, arches, majors)
     if as_json:
@@ -209,21 +215,48 @@ def new_command(
     )
 
 
+def _read_glibc(text: str) -> tuple[int, ...]:
+    if not re.fullmatch(r"2[._]\d{1,3}", text := text.strip()):
+        raise ValueError(f"'{text}' is not a version of glibc, such as 2.28")
+    return 2, int(text[2:])
+
+
 @click.command("build", cls=common.Command)
 @click.argument("paths", metavar="PATH...", nargs=-1, required=True, type=click.Path())
 @click.option("--needs", metavar="SPEC", multiple=True, help="A library that the folders' ops use.")
 @click.option("--extra-flags", metavar="FLAGS", default="", help="Flags for the folders' ops.")
+@click.option(
+    "--dest",
+    type=click.Path(file_okay=False),
+    help="Also write it there, as a base store for a wheel.",
+)
+@click.option(
+    "--glibc",
+    type=common.parsed_by(_read_glibc),
+    metavar="VERSION",
+    help="With --dest: build for machines with this glibc, such as 2.28.",
+)
 @common.json_option
 def build_command(
-    paths: tuple[str, ...], needs: tuple[str, ...], extra_flags: str, as_json: bool
+    paths: tuple[str, ...],
+    needs: tuple[str, ...],
+    extra_flags: str,
+    dest: str | None,
+    glibc: tuple[int, ...] | None,
+    as_json: bool,
 ) -> None:
     """Compile ops ahead of time, and run nothing.
 
     A PATH is a folder of op sources, or the kernels that EXTDEPS_RECORD listed.
     """
     from extdeps.commands.build import build_ahead
+    from extdeps.commands.portable_store import PortableStore
 
-    outcomes = build_ahead(paths, read_flags(extra_flags), read_needs(needs))
+    if not dest.strip() if dest is not None else glibc:
+        raise click.UsageError("--dest takes a folder, and --glibc goes with it.")
+    flags, specs = read_flags(extra_flags), read_needs(needs)
+    portable = PortableStore(absolute(dest), glibc) if dest else None
+    outcomes = build_ahead(paths, flags, specs, portable.open_session if portable else Session)
     errors = [outcome.error for outcome in outcomes if outcome.error]
     for error in errors:
         common.show_error(error)
@@ -237,3 +270,6 @@ def build_command(
     events.note(f"{len(outcomes) - len(errors)} of {len(outcomes)} are built")
     if errors:
         raise click.exceptions.Exit(1)
+    if portable:
+        portable.write()
+        events.note(f"Wrote the base store {dest}")

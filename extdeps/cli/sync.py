@@ -31,7 +31,8 @@ def sync_command(specs: tuple[str, ...], python: str | None, remove: bool, offli
         events.note(f"{done} {environment.prefix}")
         return
     session, wanted = common.open_session(specs, Options(offline=offline))
-    libraries = attach(environment, wanted, session)
+    with events.busy(f"Syncing {environment.prefix}"):
+        libraries = attach(environment, wanted, session)
     for library in libraries:
         announce(library)
     count = "1 library" if len(libraries) == 1 else f"{len(libraries)} libraries"

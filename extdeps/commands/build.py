@@ -9,7 +9,7 @@ from extdeps import tasks
 from extdeps.api.binding import build_binding
 from extdeps.build.cache import Build
 from extdeps.cxx.sources import OpSources, read_sources
-from extdeps.errors import Error, RecipeError
+from extdeps.errors import Error, RecipeError, ToolchainError
 from extdeps.loading.options import Options
 from extdeps.ops.building import OpBuilder
 from extdeps.ops.descriptors import Descriptor, decode_entries, read_entries
@@ -29,22 +29,29 @@ class BuildResult(NamedTuple):
 
 
 Builds = tuple[Build | None, Build | None]
+OpenSession = Callable[..., Session]
+"""Takes what Session does."""
 
 
 def build_ahead(
-    paths: Sequence[str], flags: Sequence[str], needs: Sequence[Spec]
+    paths: Sequence[str],
+    flags: Sequence[str],
+    needs: Sequence[Spec],
+    open_session: OpenSession = Session,
 ) -> list[BuildResult]:
     """Builds all that it can. `flags` and `needs` are for the folders among `paths`."""
-    jobs = [job for path in paths for job in _jobs(absolute(path), flags, needs)]
+    jobs = [job for path in paths for job in _jobs(absolute(path), flags, needs, open_session)]
     # Twice the compilers' number, since jobs that share an op library wait for one another.
     return tasks.run_all(jobs, threads=2 * job_count(Settings()))
 
 
 def _jobs(
-    path: str, flags: Sequence[str], needs: Sequence[Spec]
+    path: str, flags: Sequence[str], needs: Sequence[Spec], open_session: OpenSession
 ) -> Iterator[Callable[[], BuildResult]]:
     if os.path.isdir(path):
-        yield partial(_attempt, path, path, partial(_build_folder, path, flags, needs))
+        yield partial(
+            _attempt, path, path, partial(_build_folder, path, flags, needs, open_session)
+        )
         return
     try:
         entries = decode_entries(read_entries(path), path)
@@ -53,7 +60,9 @@ def _jobs(
     for index, entry in enumerate(entries):
         if isinstance(entry, Descriptor):
             where = f"{path}: entry {index} ({entry.name})"
-            yield partial(_attempt, entry.name, where, partial(_build_descriptor, entry))
+            yield partial(
+                _attempt, entry.name, where, partial(_build_descriptor, entry, open_session)
+            )
         else:
             yield partial(BuildResult, path, error=entry)
 
@@ -68,16 +77,20 @@ def _attempt(name: str, where: str, work: Callable[[], Builds]) -> BuildResult:
     )
 
 
-def _build_folder(folder: str, flags: Sequence[str], needs: Sequence[Spec]) -> Builds:
-    builder = OpBuilder(Session())
+def _build_folder(
+    folder: str, flags: Sequence[str], needs: Sequence[Spec], open_session: OpenSession
+) -> Builds:
+    builder = OpBuilder(open_session(Options()))
     return builder.build_ops(builder.project(read_sources([folder], flags), needs)).op_library, None
 
 
-def _build_descriptor(descriptor: Descriptor) -> Builds:
+def _build_descriptor(descriptor: Descriptor, open_session: OpenSession) -> Builds:
     cuda = Settings().text("EXTDEPS_CUDA") or descriptor.cuda
-    session = Session(Options(descriptor.source), EXTDEPS_RECORD="", EXTDEPS_CUDA=cuda)
+    session = open_session(Options(descriptor.source), EXTDEPS_RECORD="", EXTDEPS_CUDA=cuda)
     builder = OpBuilder(session)
     key, needs = descriptor.kernel_key, tuple(map(parse_spec, descriptor.needs))
+    if descriptor.jax:
+        return _build_jax_handler(session), None
     if descriptor.headers:
         spec = parse_spec(descriptor.library)
         return build_binding(session, spec, descriptor.headers, descriptor.defines)[1], None
@@ -97,6 +110,14 @@ def _build_descriptor(descriptor: Descriptor) -> Builds:
         session.with_cuda(project.libraries)  # every call on a GPU goes through the runtime
     op_library = builder.build_ops(project).op_library
     return op_library, builder.kernel(project, op_library, key)[1] if key else None
+
+
+def _build_jax_handler(session: Session) -> Build:
+    try:
+        from extdeps.frameworks.xla_handler import handler_job, handler_target
+    except ImportError as error:
+        raise ToolchainError(f"cannot build it: {error}", "Run `pip install jax`.") from None
+    return session.build(handler_target(session.toolchain), handler_job)
 
 
 def _sources_of(descriptor: Descriptor) -> OpSources:

@@ -19,7 +19,6 @@ from extdeps.resolving.choosing import Chooser
 from extdeps.resolving.resolver import resolve
 from extdeps.session import Session
 from extdeps.store.files import files_under, tree_size
-from extdeps.store.layout import Store
 from extdeps.store.receipt import TREE, Receipt, files_entry, installed_entries, why_damaged
 
 Report = dict[str, Any]
@@ -67,16 +66,8 @@ def describe(session: Session, spec: Spec, library: Library | None = None) -> Re
         "packages": [package.package for package in packages],
         "licenses": _licenses(library) if library else [],
     }
-    return (
-        report
-        | _where(library.entry if library else "", session.store)
-        | _ops(session, file, library)
-    )
-
-
-def _where(path: str, store: Store) -> Report:
-    layer = store.layer_of(path)
-    return {"base_store": layer.root if layer and layer is not store else None}
+    report["base_store"] = session.store.base_of(library.entry) if library else None
+    return report | _ops(session, file, library)
 
 
 def overview(session: Session) -> tuple[list[Report], list[str]]:
@@ -90,7 +81,8 @@ def overview(session: Session) -> tuple[list[Report], list[str]]:
             # One that was installed by its recipe's path is in no catalogue.
             unlisted: Report = {"name": receipt.name, "summary": "", "recipe": None, "copies": []}
             report = reports.setdefault(receipt.name, unlisted)
-            report["copies"].append(_copy(entry, receipt, views) | _where(entry, session.store))
+            where = {"base_store": session.store.base_of(entry)}
+            report["copies"].append(_copy(entry, receipt, views) | where)
             report["summary"] = report["summary"] or installed_summary(Library(entry, receipt, []))
     listed = [{**row, "installed": bool(row["copies"])} for _, row in sorted(reports.items())]
     return listed, [problem.message for problem in problems]

@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+import re
 import struct
 import sys
 from collections.abc import Iterator
@@ -13,6 +14,7 @@ from extdeps.build.builder import Builder, Job, Unit
 from extdeps.build.cache import BuildTarget
 from extdeps.build.loading import open_build
 from extdeps.build.toolchain import INCLUDE, Toolchain
+from extdeps.cxx.sources import read_text_file
 from extdeps.runtime import descriptions as abi
 from extdeps.runtime.calls import ARRAY, DEFAULT, OpCall, OpLibrary, Provider
 from extdeps.tasks import thread_limit
@@ -79,21 +81,25 @@ def _encode(value: Any, list_depth: int) -> Iterator[int]:
 
 def _load(provider: Provider) -> ctypes.CDLL:
     global _handler
+    provider.record_jax()
     if _handler is None:
-        handler = open_build(provider.build(_target, _job))
+        handler = open_build(provider.build(handler_target, handler_job))
         for platform, entry in (("cpu", handler.extdeps_on_cpu), ("CUDA", handler.extdeps_on_cuda)):
             jax.ffi.register_ffi_target(TARGET, jax.ffi.pycapsule(entry), platform=platform)
         _handler = handler
     return _handler
 
 
-def _target(toolchain: Toolchain) -> BuildTarget:
+def handler_target(toolchain: Toolchain) -> BuildTarget:
     inputs = {"protocol": _PROTOCOL, "jaxlib": sys.modules["jaxlib"].__version__}
     folders = {"jaxlib": os.path.realpath(jax.ffi.include_dir())}
-    return BuildTarget(toolchain, "xla_handler", "the handler for JAX", inputs, folders)
+    # Any jaxlib with the same version of XLA's interface can run it.
+    header = read_text_file(f"{folders['jaxlib']}/xla/ffi/api/c_api.h")
+    portable = {"jaxlib": re.findall(r"#define XLA_FFI_API_M[AI][JN]OR (\d+)", header)}
+    return BuildTarget(toolchain, "xla_handler", "the handler for JAX", inputs, folders, portable)
 
 
-def _job() -> Job:
+def handler_job() -> Job:
     def link(builder: Builder, objects: list[str]) -> str:
         builder.link(objects, "xla_handler.so", ["-shared"])
         return "xla_handler.so"

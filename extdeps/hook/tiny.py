@@ -19,7 +19,7 @@ def open_apart(file: str, first: Sequence[str] = (), mode: int = os.RTLD_DEEPBIN
     open_tiny([(NEEDED, name) for name in ("", *first, file)], mode)
 
 
-def open_tiny(texts: Sequence[tuple[int, str]], mode: int = 0) -> None:
+def open_tiny(texts: Sequence[tuple[int, str]], mode: int = 0) -> int:
     """It has only those tags. Its file stays open, since the loader knows it by the number."""
     tags, strings = [], b"\0"
     for tag, text in texts:
@@ -45,4 +45,6 @@ def open_tiny(texts: Sequence[tuple[int, str]], mode: int = 0) -> None:
     _written.append(descriptor := ctypes.CDLL(None).memfd_create(b"extdeps", 1))
     os.write(descriptor, b"".join(parts))
     # The dots keep the name new, even if the program has closed an earlier file of that number.
-    _ctypes.dlopen(f"/proc/{os.readlink('/proc/self')}/fd/{'./' * len(_written)}{descriptor}", mode)
+    return _ctypes.dlopen(
+        f"/proc/{os.readlink('/proc/self')}/fd/{'./' * len(_written)}{descriptor}", mode
+    )

@@ -22,7 +22,7 @@ from extdeps.installing.relocation import BUILD_PADDING, note_built_files, reloc
 from extdeps.installing.removal import entries_of, remove_entry
 from extdeps.installing.source_build import Needs, finish_tree, keep_sources
 from extdeps.installing.unpacking import unpack_archives
-from extdeps.loading.library import Library
+from extdeps.loading.library import Library, with_needs
 from extdeps.loading.options import Options
 from extdeps.platform.elf import read_object
 from extdeps.platform.loader import OPENMP, system_copy
@@ -89,7 +89,7 @@ class EntryMaker(NamedTuple):
             if variant.patch or variant.build:  # no other entry can take these for the packages'
                 receipt = receipt._replace(packages={})
             test = partial(
-                self._first_test, Library(folder, receipt, needs.libraries), recipe, needs
+                self._first_test, Library(folder, receipt, needs.libraries), recipe, needs, name
             )
             tested, _ = tasks.run_both(test, partial(write_digests, folder))
             receipt = relocate(folder, tested.receipt, self.toolchain.store.own_library(name))
@@ -108,7 +108,8 @@ class EntryMaker(NamedTuple):
             receipt = layout.of_download(found, tree, guess)
             receipt = self._with_package(receipt, prefix.root, prefix.receipt.packages)
             return self._publish(
-                self._first_test(Library(folder, receipt, needs.libraries), recipe, needs), name
+                self._first_test(Library(folder, receipt, needs.libraries), recipe, needs, name),
+                name,
             )
 
     def adopt(self, found: FoundLibrary, name: str, needs: Needs) -> Library:
@@ -146,7 +147,8 @@ class EntryMaker(NamedTuple):
         kept = os.path.join(store.logs, f"{self.planned.name}-as-it-failed")
         with store.staging(padding) as folder:
             try:
-                if self.toolchain.can_build:  # a broken compiler should not wait behind a download
+                # A broken compiler should not wait behind a download, unless it may be needless.
+                if self.toolchain.can_build and not store.bases:
                     probe(self.toolchain, folder)
                 store.require_executable()
                 yield folder
@@ -204,10 +206,20 @@ class EntryMaker(NamedTuple):
                 except Error as error:  # the loader may still know of one
                     events.warn(f"{OPENMP} is missing, and cannot be fetched: {error.message}")
 
-    def _first_test(self, library: Library, recipe: Recipe, needs: Needs) -> Library:
+    def _first_test(self, library: Library, recipe: Recipe, needs: Needs, name: str) -> Library:
         if recipe.is_generated:
             first, settings = "".join(recipe.provides.libraries[:1]), self.toolchain.settings
             library = library.with_receipt(opening.without_extras(library, first, settings))
+        # A prebuilt program looks for them in the store that it is run in.
+        store, prebuilt = self.toolchain.store, None
+        used = with_needs([library])
+        if store.bases and all(store.layer_of(item.root) is store for item in used):
+            prebuilt = smoke.smoke_target(
+                name, library.needs, self.planned.file, self.toolchain
+            ).find()
+        if prebuilt and prebuilt.manifest.portable:
+            record = smoke.build_and_run(library, self.planned.file, self.toolchain, None, prebuilt)
+            return self._accept(library, record)
         return self._test(library, needs)
 
     def _test(self, library: Library, needs: Needs) -> Library:

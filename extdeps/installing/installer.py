@@ -14,6 +14,7 @@ from extdeps.installing.entries import EntryMaker
 from extdeps.installing.relocation import repair_moved
 from extdeps.installing.removal import discard_unused_prefix
 from extdeps.installing.shared_prefix import ensure_prefix
+from extdeps.installing.smoke import smoke_target
 from extdeps.installing.source_build import Needs
 from extdeps.loading.library import Library, nvcc_among
 from extdeps.loading.loadable import require_loadable
@@ -118,7 +119,7 @@ class Installer(Chooser):
         # A compiler that is named must be there. Without any, a prebuilt library is only opened.
         is_due = self._toolchain.is_named or self.options.fetches_compiler
         is_spared = self._toolchain.settings.no_compile or status.is_tool_of_ours(planned.file)
-        if is_due and not is_spared:
+        if is_due and not (is_spared or self._has_prebuilt_test(planned, candidate)):
             self._require_compiler(f"install {planned.name}")
         name = os.path.basename(candidate.entry) if candidate.found else download_name(planned)
         version = (candidate.found or planned.variant).version  # type: ignore[union-attr]
@@ -181,6 +182,12 @@ class Installer(Chooser):
             lines.append(f"the recipe pins {', '.join(pinned)} for {platform}")
         other_cuda = " EXTDEPS_CUDA chooses another CUDA." if platform.cuda else ""
         return type(error)("\n  ".join(lines), error.hint + other_cuda)
+
+    def _has_prebuilt_test(self, planned: PlannedLibrary, candidate: Candidate) -> bool:
+        if candidate.found or not (self._store.bases and self._toolchain.no_compiler_error):
+            return False
+        name, needs = download_name(planned), self.needs(planned)
+        return bool(smoke_target(name, needs, planned.file, self._toolchain).find())
 
     def _require_compiler(self, work: str) -> None:
         if self._toolchain.can_fetch:

@@ -7,18 +7,21 @@ from collections.abc import Sequence
 from itertools import product
 
 from extdeps import events, tasks
-from extdeps.build.builder import Builder, Unit
+from extdeps.build.builder import Builder, Job, Unit
+from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.compiler import Excerpt, RejectedError
-from extdeps.build.flags import RunPathBase, compile_flags, link_flags
+from extdeps.build.flags import RunPathBase, compile_flags, link_flags, run_path_flags
 from extdeps.build.toolchain import INCLUDE, Nvcc, Toolchain
 from extdeps.errors import CompileError, SmokeTestError
 from extdeps.installing.opening import smoke_timeout
 from extdeps.loading.library import Library, flags_of, nvcc_among, with_needs
 from extdeps.platform.elf import SharedObject
+from extdeps.platform.portable_elf import restore_program
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.spec import GXX
 from extdeps.resolving.status import smoke_digest
 from extdeps.settings import Settings
+from extdeps.store.files import is_inside
 from extdeps.store.receipt import SMOKE_PROGRAM, SmokeRecord, SmokeResult
 
 NO_GPU_STATUS = 77
@@ -26,26 +29,26 @@ _LACKS_ANOTHER = "No such file|file not found|undefined reference|undefined symb
 
 
 def build_and_run(
-    library: Library, file: RecipeFile, toolchain: Toolchain, nvcc: Nvcc | None
+    library: Library,
+    file: RecipeFile,
+    toolchain: Toolchain,
+    nvcc: Nvcc | None,
+    prebuilt: Build | None = None,
 ) -> SmokeRecord:
     """Tests `library`, and leaves the program in its entry so that it can be run again."""
     store = toolchain.store
     if library.name == GXX.name:
         toolchain = toolchain.with_fetched(library.root)
-    linked = flags_of([library])
-    flags = [*compile_flags(linked), "-idirafter", INCLUDE]
     with events.task(f"Smoke-testing {library.name} {library.version}"), store.staging() as folder:
-        builder = Builder(toolchain, folder, nvcc_among([library]) or nvcc)
         # A published entry may be replaced meanwhile, and keeps its program until this one passes.
         is_published = os.path.dirname(library.entry) in store.library_buckets
         base = RunPathBase(folder if is_published else library.entry, store.root)
         try:
-            if file.recipe.is_generated:
-                _build_generated(builder, library, flags, link_flags(linked, base))
+            if prebuilt:
+                restore_program(prebuilt.path, os.path.join(folder, SMOKE_PROGRAM))
             else:
-                source = file.smoke_source
-                unit = Unit(source, flags, source, cuda=source.endswith(".cu"))
-                builder.link(builder.compile([unit]), SMOKE_PROGRAM, link_flags(linked, base))
+                builder = Builder(toolchain, folder, nvcc_among([library]) or nvcc)
+                _build(builder, library, file, link_flags(flags_of([library]), base))
         except CompileError as error:
             raise SmokeTestError(
                 f"{_subject(library)} failed its smoke test: {error.message}", error.hint
@@ -58,6 +61,43 @@ def build_and_run(
             os.replace(trial, os.path.join(library.entry, SMOKE_PROGRAM))
     needs = tuple(need.identity for need in with_needs(library.needs))
     return SmokeRecord(result, smoke_digest(file), needs, note, file.recipe.smoke.gpu)
+
+
+def smoke_target(
+    name: str, needs: Sequence[Library], file: RecipeFile, toolchain: Toolchain
+) -> BuildTarget:
+    """The program for the entry of that name, as a base store has it."""
+    inputs = {"library": name, "source": smoke_digest(file)}
+    inputs |= {f"its {need.name}": need.identity for need in with_needs(needs)}
+    description = f"the smoke test of {file.name}"
+    return BuildTarget(toolchain, "smoke", description, inputs, {"recipe": file.folder})
+
+
+def smoke_job(library: Library, file: RecipeFile) -> Job:
+    """It runs in a staging folder or in the entry, which are equally deep in any store."""
+
+    def link(builder: Builder, objects: list[str]) -> str:
+        linked, store = flags_of([library]), builder.toolchain.store
+        folders = (folder for usage in linked for folder in usage.lib_dirs)
+        paths = [
+            os.path.relpath(folder, library.entry)
+            if is_inside(folder, library.entry)
+            else f"../../{store.name_of(folder)}"
+            for folder in folders
+        ]
+        own = [word for path in paths for word in run_path_flags(f"$ORIGIN/{path}")]
+        _build(builder, library, file, [*own, *link_flags(linked)])
+        return SMOKE_PROGRAM
+
+    return Job([], link, uses=[item.entry for item in with_needs([library])])
+
+
+def _build(builder: Builder, library: Library, file: RecipeFile, linking: Sequence[str]) -> None:
+    flags = [*compile_flags(flags_of([library])), "-idirafter", INCLUDE]
+    if file.recipe.is_generated:
+        return _build_generated(builder, library, flags, linking)
+    unit = Unit(source := file.smoke_source, flags, source, cuda=source.endswith(".cu"))
+    builder.link(builder.compile([unit]), SMOKE_PROGRAM, linking)
 
 
 def _build_generated(

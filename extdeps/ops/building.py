@@ -1,13 +1,15 @@
 """Op libraries and kernels for a session's libraries: found in the compile cache, or compiled."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any, NamedTuple
+from itertools import product
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from extdeps import events, tasks
-from extdeps.build.cache import Build, BuildTarget, twins_of
+from extdeps.build.cache import Build, BuildTarget, read_build, twins_of
+from extdeps.build.runtime_versions import why_too_new
 from extdeps.cxx.sources import OpSources, read_sources
 from extdeps.errors import CompileError, Error, ToolchainError
 from extdeps.loading.library import Library
@@ -18,14 +20,20 @@ from extdeps.ops.targets import (
     OpProject,
     Snippet,
     bridge_target,
+    code_project,
     index_kernel,
     is_checked,
     kernel_target,
     library_target,
     runtime_target,
+    snippet_note,
 )
 from extdeps.recipe.spec import Spec
 from extdeps.session import OnInstall, Session
+from extdeps.store.digests import digest_text, is_unchanged
+
+if TYPE_CHECKING:
+    from extdeps.build.builder import Job
 
 
 class OpBuilds(NamedTuple):
@@ -38,6 +46,21 @@ class Installed(NamedTuple):
     library: Library
     project: OpProject
     ops: OpBuilds | None = None
+
+
+def _library_job(project: OpProject) -> "Job":
+    from extdeps.ops import jobs  # a hit needs neither the C++ reader nor the builder
+
+    return jobs.library_job(project)
+
+
+def _has_other_headers(built: Build, target: BuildTarget) -> bool:
+    """Whether our C++, or what writes some, has changed since. A new version number is not that."""
+    files = built.manifest.our_files.items()
+    code = (
+        item for item in files if not item[0].startswith(("extdeps:__init__", "extdeps:build/"))
+    )
+    return not all(is_unchanged(target.roots.actual(name), file) for name, file in code)
 
 
 class OpBuilder(NamedTuple):
@@ -125,9 +148,7 @@ class OpBuilder(NamedTuple):
             return library_target(project, session.toolchain)
 
         def attempt(project: OpProject) -> Build:
-            from extdeps.ops import jobs  # a hit needs neither the C++ reader nor the builder
-
-            target, make_job = target_of(project), partial(jobs.library_job, project)
+            target, make_job = target_of(project), partial(_library_job, project)
             return session.build(target, keeping_sources(project, target, make_job), force)
 
         implied = Implied(session, project, target_of)
@@ -160,7 +181,7 @@ class OpBuilder(NamedTuple):
         def attempt(project: OpProject) -> Build:
             from extdeps.ops import jobs
 
-            target = target_of(project)
+            self._require_our_release(project, op_library, target := target_of(project), snippet)
             make_job = partial(jobs.kernel_job, project, op_library, key, target)
             if snippet:
                 make_job = partial(jobs.snippet_job, project, op_library, key, snippet)
@@ -169,10 +190,12 @@ class OpBuilder(NamedTuple):
         alone = Implied(session, project, target_of)
         linked = earlier and Implied(session, project._replace(earlier_kernels=earlier), target_of)
         found = alone.find() or (linked and linked.find())
-        if not (found or session.toolchain.can_build):
-            # Where we cannot choose a compiler, the store's kernels may be divided among several.
+        if not found and (session.store.bases or not session.toolchain.can_build):
+            # Where we do not choose the compiler, the kernels may be divided among several.
             for twin in twins_of(op_library, session.store):
-                if kernel := target_of(project).with_input("op library", twin.identity).find():
+                is_open = session.store.is_in_base(twin.folder) or not session.toolchain.can_build
+                target = target_of(project).with_input("op library", twin.identity)
+                if is_open and (kernel := target.find()):
                     return project, kernel
         try:
             found = found or alone.build(attempt)
@@ -186,6 +209,48 @@ class OpBuilder(NamedTuple):
             keep_sources(found[0], target_of(found[0]), texts)
         index_kernel(session.store, op_library, key, found[1])
         return found
+
+    def _require_our_release(
+        self, project: OpProject, op_library: Build, kernel: BuildTarget, snippet: Snippet | None
+    ) -> None:
+        """A kernel from today's headers would not fit an op library from others."""
+        session = self.session
+        if not (
+            session.store.is_in_base(op_library.folder) and _has_other_headers(op_library, kernel)
+        ):
+            return
+        project = code_project() if snippet else self._project_of(project, op_library)
+        target = library_target(project, session.toolchain)
+        session.build(target, partial(_library_job, project), force=True)
+        raise ToolchainError(
+            f"cannot add {kernel.description} to {op_library.folder}, which another release of "
+            "extdeps built",
+            "Start the program again: its ops have now been compiled for this release.",
+        )
+
+    @staticmethod
+    def _project_of(project: OpProject, op_library: Build) -> OpProject:
+        """Without the libraries that only a kernel has."""
+        named = op_library.manifest.key["needs"]
+        return project._replace(
+            libraries=[item for item in project.libraries if item.name in named]
+        )
+
+    def code_op(self, snippets: Iterable[Snippet]) -> OpBuilds:
+        """The op that runs inline code: the one that a base store has its kernels for, if any."""
+        session, project = self.session, self._with_checks(code_project())
+        target = library_target(project, session.toolchain)
+        notes = [snippet_note(*map(digest_text, (item.body, item.header))) for item in snippets]
+        for base, note in product(() if project.is_checked else session.store.bases, notes):
+            with suppress(OSError, Error), open(f"{base.root}/{note}", encoding="utf-8") as file:
+                built = read_build(f"{base.root}/{file.read().strip()}")
+                is_usable = built and not why_too_new(built.manifest.versions)
+                if built and is_usable and built.manifest.key["machine"] == target.key["machine"]:
+                    own = _has_other_headers(built, target) and target.find()
+                    if not own or session.store.is_in_base(own.folder):
+                        bridge = bridge_target(session.toolchain).find()
+                        return OpBuilds(project, built, bridge or self._shared_builds()[0]())
+        return self.build_ops(project)
 
     def for_device(self, project: OpProject, key: KernelKey) -> OpProject:
         if key.device != "cuda":

@@ -59,6 +59,8 @@ class Descriptor(NamedTuple):
     headers: tuple[Text, ...] = ()
     """With `defines`, what a binding of `library` was read from."""
     defines: tuple[Text, ...] = ()
+    jax: bool = False
+    """Stands for the handler through which JAX calls ops, and for no op."""
 
     @property
     def kernel_key(self) -> KernelKey | None:
@@ -73,6 +75,7 @@ class Descriptor(NamedTuple):
             if not source.included
         ]
         facts = [self.library, given, self.flags, self.needs, self.cuda, self.source]
+        facts += ["jax"] if self.jax else []  # inline code has no library and no sources either
         return digest_key([*facts, self.headers, self.defines] if self.headers else facts)
 
     def named(self) -> "Descriptor":
@@ -80,7 +83,7 @@ class Descriptor(NamedTuple):
         headers = sorted(source.sha256 for source in self.sources if source.included)
         snippet = self.snippet and records.key_of(self.snippet, released=5)
         facts = [self.library_digest, headers, self.device, self.attributes, snippet]
-        kind = self.op or ("binding" if self.headers else "library")
+        kind = self.op or ("binding" if self.headers else "handler" if self.jax else "library")
         return self._replace(name=f"{kind}_{digest_key(facts)[:16]}")
 
 
@@ -123,7 +126,10 @@ def known_texts(entries: Sequence[Any]) -> dict[str, str]:
 
 def _complete(descriptor: Descriptor, texts: Mapping[str, str], where: str) -> Descriptor:
     again = "Record it again with EXTDEPS_RECORD."
-    if sum(map(bool, (descriptor.library, descriptor.sources, descriptor.snippet))) != 1:
+    if (
+        sum(map(bool, (descriptor.library, descriptor.sources, descriptor.snippet, descriptor.jax)))
+        != 1
+    ):
         raise RecipeError(f"{where}: must have one of library, sources and snippet", again)
     if descriptor.headers and not descriptor.library:
         raise RecipeError(f"{where}: headers: are only for a library", again)

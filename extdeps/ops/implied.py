@@ -77,7 +77,14 @@ class Implied:
     def _note(self) -> BuildTarget:
         inputs = {"of": os.path.basename(self._plain.folder)}
         description = f"the list of libraries for {self._plain.description}"
-        return BuildTarget(self._session.toolchain, "needs", description, inputs)
+        return BuildTarget(
+            self._session.toolchain,
+            "needs",
+            description,
+            inputs,
+            None,
+            {"of": self._plain.portable_name},
+        )
 
     def _write_note(self, names: Sequence[str], built: Build) -> None:
         from extdeps.build.builder import Job, build

@@ -11,7 +11,7 @@ from extdeps.cxx.sources import OpSources, read_sources
 from extdeps.errors import CompileError
 from extdeps.loading.library import Library, with_needs
 from extdeps.recipe.spec import Spec
-from extdeps.store.digests import digest_text
+from extdeps.store.digests import digest_key, digest_text
 from extdeps.store.files import unique_name
 from extdeps.store.layout import Store
 
@@ -112,6 +112,12 @@ def identities(libraries: Sequence[Library]) -> dict[str, str]:
     return {library.name: library.identity for library in with_needs(libraries)}
 
 
+def as_downloads(libraries: Sequence[Library]) -> dict[str, object]:
+    """For a portable build's key. It also serves the pinned wheels where pip has put them."""
+    used = with_needs(libraries)
+    return {"needs": {item.name: item.recipe.pinned_entry or item.identity for item in used}}
+
+
 def bridge_target(toolchain: Toolchain) -> BuildTarget:
     return BuildTarget(toolchain, "bridge", "the call bridge", {"protocol": _BRIDGE_PROTOCOL})
 
@@ -132,9 +138,8 @@ def library_target(project: OpProject, toolchain: Toolchain) -> BuildTarget:
         inputs["checked"] = True
     if project.revision:
         inputs["revision"] = project.revision
-    return BuildTarget(
-        toolchain, f"{sources.label}_ops", f"the {sources.label} ops", inputs, folders
-    )
+    label, portable = sources.label, as_downloads(project.libraries)
+    return BuildTarget(toolchain, f"{label}_ops", f"the {label} ops", inputs, folders, portable)
 
 
 def is_checked(library: Build) -> bool:
@@ -168,7 +173,13 @@ def kernel_target(
         inputs["earlier kernels"] = [kernel.identity for kernel in project.earlier_kernels]
     pairs = ", ".join(f"{name}={value}" for name, value in attributes.items())
     description = f"the {key.device} kernel {key.op}[{pairs}]"
-    return BuildTarget(toolchain, key.op, description, inputs, project.folders(toolchain.store))
+    folders, portable = project.folders(toolchain.store), as_downloads(project.libraries)
+    return BuildTarget(toolchain, key.op, description, inputs, folders, portable)
+
+
+def snippet_note(body: str, header: str) -> str:
+    """The file of a base store that names the op library for that inline code. Takes digests."""
+    return f"inline-v1/{digest_key([body, header])}.txt"
 
 
 def index_kernel(store: Store, library: Build, key: KernelKey, kernel: Build) -> None:

@@ -140,7 +140,7 @@ class SharedObject:
         start = self.strings_at + index
         return os.fsdecode(data[start : data.find(b"\0", start)])
 
-    def _symbols(self, data: mmap.mmap) -> bytes:
+    def symbols(self, data: mmap.mmap) -> bytes:
         table = data[self.symbols_at : self.symbols_at + self._symbols_size]
         return table[: len(table) - len(table) % SYMBOL.size]
 
@@ -148,7 +148,7 @@ class SharedObject:
         """The functions that a program can link to."""
         with self.mapped() as data:
             versions = self.offset_of(VERSYM)
-            symbols = SYMBOL.iter_unpack(self._symbols(data))
+            symbols = SYMBOL.iter_unpack(self.symbols(data))
             for index, (name, kind, _, section, _, _) in enumerate(symbols):
                 is_superseded = versions and data[versions + 2 * index + 1] & _HIDDEN_VERSION
                 is_function = kind in _GLOBAL_FUNCTIONS and section and not is_superseded
@@ -163,7 +163,7 @@ class SharedObject:
         """The functions and variables that it cannot do without, and that have no version."""
         with self.mapped() as data:
             versions = self.offset_of(VERSYM)
-            symbols = SYMBOL.iter_unpack(self._symbols(data))
+            symbols = SYMBOL.iter_unpack(self.symbols(data))
             return {
                 self.text(data, name)
                 for index, (name, kind, _, section, _, _) in enumerate(symbols)
@@ -191,7 +191,7 @@ class SharedObject:
             return [
                 index
                 for index, (name, _, _, section, _, _) in enumerate(
-                    SYMBOL.iter_unpack(self._symbols(data))
+                    SYMBOL.iter_unpack(self.symbols(data))
                 )
                 if bool(section) == is_defined and self.text(data, name) in names
             ]
@@ -201,7 +201,7 @@ class SharedObject:
         kinds = bytes(a | b for a in (WEAK, UNIQUE) for b in (OBJECT, THREAD_LOCAL))
         found = {}
         with self.mapped() as data:
-            table, versions = self._symbols(data), self.offset_of(VERSYM)
+            table, versions = self.symbols(data), self.offset_of(VERSYM)
             for match in re.finditer(b"[%b]" % re.escape(kinds), table[4 :: SYMBOL.size]):
                 index = match.start()
                 name, kind, _, section, at, size = SYMBOL.unpack_from(table, index * SYMBOL.size)

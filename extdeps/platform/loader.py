@@ -2,31 +2,47 @@
 
 import ctypes
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from itertools import islice
 
 from extdeps.errors import LoadError
 from extdeps.facts import fact
 from extdeps.hook.isolation import already_loaded, can_isolate, path_of
-from extdeps.hook.needs import PRIVATE_MARK, system_folders
+from extdeps.hook.needs import NEEDED, PRIVATE_MARK, system_folders
 from extdeps.platform.elf import read_with_dependencies
 from extdeps.platform.environ import with_live_environ
 
 OPENMP = "libgomp.so.1"
-# A process must have only one of each: the C library, the unwinder, OpenMP and the GPU's driver.
-_PROCESS_WIDE = (
+_C_RUNTIME = (
     *("libc.", "libm.", "libdl.", "librt.", "libpthread.", "libutil.", "libresolv.", "libmvec."),
-    *("ld-linux", "libgcc_s.", "libgomp.", "libomp.", "libiomp5.", "libcuda.", "libnvidia-"),
+    *("ld-linux", "libgcc_s."),
 )
+# A process must have only one of each: the C library, the unwinder, OpenMP and the GPU's driver.
+_PROCESS_WIDE = (*_C_RUNTIME, "libgomp.", "libomp.", "libiomp5.", "libcuda.", "libnvidia-")
 
 _loaded: dict[str, tuple[str, ctypes.CDLL]] = {}
 """By SONAME: which build we loaded, and its handle."""
 
 
 def open_library(
-    path: str, size: int, kind: type[ctypes.CDLL] = ctypes.CDLL, is_isolated: bool = False
+    path: str,
+    size: int,
+    kind: type[ctypes.CDLL] = ctypes.CDLL,
+    is_isolated: bool = False,
+    needed: Sequence[str] = (),
 ) -> ctypes.CDLL:
-    """An isolated one takes symbols from what it needs, before those of the program itself."""
+    """An isolated one takes symbols from what it needs, before those of the program itself.
+
+    `needed` are libraries to bind it to, which it does not name itself.
+    """
+
+    def load(mode: int) -> ctypes.CDLL:
+        if not needed:
+            return kind(path, mode)
+        from extdeps.hook.tiny import open_tiny
+
+        return kind(path, handle=open_tiny([(NEEDED, name) for name in (path, *needed)], mode))
+
     try:
         found = os.path.getsize(path)
         # The loader would map the missing part, and reading it kills the process.
@@ -36,14 +52,19 @@ def open_library(
                 "Run `extdeps verify`, then install it again.",
             )
         if is_isolated and can_isolate():
-            return with_live_environ(lambda: kind(path, os.RTLD_NOW | os.RTLD_DEEPBIND))
-        return kind(path, os.RTLD_NOW)
+            return with_live_environ(lambda: load(os.RTLD_NOW | os.RTLD_DEEPBIND))
+        return load(os.RTLD_NOW)
     except OSError as error:
         raise load_error(path, str(error)) from None
 
 
 def is_process_wide(soname: str) -> bool:
     return soname.startswith(_PROCESS_WIDE)
+
+
+def is_everywhere(soname: str) -> bool:
+    """Whether a manylinux wheel may count on the machine for it."""
+    return soname.startswith(_C_RUNTIME) or soname == "libstdc++.so.6"
 
 
 @fact

@@ -1,7 +1,7 @@
 """Finding and reading recipes."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
 from extdeps import facts, records
@@ -13,6 +13,8 @@ from extdeps.recipe.spec import Spec, parse_spec
 from extdeps.settings import Settings
 
 RECIPE_FILE = "recipe.toml"
+SAVED = "recipes-v1"
+"""The folder in which `build --dest` saves the recipes that a lock file names."""
 
 _PACKAGE = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # Inside the package in a wheel, and beside it in a checkout.
@@ -32,6 +34,10 @@ class RecipeFile(NamedTuple):
     @property
     def folder(self) -> str:
         return os.path.dirname(self.path)
+
+    @property
+    def is_saved(self) -> bool:
+        return os.path.dirname(self.folder).endswith(f"/{SAVED}")
 
     @property
     def smoke_source(self) -> str:
@@ -116,9 +122,17 @@ def _generated_recipe(name: str) -> RecipeFile:
 class Catalogue:
     """The recipes in EXTDEPS_RECIPES, then ours, then the project's. The first of a name wins."""
 
-    def __init__(self, settings: Settings, project: Callable[[], Sequence[Spec]] = tuple) -> None:
-        self._project = project
-        self._folders = [*settings.paths("EXTDEPS_RECIPES"), SHIPPED]
+    def __init__(
+        self,
+        settings: Settings,
+        project: Callable[[], Sequence[Spec]] = tuple,
+        saved: str = "",
+        pinned: Collection[str] = (),
+    ) -> None:
+        """`saved` is a folder that comes before all. Of our own recipes' downloads, those with the
+        `pinned` digests are preferred."""
+        self._project, self._pinned = project, pinned
+        self._folders = [*filter(None, [saved]), *settings.paths("EXTDEPS_RECIPES"), SHIPPED]
         self._read: dict[str, RecipeFile] = {}
         self._needs: dict[str, list[RecipeFile]] = {}
         self.warnings: dict[str, str] = {}
@@ -183,8 +197,15 @@ class Catalogue:
 
     def _recipe_at(self, path: str) -> RecipeFile:
         if path not in self._read:
-            self._read[path] = read_recipe(path)
+            file = read_recipe(path)
+            if self._pinned and path.startswith(SHIPPED):
+                variants = sorted(file.recipe.variant, key=self._is_unpinned)
+                file = file._replace(recipe=file.recipe._replace(variant=tuple(variants)))
+            self._read[path] = file
         return self._read[path]
+
+    def _is_unpinned(self, variant: Variant) -> bool:
+        return not (variant.archive and variant.archive[0].digest in self._pinned)
 
     def _readable(
         self, folder: str, problems: list[RecipeError] | None = None

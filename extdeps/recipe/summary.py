@@ -40,3 +40,5 @@ class RecipeSummary(NamedTuple):
     root_variables: tuple[str, ...] = ()
     """Those of its variables that are named after it, such as CUDNN_ROOT but not CUDA_HOME."""
     stubs: tuple[str, ...] = ()
+    pinned_entry: str = ""
+    """Under a lock file, a found copy has the files of the download with this name."""

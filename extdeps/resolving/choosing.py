@@ -21,7 +21,7 @@ from extdeps.resolving.locking import task_for
 from extdeps.resolving.places import root_variable
 from extdeps.resolving.plan import Candidate, Plan, PlannedLibrary
 from extdeps.resolving.resolver import Task, resolve
-from extdeps.resolving.search import Finding, Search
+from extdeps.resolving.search import Finding, Search, download_name
 from extdeps.resolving.status import Work, earlier_failure, why_unfit, work_due
 from extdeps.store.files import unreadable
 from extdeps.store.receipt import Receipt, lease, read_receipt, why_damaged
@@ -180,16 +180,18 @@ class Chooser:
             (need.name, need.origin) == (CUDA_RUNTIME.name, "python")
             for need in self.needs(planned)
         )
+        is_pinned_copy = planned.pin and planned.variant and receipt.origin != "download"
         return RecipeSummary(
             summary=recipe.summary,
             path="" if is_named else file.path,
-            is_shipped=file.path.startswith(SHIPPED),
+            is_shipped=file.path.startswith(SHIPPED) or file.is_saved,
             ops_folder=file.ops_folder or "",
             ops_need="" if file.has_ops_for(receipt.version) else recipe.ops_versions,
             kernels=recipe.kernel,
             status=recipe.status,
             cuda_minor="" if is_matched else cuda_minor_of(recipe, receipt.version, receipt.cuda),
             cmake_package=recipe.cmake_package,
+            pinned_entry=download_name(planned) if is_pinned_copy else "",
             stubs=recipe.provides.stubs,
             root_variables=tuple(
                 name

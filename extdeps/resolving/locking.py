@@ -3,13 +3,13 @@
 import os
 from collections.abc import Sequence
 
-from extdeps import records
+from extdeps import facts, records
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import Error, NotFoundError, RecipeError
 from extdeps.loading.options import PROJECT_FILE, LockText, Options
 from extdeps.loading.record import Request
 from extdeps.recipe import channels
-from extdeps.recipe.catalogue import Catalogue
+from extdeps.recipe.catalogue import SAVED, SHIPPED, Catalogue
 from extdeps.recipe.variants import variants_for
 from extdeps.resolving import lockfile, pins
 from extdeps.resolving.lockfile import LockedLibrary, LockFile
@@ -30,7 +30,7 @@ from extdeps.settings import Settings
 def task_for(request: Request, toolchain: Toolchain) -> Task:
     """For this machine, and held to the request's lock file if it has one."""
     lock = open_lock(text, toolchain) if (text := request.options.lock) else None
-    catalogue = Catalogue(toolchain.settings, (lambda: lock.specs) if lock else nearest_specs)
+    catalogue = lock.catalogue if lock else Catalogue(toolchain.settings, nearest_specs)
     return Task(request, toolchain, catalogue, lock)
 
 
@@ -124,14 +124,23 @@ def open_lock(source: LockText, toolchain: Toolchain) -> Lock:
         raise RecipeError(f"there is no lock file {path}", "Run `extdeps lock` to write it.")
     locked = lockfile.parse_lock(source.text, path)
     cuda = locked.cuda if locked.cuda_for_conda or not locked.glibc else ()
+    is_published, known = project is None, locked.pins
     project = project or Project(
         path, ProjectTable(locked.libraries, locked.platforms, cuda, locked.glibc)
     )
-    task = project_task(project, toolchain)._replace(earlier=(known := locked.pins))
+    task = project_task(project, toolchain)._replace(earlier=known)
+    if is_published:  # Its users cannot lock it again, so it must outlive changes to our recipes.
+        digests = {
+            text for pin in locked.library for a in pin.archive for text in (a.md5, a.sha256)
+        }
+        specs, saved = project.specs, _saved_recipes(project.folder)
+        task = task._replace(catalogue=Catalogue(toolchain.settings, lambda: specs, saved, digests))
     libraries = plan_project(task, project)
-    wanted = lock_of(
-        project, task.catalogue, [draft(item, known.get(item.key)) for item in libraries]
-    )
+    drafts = [draft(item, known.get(item.key)) for item in libraries]
+    for at, item in enumerate(libraries):
+        if is_published and item.key in known and item.file.path.startswith(SHIPPED):
+            drafts[at] = drafts[at]._replace(recipe=known[item.key].recipe)
+    wanted = lock_of(project, task.catalogue, drafts)
     if changes := lockfile.lock_differences(locked, like_earlier(wanted, locked, project)):
         raise RecipeError(
             "\n  ".join(
@@ -142,7 +151,14 @@ def open_lock(source: LockText, toolchain: Toolchain) -> Lock:
     pinned = {
         item.key: _pinned(item, known[item.key], locked, toolchain.settings) for item in libraries
     }
-    return Lock(path, project.specs, wanted.cuda, _with_prefixes(pinned), source.allows_others)
+    pinned = _with_prefixes(pinned)
+    return Lock(path, project.specs, wanted.cuda, pinned, task.catalogue, source.allows_others)
+
+
+def _saved_recipes(folder: str) -> str:
+    """Those of the base store that a lock file lies in, or beside."""
+    places = (os.path.join(folder, name, SAVED) for name in ("", *facts.names_in(folder, "")))
+    return next(filter(facts.is_folder, places), "")
 
 
 def like_earlier(lock: LockFile, earlier: LockFile, project: Project) -> LockFile:

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from extdeps.errors import Error
-from extdeps.recipe.catalogue import RecipeFile
+from extdeps.recipe.catalogue import Catalogue, RecipeFile
 from extdeps.recipe.schema import Recipe, Variant
 from extdeps.recipe.spec import Spec
 from extdeps.recipe.variants import Platform, entry_name
@@ -120,4 +120,5 @@ class Lock(NamedTuple):
     specs: Sequence[Spec]
     cuda: tuple[str, ...]
     libraries: Mapping[PinKey, PlannedLibrary]
+    catalogue: Catalogue
     allows_others: bool = False

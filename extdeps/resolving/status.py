@@ -51,7 +51,7 @@ def work_due(library: Library, file: RecipeFile, toolchain: Toolchain, options: 
     smoke, is_changed = receipt.smoke, _is_changed(receipt)
     is_current = (
         smoke
-        and smoke.source_sha256 == smoke_digest(file)
+        and (file.is_saved or smoke.source_sha256 == smoke_digest(file))
         and all(facts.is_folder(store.library(name)) for name in smoke.needs)
     )
     if is_ours and (is_changed or not is_current) and toolchain.can_build:

@@ -17,7 +17,7 @@ from extdeps.loading.options import PROJECT_FILE, Options, read_lock_text
 from extdeps.ops.building import OpBuilder
 from extdeps.ops.implied import Built
 from extdeps.ops.snapshot import users_files
-from extdeps.ops.targets import DeviceName, Snippet, code_project
+from extdeps.ops.targets import DeviceName, Snippet
 from extdeps.recipe.spec import Spec
 from extdeps.runtime.calls import ARRAY, ON_ZEROS, Dispatcher, GradientOf, OpCall
 from extdeps.runtime.descriptions import CUDA, CallDescription, Device
@@ -109,7 +109,7 @@ class InlineDispatcher(Dispatcher):
         name = program.name
         _programs[name] = program
         session = Session(Options(offline=program.offline, lock=read_lock_text(program.lock)))
-        builds = OpBuilder(session).build_ops(code_project())
+        builds = OpBuilder(session).code_op(program.snippets.values())
         op = load_builds(session, builds, None, _SnippetProvider)["code"]
         super().__init__(op.dispatcher.library, "code")
         self._program = program

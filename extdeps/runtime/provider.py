@@ -8,11 +8,14 @@ from extdeps.build.cache import Build, BuildTarget, Roots
 from extdeps.build.loading import open_kernel
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import CompileError
+from extdeps.hook.isolation import already_loaded
 from extdeps.loading.library import Library, cuda_runtime_among
 from extdeps.ops.building import OpBuilder, OpBuilds
 from extdeps.ops.implied import Built
 from extdeps.ops.snapshot import Headers, read_headers, take_snapshot, users_files
 from extdeps.ops.targets import KernelKey, OpProject
+from extdeps.platform.loader import OPENMP, system_copy
+from extdeps.recipe.spec import LIBGOMP
 from extdeps.runtime.bridge import load_bridge
 from extdeps.runtime.calls import OpCall
 from extdeps.runtime.descriptions import CUDA, CallDescription
@@ -105,6 +108,10 @@ class OpProvider:
         if self.recorder and call.key is None:  # the others are recorded with their kernels
             self.recorder.call(self.project, [self.op_library], call, kernel_key_of(call))
 
+    def record_jax(self) -> None:
+        if self.recorder:
+            self.recorder.jax()
+
     def cuda_runtime(self) -> "CudaRuntime":
         if self._cuda_runtime is None:
             from extdeps.runtime.cuda import CudaRuntime
@@ -184,6 +191,8 @@ def load_builds(
             provider.project = builds.project  # the same text, but its earlier folder may be gone
             return ops
     load_libraries(builds.project.libraries)
+    if op_library.manifest.portable and not (system_copy(OPENMP) or already_loaded(OPENMP)):
+        session.need(LIBGOMP).load()
     provider = kind(session, builds, unpickle, headers)
     ops = load_ops(op_library, load_bridge(builds.bridge), provider)
     known.append((provider, ops))

@@ -47,6 +47,12 @@ class Recorder:
         descriptor = self._describe(OpProject(OpSources(()), [library], recipe=spec), (), "cpu")
         self._add(descriptor._replace(headers=tuple(headers), defines=tuple(defines)))
 
+    def jax(self) -> None:
+        """The ops ran in a graph of JAX's, which takes a handler."""
+        if Recorder.jax not in self._seen:
+            self._add(self._describe(OpProject(OpSources(()), []), (), "cpu")._replace(jax=True))
+            self._seen.add(Recorder.jax)
+
     def call(
         self,
         project: OpProject,
