@@ -15,7 +15,8 @@ from extdeps.recipe.variants import Platform, variants_for
 CHECKOUT = Path(__file__).resolve().parents[1]
 LARGEST_KIT = 40_000_000
 LARGEST_ARCHIVE = 10_000_000
-UNUSED = ("py-rattler", "meson", "cyclonedx", "uv")  # they are large, and no GPU test needs them
+# They are large, and no GPU test needs them.
+UNUSED = ("py-rattler", "meson", "cyclonedx", "uv", "auditwheel")
 TOOLKIT_PARTS = ("cuda-toolkit", "cuda-stubs", "cuobjdump")
 NEWEST_GLIBC = 28  # the minor version that torch's wheels ask for
 
