@@ -6,11 +6,13 @@ PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 QUICK := not (torch or packaging or slow or tools or cuda or gpu or real_packages)
 # Which of the real packages: all of them, or with ci_sample those that .ci/run takes.
 PACKAGES ?= real_packages
+# Where `make wheel` puts it.
+DIST ?= dist
 # The machine that the GPU kit is for.
 KIT_PYTHON ?= 3.12
 KIT_ARCH ?= x86_64
 
-.PHONY: demo test test-oldest test-packages lint soak bench gpu-kit clean
+.PHONY: demo test test-oldest test-packages lint soak bench wheel gpu-kit clean
 
 demo: $(VENV)/.installed
 	$(BIN)/extdeps install mkl
@@ -37,7 +39,7 @@ lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy gpu_kit
+	$(BIN)/mypy gpu_kit wheel_build/prebuild.py
 	git ls-files -z '*.h' '*.c' '*.cc' '*.cu' '*.cuh' | xargs -0 $(BIN)/clang-format --dry-run --Werror
 
 soak: $(VENV)/.installed-test
@@ -45,6 +47,12 @@ soak: $(VENV)/.installed-test
 
 bench: $(VENV)/.installed-bench
 	$(BIN)/python benchmarks/run.py $(GROUPS)
+
+wheel: $(VENV)/.installed-test
+	scratch=$$(mktemp -d) && trap 'rm -rf "$$scratch"' EXIT && \
+	$(BIN)/python wheel_build/prebuild.py "$$scratch/prebuilt" && \
+	PREBUILT="$$scratch/prebuilt" HATCH_BUILD_HOOK_ENABLE_CUSTOM=1 \
+		$(BIN)/python -m build --wheel --outdir "$(DIST)"
 
 gpu-kit: $(VENV)/.installed-test
 	$(BIN)/python gpu_kit/build.py --python $(KIT_PYTHON) --arch $(KIT_ARCH) --dest dist/gpu-kit
