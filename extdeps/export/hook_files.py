@@ -11,7 +11,7 @@ from extdeps import hook
 from extdeps.hook.needs import PRIVATE_MARK, is_system_folder
 from extdeps.hook.serving import RECORD_FILE
 from extdeps.loading.library import Library, with_needs
-from extdeps.prefix.packages import hidden_paths
+from extdeps.prefix.packages import hidden_paths, program_command
 from extdeps.recipe.python_packages import python_packages
 from extdeps.store.files import list_folder
 from extdeps.store.receipt import ROOT
@@ -93,6 +93,6 @@ def program_files(libraries: Sequence[Library], remedy: str) -> dict[str, str]:
         for path in library.programs:
             program, gone = shlex.quote(path), shlex.quote(f"{path} is gone. {remedy}")
             check = f"[ -e {program} ] || {{ printf '%s\\n' {gone} >&2; exit 127; }}"
-            script = ["#!/bin/sh", check, *lines, f'exec {program} "$@"', ""]
+            script = ["#!/bin/sh", check, *lines, f'exec {program_command(path)} "$@"', ""]
             scripts.setdefault(f"bin/{os.path.basename(path)}", "\n".join(script))
     return scripts

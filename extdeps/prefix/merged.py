@@ -13,7 +13,7 @@ from extdeps.loading.library import Library, with_needs
 from extdeps.prefix import pkgconfig, toolkit
 from extdeps.prefix.cmake_files import cmake_packages
 from extdeps.prefix.links import merge
-from extdeps.prefix.packages import hidden_paths, missing_programs
+from extdeps.prefix.packages import hidden_paths, missing_programs, program_command
 from extdeps.recipe.names import index_of
 from extdeps.recipe.spec import GXX
 from extdeps.settings import separator_of
@@ -89,7 +89,7 @@ class Prefix:
         # A script, since a program may look for its parts beside the name that started it.
         programs = [(library, path) for library in self._all for path in library.programs]
         for library, path in programs:
-            name, command = os.path.basename(path), shlex.quote(path)
+            name, command = os.path.basename(path), program_command(path)
             if library.name == GXX.name and name in _DRIVERS:
                 files[_SPECS_FILE] = _SPECS
                 option = shlex.quote(f"-specs={responses.folder}/{_SPECS_FILE}")
@@ -97,7 +97,7 @@ class Prefix:
                 files[f"bin/{name}"] = _script(f"{command} ${{LD_RUN_PATH:+{option}}}", own_runtime)
             files.setdefault(f"bin/{name}", _script(command))
         for name, path in self._more_programs:
-            files.setdefault(f"bin/{name}", _script(shlex.quote(path)))
+            files.setdefault(f"bin/{name}", _script(program_command(path)))
         texts = pkgconfig.pc_files(self._asked, responses, self._hidden)
         texts |= toolkit.NVCC_OPTIONS if self._nvcc else {}
         return files | texts | cmake_packages(self._merged, self._hidden)

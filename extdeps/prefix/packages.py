@@ -1,12 +1,16 @@
 """What other builds see of a conda prefix, beyond the libraries that were asked for."""
 
 import os
+import re
+import shlex
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 from extdeps.loading.library import Library
 from extdeps.platform.machine import host_machine
 from extdeps.store.files import list_folder
 from extdeps.store.receipt import files_entry, read_receipt
+from extdeps.store.users import library_holding
 
 _TOOLS = ("cc", "gcc", "c++", "g++", "gfortran", "cpp", "ar", "as", "ld", "nm", "ranlib", "strip")
 
@@ -33,6 +37,16 @@ def _with_folders(packages: Mapping[str, Sequence[str]], digests: Collection[str
             names.add(name)
             name = os.path.dirname(name)
     return names
+
+
+def program_command(path: str) -> str:
+    """For a shell. A script that looks on PATH for its interpreter gets that of its own prefix."""
+    with suppress(OSError), open(path, "rb") as file:
+        if line := re.match(rb"#! ?/usr/bin/env +(\w[\w.]*)([^\n]*)\n", file.read(256)):
+            interpreter = os.path.join(os.path.dirname(path), os.fsdecode(line[1]))
+            if library_holding(path) and os.path.isfile(interpreter):
+                return shlex.join([interpreter, *os.fsdecode(line[2]).split(), path])
+    return shlex.quote(path)
 
 
 def missing_programs(

@@ -8,21 +8,12 @@ from pathlib import Path
 
 import pytest
 from support import demo_ops
-from support.children import COMMAND, finish, run_cli, run_python, start
+from support.bare_machine import on_a_bare_machine
+from support.children import COMMAND, run_cli, run_python
+from support.environments import Environment
 from support.libraries import Recipes, library_files, shared_object, write_tree
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
-# In a mount namespace of its own, where what a compiler needs is hidden.
-BARE = """set -e
-mkdir upper work
-mount -t tmpfs none /usr/include
-mount -t tmpfs none /usr/lib/gcc
-lib=/usr/lib/$(uname -m)-linux-gnu
-for file in "$lib"/libgomp.so* "$lib"/crt*.o "$lib"/libc.so
-do mknod "upper/${file##*/}" c 0 0; done
-mount -t overlay none -o "lowerdir=$lib,upperdir=upper,workdir=work" "$lib"
-PATH=/nowhere exec "$@"
-"""
 
 
 @pytest.fixture
@@ -55,14 +46,25 @@ def test_a_compiler_that_cannot_be_fetched_is_told_with_both_remedies(recipes):
     result = run_cli("install", "--offline", "demo", env={"PATH": "/nowhere"})
     assert result.returncode == 1
     assert all(words in result.stderr for words in ("none could be fetched", "apt install g++"))
+    assert "being fetched" not in result.stderr
 
 
-def on_a_bare_machine(folder, *command, **options):
-    folder.mkdir()
-    words = ["unshare", "--map-root-user", "--mount", "sh", "-c", BARE, "sh", *command]
-    result = finish(start(words, cwd=folder, **options))
-    assert result.returncode == 0, result.stderr
-    return result
+def test_only_an_explicit_install_fetches_a_compiler_for_a_smoke_test(recipes, store, tmp_path):
+    recipes.write()
+    bare = {"PATH": "/nowhere", "EXTDEPS_OFFLINE": 1}
+    environment = Environment(tmp_path / "venv")
+    for number, words in enumerate(
+        [
+            ("run", "--with", "demo", "/bin/true"),
+            ("sync", "demo", "--python", environment.folder),
+            ("add", "demo"),
+        ]
+    ):
+        result = run_cli(*words, env=bare | {"EXTDEPS_HOME": f"{store}{number}"}, cwd=tmp_path)
+        assert result.returncode == 0 and "g++" not in result.stderr, result.stderr
+    code = "extdeps.expose('demo'); print(extdeps.load('demo').library.smoke)"
+    assert run_python(code, env=bare) == "loaded"
+    assert "none could be fetched" in run_cli("install", "demo", env=bare).stderr
 
 
 @pytest.mark.tools

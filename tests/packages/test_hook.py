@@ -292,3 +292,12 @@ def test_only_a_prefixs_programs_and_libraries_get_its_variables(channel, enviro
     shell = "demo 'a $b'; DEMO_N=6 demo c; uname; echo ${DEMO_N-unset} ${LD_LIBRARY_PATH##*/}"
     output = environment.run(f"import os; os.system({shell!r})")
     assert output.splitlines() == ["5 a $b ours", "6 c ours", "Linux", "unset lib"]
+
+
+def test_a_script_gets_the_interpreter_of_its_own_prefix(channel, environment):
+    channel.add("perl", "5", files={"bin/perl": File(b'#!/bin/sh\necho ours "$1"\n', 0o755)})
+    script = File(b"#!/usr/bin/env perl -w\n", 0o755)
+    channel.add("demo", files=package_files("demo") | {"bin/demo": script}, depends=["perl"])
+    environment.sync("conda:demo")
+    assert environment.run(DOORS["program"]) == "ours -w"
+    assert run_cli("run", "--with", "conda:demo", "demo").stdout == "ours -w\n"
