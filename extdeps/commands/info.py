@@ -1,6 +1,7 @@
 """What `extdeps list` and `extdeps info` report, as data for JSON."""
 
 from collections import Counter
+from collections.abc import Mapping
 from typing import Any
 
 from extdeps.commands.planning import catalogue_of, show_warnings, task_of
@@ -76,13 +77,18 @@ def overview(session: Session) -> tuple[list[Report], list[str]]:
     reports = {file.name: {**_about(file), "copies": []} for file in files}
     entries = installed_entries(session.store, with_bases=True).items()
     views = Counter(files_entry(entry, receipt) for entry, receipt in entries if receipt)
+    shares = {
+        prefix: tree_size(prefix) // count
+        for prefix, count in views.items()
+        if "/prefixes-v" in prefix
+    }
     for entry, receipt in entries:
         if receipt and not why_damaged(entry, receipt):
             # One that was installed by its recipe's path is in no catalogue.
             unlisted: Report = {"name": receipt.name, "summary": "", "recipe": None, "copies": []}
             report = reports.setdefault(receipt.name, unlisted)
             where = {"base_store": session.store.base_of(entry)}
-            report["copies"].append(_copy(entry, receipt, views) | where)
+            report["copies"].append(_copy(entry, receipt, shares) | where)
             report["summary"] = report["summary"] or installed_summary(Library(entry, receipt, []))
     listed = [{**row, "installed": bool(row["copies"])} for _, row in sorted(reports.items())]
     return listed, [problem.message for problem in problems]
@@ -107,10 +113,9 @@ def _about(file: RecipeFile) -> Report:
     }
 
 
-def _copy(entry: str, receipt: Receipt, views: Counter[str]) -> Report:
-    size, prefix = tree_size(entry), files_entry(entry, receipt)
-    if receipt.is_solved and prefix != entry:
-        size += tree_size(prefix) // views[prefix]
+def _copy(entry: str, receipt: Receipt, shares: Mapping[str, int]) -> Report:
+    """`shares` has, by a shared prefix, the bytes that count for each of its libraries."""
+    size = tree_size(entry) + shares.get(files_entry(entry, receipt), 0)
     library = Library(entry, receipt, [])
     return {
         "version": library.version,

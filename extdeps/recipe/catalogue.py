@@ -1,7 +1,7 @@
 """Finding and reading recipes."""
 
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from extdeps import facts, records
@@ -127,11 +127,9 @@ class Catalogue:
         settings: Settings,
         project: Callable[[], Sequence[Spec]] = tuple,
         saved: str = "",
-        pinned: Collection[str] = (),
     ) -> None:
-        """`saved` is a folder that comes before all. Of our own recipes' downloads, those with the
-        `pinned` digests are preferred."""
-        self._project, self._pinned = project, pinned
+        """`saved` is a folder that comes before all."""
+        self._project = project
         self._folders = [*filter(None, [saved]), *settings.paths("EXTDEPS_RECIPES"), SHIPPED]
         self._read: dict[str, RecipeFile] = {}
         self._needs: dict[str, list[RecipeFile]] = {}
@@ -197,15 +195,8 @@ class Catalogue:
 
     def _recipe_at(self, path: str) -> RecipeFile:
         if path not in self._read:
-            file = read_recipe(path)
-            if self._pinned and path.startswith(SHIPPED):
-                variants = sorted(file.recipe.variant, key=self._is_unpinned)
-                file = file._replace(recipe=file.recipe._replace(variant=tuple(variants)))
-            self._read[path] = file
+            self._read[path] = read_recipe(path)
         return self._read[path]
-
-    def _is_unpinned(self, variant: Variant) -> bool:
-        return not (variant.archive and variant.archive[0].digest in self._pinned)
 
     def _readable(
         self, folder: str, problems: list[RecipeError] | None = None

@@ -130,11 +130,8 @@ def open_lock(source: LockText, toolchain: Toolchain) -> Lock:
     )
     task = project_task(project, toolchain)._replace(earlier=known)
     if is_published:  # Its users cannot lock it again, so it must outlive changes to our recipes.
-        digests = {
-            text for pin in locked.library for a in pin.archive for text in (a.md5, a.sha256)
-        }
         specs, saved = project.specs, _saved_recipes(project.folder)
-        task = task._replace(catalogue=Catalogue(toolchain.settings, lambda: specs, saved, digests))
+        task = task._replace(catalogue=Catalogue(toolchain.settings, lambda: specs, saved))
     libraries = plan_project(task, project)
     drafts = [draft(item, known.get(item.key)) for item in libraries]
     for at, item in enumerate(libraries):

@@ -112,7 +112,7 @@ def test_the_published_example_runs_from_its_wheel_without_a_compiler(maintainer
 
 def test_code_for_an_old_glibc_can_use_all_of_the_standard_library(maintainer, tmp_path, store):
     code = '''
-header = "\\n".join(f"#include <{name}>" for name in ("filesystem", "iostream", "sstream", "vector"))
+header = "\\n".join(f"#include <{name}>" for name in "filesystem iostream sstream vector".split())
 source = """std::stringstream text; text << std::filesystem::path("/a/42").filename().string();
     text >> @out(0); std::cout << std::vector<int>(@out(0)).size() << std::endl;
     throw std::filesystem::filesystem_error("thrown", std::error_code());"""

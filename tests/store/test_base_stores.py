@@ -151,7 +151,7 @@ def test_add_base_store_is_like_the_variable(base, store, monkeypatch):
 def test_a_package_in_a_moved_base_needs_no_network_and_finds_its_data(server, tmp_path, store):
     source = f"""#include <stdio.h>
         char path[] = "{PLACEHOLDER}/share/answer";
-        extern "C" int demo_answer() {{ FILE* file = fopen(path, "r"); return file ? getc(file) : 0; }}"""
+        extern "C" int demo_answer() {{ return getc(fopen(path, "r")); }}"""
     files = {"lib/libdemo.so.1": shared_object(source, "libdemo.so.1", "-lc"), "share/answer": "*"}
     channel = Channel(server)
     channel.add(

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 from support import demo_ops
 from support.children import finish, run_cli, run_python, start
-from support.libraries import Recipes, header_text, shared_object, source_text, write_tree
+from support.libraries import Recipes, shared_object, source_text, write_tree
 
 import extdeps
 
@@ -26,12 +26,13 @@ def answers(dtype="i4"):
     bound = extdeps.bind("demo", lock=lock)
     return [int(ops.demo_add(numpy.zeros(1, dtype))[0]), int(inline[0]), bound.demo_answer()]
 """
+HEADER = '#ifdef __cplusplus\nextern "C"\n#endif\nint demo_answer(void);\n'
 BARE = {"PATH": "/nowhere", "EXTDEPS_OFFLINE": 1}
 
 
 def variant(recipes, version):
     library = shared_object(source_text(answer=version), f"libdemo.so.{version}")
-    files = {"include/demo.h": header_text(), f"lib/libdemo.so.{version}": library}
+    files = {"include/demo.h": HEADER, f"lib/libdemo.so.{version}": library}
     return recipes.variant(version=f"{version}.0", files=files)
 
 
