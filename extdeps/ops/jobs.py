@@ -251,7 +251,8 @@ def _require_unchanged(library: Build, kernel: BuildTarget) -> None:
     # A kernel made from another header would see the op's members in the wrong places.
     inputs = ((kernel.roots.actual(name), file) for name, file in library.manifest.inputs.items())
     changes = (f"{path} has changed" for path, file in inputs if not is_unchanged(path, file))
-    if why := next(changes, "") or why_shadowed(library, kernel.roots):
+    is_ours = not kernel.toolchain.store.is_in_base(library.folder)
+    if why := next(changes, "") or (is_ours and why_shadowed(library, kernel.roots)):
         raise CompileError(
             f"cannot compile {kernel.description}: {why} since its op was loaded",
             "Compile or load the op again, and use the new one.",

@@ -4,6 +4,7 @@ import json
 import os
 import shutil
 import sys
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -137,11 +138,13 @@ def test_a_new_kernel_is_never_added_to_another_releases_ops(published, later_re
 
 def test_a_lock_file_alone_keeps_its_version_when_our_default_moves(published, tmp_path):
     release, recipes = release_in(tmp_path / "later"), Recipes(tmp_path / "later-recipes")
-    first = variant(recipes, 1) | {"links": [{"path": "lib/new", "target": "include"}]}
+    first = tomllib.loads((published / "recipes/demo/recipe.toml").read_text())["variant"][0]
+    first["links"] = [{"path": "lib/new", "target": "include"}]
     shutil.copytree(recipes.write(variants=[variant(recipes, 3), first]), release / "recipes/demo")
     lock = shutil.copy(published / "one/extdeps.lock", tmp_path)
     code = f"import extdeps; print(extdeps.load('demo', lock={lock!r}).library.version)"
-    assert python(code, release).stdout == "1.0\n"
+    result = python(code, release)
+    assert result.stdout == "1.0\n", result.stderr
 
 
 def test_what_other_machines_could_not_use_is_refused(recipes, tmp_path, store):
