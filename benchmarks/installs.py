@@ -33,6 +33,10 @@ INSTALLERS = {
 def rows() -> Iterator[Row]:
     command = [sys.executable, "-c", FIRST_RESULT]
     yield from _contest("Empty store to the first mkl result", command, ["mkl"], "libdnnl.so.3.2")
+    with tempfile.TemporaryDirectory() as folder:
+        command = ["env", "PATH=/nowhere", _python_with_our_wheel(folder), "-Ic", FIRST_RESULT]
+        label = "The same from our wheel, with no compiler"
+        yield from _contest(label, command, ["mkl"], "libdnnl.so.3.2")
     command = [
         sys.executable,
         "-m",
@@ -44,6 +48,23 @@ def rows() -> Iterator[Row]:
     ]
     recipes = ["cublas", "cuda", "cuda-crt", "cccl"]
     yield from _contest("install cublas, empty store", command, recipes, "libcublas.so.13")
+
+
+def _python_with_our_wheel(folder: str) -> str:
+    make = [
+        "make",
+        "-C",
+        Path(__file__).parents[1],
+        "wheel",
+        f"VENV={sys.prefix}",
+        f"DIST={folder}",
+    ]
+    run([*make, "--old-file", f"{sys.prefix}/.installed-test"], EXTDEPS_HOME=f"{folder}/store")
+    run([sys.executable, "-m", "venv", f"{folder}/venv"])
+    run(
+        [python := f"{folder}/venv/bin/python", "-m", "pip", "install", *Path(folder).glob("*.whl")]
+    )
+    return python
 
 
 def peak_memory() -> int:

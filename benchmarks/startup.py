@@ -1,6 +1,7 @@
 """New processes, on a store that has all that they need."""
 
 import sys
+import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -33,3 +34,15 @@ def rows() -> Iterator[Row]:
     install = [Path(sys.executable).with_name("extdeps"), "install", "mkl"]
     click = {"import click": lambda: run([sys.executable, "-c", "import click"])[0]}
     yield from compare("install mkl, already installed", lambda: run(install)[0], click, ROUNDS)
+
+    with tempfile.TemporaryDirectory() as folder:
+        synced, plain = (
+            [f"{folder}/{name}/bin/python", "-c", "pass"] for name in ("synced", "plain")
+        )
+        run([sys.executable, "-m", "venv", "--without-pip", f"{folder}/synced", f"{folder}/plain"])
+        run([sys.executable, "-m", "extdeps", "sync", "conda:zstd", "--python", synced[0]])
+        label, peer = (
+            "python -c pass, in a synced environment",
+            {"not synced": lambda: run(plain)[0]},
+        )
+        yield from compare(label, lambda: run(synced)[0], peer, 5 * ROUNDS)

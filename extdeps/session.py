@@ -141,7 +141,9 @@ class Session:
                 if self.toolchain.portable is None:
                     answer, self.toolchain = install(request, self.toolchain, on_install)
                 else:  # the libraries are this machine's
-                    answer, _ = install(request, Toolchain(self.settings, self.store))
+                    answer, _ = install(
+                        request, Toolchain(Settings(self.settings.environ), self.store)
+                    )
             self._write_records(request, answer)
         roots = (outcome for outcome in answer.libraries if isinstance(outcome, Library))
         if any(moved_entry(lib.entry, lib.receipt) for root in roots for lib in with_needs([root])):

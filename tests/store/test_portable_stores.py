@@ -169,3 +169,32 @@ def test_the_handler_for_jax_comes_along_if_it_was_used(tmp_path):
     assert run_cli("build", record, "--dest", built).returncode == 0
     users = {"EXTDEPS_HOME": tmp_path / "users", "EXTDEPS_BASE_STORES": built, **BARE}
     assert run_python(code, env=users) == "[2.]"
+
+
+CUDA_CODE = """
+    import numpy
+    from extdeps.build.loading import open_kernel
+    from extdeps.runtime import provider
+    built, build = [], provider.OpBuilder.kernel
+    provider.OpBuilder.kernel = lambda *a: built.append((a[2], *build(*a))) or built[-1][1:]
+    header = "#include <assert.h>\\n__global__ void fill(float* out) { assert(out); *out = 1; }"
+    extdeps.code([1], "float32", [], cpu_src="@out(0) = 1;", cuda_header=header,
+                 cuda_src="fill<<<1, 1>>>(out0_p);", lock=sys.argv[1])
+    op_library, _, kernel = built[-1]
+    print(kernel.manifest.cuda_archs, bool(open_kernel(kernel, op_library).extdeps_kernel))"""
+
+
+@pytest.mark.cuda
+def test_cuda_kernels_come_for_the_architectures_that_are_named(tmp_path, store):
+    table = f'libraries = ["cuda", "nvcc"]\ncuda = ["13"]\nplatforms = ["{os.uname().machine}"]'
+    project = write_tree(tmp_path / "project", {"pyproject.toml": f"[tool.extdeps]\n{table}"})
+    settings = {"EXTDEPS_COMPILE_ALL": 1, "EXTDEPS_CUDA_ARCHS": "80;90", "EXTDEPS_RECORD": "k.json"}
+    for words in (["lock"], ["install"]):
+        assert run_cli(*words, cwd=project).returncode == 0
+    assert run_python(CUDA_CODE, project, env=settings, cwd=project) == "('80', '90') True"
+    result = run_cli("build", "k.json", "--dest", "built", env=settings, cwd=project)
+    assert result.returncode == 0, result.stderr
+    assert not any(os.fsencode(tmp_path) in path.read_bytes() for path in project.rglob("*.code"))
+    shutil.rmtree(store / "builds-v1")
+    users = {"EXTDEPS_COMPILE_ALL": 1, "EXTDEPS_BASE_STORES": project / "built", **BARE}
+    assert run_python(CUDA_CODE, project / "built", env=users) == "('80', '90') True"
