@@ -180,7 +180,7 @@ CUDA_CODE = """
     header = "#include <assert.h>\\n__global__ void fill(float* out) { assert(out); *out = 1; }"
     extdeps.code([1], "float32", [], cpu_src="@out(0) = 1;", cuda_header=header,
                  cuda_src="fill<<<1, 1>>>(out0_p);", lock=sys.argv[1])
-    op_library, _, kernel = built[-1]
+    op_library, _, kernel = next(item for item in built if item[2].manifest.cuda_archs)
     print(kernel.manifest.cuda_archs, bool(open_kernel(kernel, op_library).extdeps_kernel))"""
 
 
