@@ -23,6 +23,13 @@ OnInstall = Callable[[bool], None]
 """Is told that an install begins, and whether any of its libraries has ops."""
 
 
+def _has_moved(answer: Answer) -> bool:
+    from extdeps.resolving.status import moved_entry
+
+    roots = (outcome for outcome in answer.libraries if isinstance(outcome, Library))
+    return any(moved_entry(lib.entry, lib.receipt) for root in roots for lib in with_needs([root]))
+
+
 class Session:
     """The other steps are imported only when they are needed, since a warm load needs none."""
 
@@ -131,8 +138,6 @@ class Session:
         return answer.libraries
 
     def _the_long_way(self, request: Request, on_install: OnInstall | None) -> Answer:
-        from extdeps.resolving.status import moved_entry
-
         answer = self._installed(request) if request.options == request.options.lasting else None
         if answer is None:
             from extdeps.installing.pipeline import install
@@ -145,8 +150,7 @@ class Session:
                         request, Toolchain(Settings(self.settings.environ), self.store)
                     )
             self._write_records(request, answer)
-        roots = (outcome for outcome in answer.libraries if isinstance(outcome, Library))
-        if any(moved_entry(lib.entry, lib.receipt) for root in roots for lib in with_needs([root])):
+        if _has_moved(answer):
             from extdeps.installing.stand_ins import with_stand_ins
 
             return answer._replace(libraries=with_stand_ins(answer.libraries, self.store))
@@ -181,7 +185,8 @@ class Session:
         with facts.watching() as watch:
             # A new toolchain, so that what it looks at is watched too.
             answer, is_lasting = find_installed(request, Toolchain(self.settings, self.store))
-        if answer and is_lasting and request.options.install and not request.passed_over:
+        is_lasting = is_lasting and request.options.install and not request.passed_over
+        if answer and is_lasting and not _has_moved(answer):  # a record knows of no stand-in
             write_answer(request, answer, watch, self.store)
         return answer
 

@@ -91,6 +91,8 @@ class Job(NamedTuple):
     """Generated ones, by name."""
     uses: Sequence[str] = ()
     """The store's entries that the result needs at run time."""
+    names: Mapping[str, str] = {}
+    """By path, portable names for the user's headers that lie outside the target's folders."""
 
     @property
     def needs_nvcc(self) -> bool:
@@ -117,6 +119,7 @@ class Builder:
         self._link_added_files = False
         self._is_tuned = False
         self._nvcc: NvccRunner | None = None
+        self.names: Mapping[str, str] = {}
 
     @cached_property
     def compiler(self) -> CompilerFacts:
@@ -320,7 +323,10 @@ class Builder:
             key=self._target.key,
             output="",
             output_file=Fingerprint(""),
-            inputs={portable(path): self._fingerprint(path) for path in sorted(self._inputs)},
+            inputs={
+                self.names.get(path) or portable(path): self._fingerprint(path)
+                for path in sorted(self._inputs)
+            },
             toolchain={portable(path): self._fingerprint(path) for path in sorted(self._tools)},
             environment=self.toolchain.environment(with_nvcc=self._nvcc is not None),
             cuda_archs=self.cuda_archs,
@@ -383,6 +389,7 @@ def _make_and_publish(target: BuildTarget, job: Job, nvcc: Nvcc | None, force: b
     forced = inodes(earlier if force else ())
     with store.staging() as folder:
         builder = Builder(target.toolchain, folder, nvcc, target)
+        builder.names = job.names
         for name, text in job.headers.items():
             _write_source(os.path.join(folder, name), text)
         objects = builder.compile(job.units)

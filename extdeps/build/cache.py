@@ -191,8 +191,9 @@ class BuildTarget:
     """Something that can be built, as the cache knows it.
 
     `inputs` is JSON data without this machine's paths. `folders` gives labels to the folders
-    whose headers the build may read, so that it is found again when they move. `portable` takes the
-    place of some inputs in the key of a build for other machines.
+    whose headers the build may read, so that it is found again when they move. The first of
+    `portable` takes the place of some inputs in the key of a build for other machines. Builds with
+    the others will do as well.
     """
 
     def __init__(
@@ -202,7 +203,7 @@ class BuildTarget:
         description: str,
         inputs: Mapping[str, Any],
         folders: Mapping[str, str] | None = None,
-        portable: Mapping[str, Any] = {},
+        *portable: Mapping[str, Any],
     ) -> None:
         steering = {name: anchored(toolchain.settings.words(name)) for name in STEERING}
         self.toolchain = toolchain
@@ -212,18 +213,16 @@ class BuildTarget:
         key = {**inputs, **steering, "machine": toolchain.machine}
         # Whoever sets flags means to compile with them, unless there is no compiler.
         is_steered = any(steering.values()) and toolchain.portable is None and toolchain.can_build
-        self._portable_key = {
-            **key,
-            **portable,
-            **dict.fromkeys(() if is_steered else STEERING, ()),
-        }
-        self.key = json.loads(json.dumps(key if toolchain.portable is None else self._portable_key))
+        unsteered = dict.fromkeys(() if is_steered else STEERING, ())
+        self._portable_keys = [{**key, **others, **unsteered} for others in portable or [{}]]
+        key = key if toolchain.portable is None else self._portable_keys[0]
+        self.key = json.loads(json.dumps(key))
         self.roots = Roots(toolchain.store, folders or {})
         self.folder = os.path.join(toolchain.store.builds, f"{label}-{digest_key(self.key)}")
 
     @property
-    def portable_name(self) -> str:
-        return f"{self.label}-{digest_key(self._portable_key)}"
+    def portable_names(self) -> list[str]:
+        return [f"{self.label}-{digest_key(key)}" for key in self._portable_keys]
 
     def find(self) -> Build | None:
         for built in self._builds():
@@ -241,7 +240,7 @@ class BuildTarget:
 
     def _folders_in_bases(self) -> Iterator[str]:
         for base in self.toolchain.store.bases if self.toolchain.portable is None else ():
-            for key in dict.fromkeys([os.path.basename(self.folder), self.portable_name]):
+            for key in dict.fromkeys([os.path.basename(self.folder), *self.portable_names]):
                 folder = os.path.join(base.builds, key)
                 yield from (os.path.join(folder, name) for name in list_folder(folder))
 
@@ -283,13 +282,13 @@ class BuildTarget:
 
     def with_toolchain(self, toolchain: Toolchain) -> "BuildTarget":
         return BuildTarget(
-            toolchain, self.label, self.description, self.key, self._folders, self._portable
+            toolchain, self.label, self.description, self.key, self._folders, *self._portable
         )
 
     def with_input(self, name: str, value: object) -> "BuildTarget":
         inputs = {**self.key, name: value}
         return BuildTarget(
-            self.toolchain, self.label, self.description, inputs, self._folders, self._portable
+            self.toolchain, self.label, self.description, inputs, self._folders, *self._portable
         )
 
     def outdated_error(self) -> ToolchainError | None:
@@ -320,8 +319,9 @@ class BuildTarget:
         own = (os.path.join(self.folder, name) for name in list_folder(self.folder))
         for why in map(self._judge, (*own, *self._folders_in_bases())):
             return why if isinstance(why, str) else "it is to be built again"
+        portable_key = json.loads(json.dumps(self._portable_keys[0]))
         gaps = [
-            key_differences(self.key, manifest.key)
+            key_differences(portable_key if manifest.portable else self.key, manifest.key)
             for manifest in self._manifests_alike(most_compared)
         ]
         if not gaps:

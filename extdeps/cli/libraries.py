@@ -1,6 +1,7 @@
 """The commands that show, verify and remove libraries."""
 
 import os
+import re
 import shlex
 
 import click
@@ -133,11 +134,20 @@ def verify_command(specs: tuple[str, ...], as_json: bool) -> None:
             click.echo("\n  ".join([title, *verdict.problems[:_SHOWN_PROBLEMS]]))
     if not verdicts:
         events.note("Nothing is installed.")
-    failed = [f"{verdict.name}=={verdict.version}" for verdict in verdicts if verdict.problems]
-    if failed:
+    if failed := [verdict for verdict in verdicts if verdict.problems]:
+        # One whose receipt is damaged is known only by its folder's name.
+        names = [
+            re.sub("^(conda|pypi)-", r"\1:", f"{item.name}=={item.version}") for item in failed
+        ]
+        is_ours = not any(verdict.base_store for verdict in failed)
         raise Error(
-            f"{', '.join(failed)} failed verification",
-            f"Run `extdeps install --force {' '.join(failed)}`, or `extdeps remove` it.",
+            f"{', '.join(names)} failed verification",
+            f"Run `extdeps install --force {' '.join(names)}`"
+            + (
+                ", or `extdeps remove` it."
+                if is_ours
+                else " for a copy of your own, and tell whoever keeps the base store."
+            ),
         )
 
 

@@ -153,5 +153,6 @@ def _require_portable(built: Build) -> None:
         raise ExportError(
             f"cannot ship {built.manifest.output}: it is built with {path}, which other machines "
             "do not have there",
-            "Put such files in the folder of the op's sources, or name their library in `needs`.",
+            "Include a header of yours by its path from the op's sources, or give inline code its "
+            "text in cpu_header. Name a library in `needs`.",
         )

@@ -6,6 +6,7 @@ import re
 import struct
 import sys
 from collections.abc import Iterator
+from importlib import import_module
 from typing import Any, NamedTuple
 
 import numpy
@@ -19,7 +20,7 @@ from extdeps.runtime import descriptions as abi
 from extdeps.runtime.calls import ARRAY, DEFAULT, OpCall, OpLibrary, Provider
 from extdeps.tasks import thread_limit
 
-jax: Any = sys.modules["jax"]
+jax: Any = import_module("jax")
 
 TARGET = "extdeps_op"
 
@@ -93,10 +94,13 @@ def _load(provider: Provider) -> ctypes.CDLL:
 def handler_target(toolchain: Toolchain) -> BuildTarget:
     inputs = {"protocol": _PROTOCOL, "jaxlib": sys.modules["jaxlib"].__version__}
     folders = {"jaxlib": os.path.realpath(jax.ffi.include_dir())}
-    # Any jaxlib with the same version of XLA's interface can run it.
+    # XLA also runs a handler for an earlier minor version of its interface.
     header = read_text_file(f"{folders['jaxlib']}/xla/ffi/api/c_api.h")
-    portable = {"jaxlib": re.findall(r"#define XLA_FFI_API_M[AI][JN]OR (\d+)", header)}
-    return BuildTarget(toolchain, "xla_handler", "the handler for JAX", inputs, folders, portable)
+    major, minor = map(int, re.findall(r"#define XLA_FFI_API_M[AI][JN]OR (\d+)", header))
+    portable = (
+        {"jaxlib": f"any with XLA's FFI {major}.{number}"} for number in range(minor, -1, -1)
+    )
+    return BuildTarget(toolchain, "xla_handler", "the handler for JAX", inputs, folders, *portable)
 
 
 def handler_job() -> Job:

@@ -79,9 +79,8 @@ def _link_from_entries(
 ) -> Iterator[tuple[Archive, Receipt, str]]:
     """Each package that an entry has undamaged, with its receipt and a new folder of the files."""
     wanted = {archive.digest: archive for archive in archives if archive.is_whole_package}
-    prefixes = (os.path.join(store.prefixes, name) for name in list_folder(store.prefixes))
-    # Not a base store's, since a new link would change its file.
-    for entry in (*prefixes, *Store(store.root).libraries_named("")):
+    buckets = (bucket for item in store.layers for bucket in (item.prefixes, *item.library_buckets))
+    for entry in (f"{bucket}/{name}" for bucket in buckets for name in list_folder(bucket)):
         with suppress(OSError, ValueError, TypeError, Error):  # it may be going, or be damaged
             if not (wanted and (receipt := read_receipt(entry, unnoticed=True))):
                 continue
@@ -90,10 +89,11 @@ def _link_from_entries(
                 d for d in wanted if d in receipt.packages and wanted[d].package not in losers
             ]
             recorded = read_digests(entry) if shared else {}
+            may_link = not store.is_in_base(entry)  # which a new link would change
             for digest in shared:
                 copy, names = os.path.join(scratch, unique_name()), receipt.packages[digest]
                 for name in names:
-                    _take_over(f"{entry}/{TREE}", copy, name)
+                    _take_over(f"{entry}/{TREE}", copy, name, may_link)
                 kept = (name for name in names if not name.endswith(".pyc"))
                 if all(digest_or_target(f"{copy}/{name}") == recorded.get(name) for name in kept):
                     for name in names if receipt.real_names else ():
@@ -102,15 +102,17 @@ def _link_from_entries(
                     yield wanted.pop(digest), receipt, copy
 
 
-def _take_over(root: str, copy: str, name: str) -> None:
+def _take_over(root: str, copy: str, name: str, may_link: bool) -> None:
     """What a library may rewrite as it runs gets a copy, so that the change stays in its prefix."""
     source, target = f"{root}/{name}", f"{copy}/{name}"
     is_large = os.lstat(source).st_size >= _LARGE_DATA and not name.startswith(("etc/", "var/"))
-    if is_large or is_code(name):
+    if may_link and (is_large or is_code(name)):
         link_or_copy(source, target)
     else:
         os.makedirs(os.path.dirname(target), exist_ok=True)
         shutil.copy2(source, target, follow_symlinks=False)
+        if not (may_link or os.path.islink(target)):  # a base store may have been made read-only
+            os.chmod(target, os.stat(target).st_mode | 0o200)
 
 
 def _held(donor: Receipt) -> Mapping[str, _Placeholder]:

@@ -75,7 +75,7 @@ class Descriptor(NamedTuple):
             if not source.included
         ]
         facts = [self.library, given, self.flags, self.needs, self.cuda, self.source]
-        facts += ["jax"] if self.jax else []  # inline code has no library and no sources either
+        facts += ["handler"] if self.jax else []  # inline code has no library and no sources either
         return digest_key([*facts, self.headers, self.defines] if self.headers else facts)
 
     def named(self) -> "Descriptor":

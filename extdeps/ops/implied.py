@@ -83,7 +83,7 @@ class Implied:
             description,
             inputs,
             None,
-            {"of": self._plain.portable_name},
+            {"of": self._plain.portable_names[0]},
         )
 
     def _write_note(self, names: Sequence[str], built: Build) -> None:

@@ -29,6 +29,7 @@ from extdeps.ops import glue
 from extdeps.ops.const_inputs import const_input_flags
 from extdeps.ops.effects import effect_marks
 from extdeps.ops.library_symbols import own_malloc_flags, share_symbols
+from extdeps.ops.snapshot import follow_includes, read_if_present
 from extdeps.ops.streams import (
     CURRENT_STREAM,
     SNIPPET,
@@ -41,6 +42,7 @@ from extdeps.ops.streams import (
 from extdeps.ops.targets import NATIVE, KernelKey, OpProject, Snippet, runtime_target
 from extdeps.platform.elf import SharedObject
 from extdeps.store.digests import is_unchanged
+from extdeps.store.files import is_inside
 
 _MADE_BY = ("cxx/*.py", "ops/*.py", "ops/native/*")
 _CHECKED = ("-DEXTDEPS_CHECKED", "-O0", "-g", "-lineinfo")
@@ -244,7 +246,15 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
         if header.is_bare
     }
     uses = [library.entry for library in with_needs(project.libraries)]
-    return Job(units, link, _MADE_BY, headers, [*uses, *(built.folder for built in linked)])
+    uses += [built.folder for built in linked]
+    return Job(units, link, _MADE_BY, headers, uses, _headers_above(project.sources))
+
+
+def _headers_above(sources: OpSources) -> dict[str, str]:
+    """Those reached as "../inc/x.h" move with the sources, and so are named from their folder."""
+    reached = follow_includes(dict(sources.files), sources.folders, read_if_present)
+    above = (path for path in reached if not any(is_inside(path, top) for top in sources.folders))
+    return {path: f"source0:{os.path.relpath(path, sources.folders[0])}" for path in above}
 
 
 def _require_unchanged(library: Build, kernel: BuildTarget) -> None:

@@ -1,6 +1,7 @@
 """What a pickle of ops holds: how to get them again, on any machine."""
 
 import os
+import sys
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -13,6 +14,7 @@ from extdeps.ops.saved_sources import SavedFile, restore_sources, write_files
 from extdeps.ops.snapshot import follow_includes, header_paths, read_if_present
 from extdeps.ops.targets import OpProject
 from extdeps.store.files import is_inside
+from extdeps.store.layout import added_bases
 
 PICKLE_SCHEMA = 1
 
@@ -32,6 +34,8 @@ class Pickled(NamedTuple):
     lock: str = ""
     other_headers: tuple[SavedFile, ...] = ()
     """Those that the flags led to, by their absolute paths."""
+    base_stores: tuple[str, ...] = ()
+    """Those that packages had added. A worker may get the op without importing its package."""
 
     @property
     def lock_if_present(self) -> str | None:
@@ -43,7 +47,10 @@ def pickled(project: OpProject, options: Options, op: str, headers: Mapping[str,
     """`headers` are by path, as they were when the op was built."""
     lock = options.lock.path if options.lock else ""
     saved = Pickled(PICKLE_SCHEMA, op, lock=lock)._replace(
-        source=options.source, offline=options.offline, install=options.install
+        source=options.source,
+        offline=options.offline,
+        install=options.install,
+        base_stores=tuple(added_bases),
     )
     if project.recipe:
         saved = saved._replace(library=options.spec_text(project.recipe, project.libraries[0]))
@@ -64,7 +71,15 @@ def pickled(project: OpProject, options: Options, op: str, headers: Mapping[str,
 
 
 def read_pickle(fields: object) -> Pickled:
-    return records.decode_document(Pickled, fields, "a pickled op", PICKLE_SCHEMA)
+    saved = records.decode_document(Pickled, fields, "a pickled op", PICKLE_SCHEMA)
+    added_bases.extend(path for path in saved.base_stores if _is_still_the_packages(path))
+    return saved
+
+
+def _is_still_the_packages(path: str) -> bool:
+    """A pickle may come from another machine, where anyone could have made that path here."""
+    is_importable = any(folder and is_inside(path, os.path.abspath(folder)) for folder in sys.path)
+    return is_importable and path not in added_bases
 
 
 def _headers_beside(sources: OpSources, headers: Mapping[str, str]) -> dict[str, str]:

@@ -149,7 +149,9 @@ def open_lock(source: LockText, toolchain: Toolchain) -> Lock:
         item.key: _pinned(item, known[item.key], locked, toolchain.settings) for item in libraries
     }
     pinned = _with_prefixes(pinned)
-    return Lock(path, project.specs, wanted.cuda, pinned, task.catalogue, source.allows_others)
+    return Lock(
+        path, project.specs, wanted.cuda, pinned, task.catalogue, source.allows_others, is_published
+    )
 
 
 def _saved_recipes(folder: str) -> str:

@@ -122,3 +122,5 @@ class Lock(NamedTuple):
     libraries: Mapping[PinKey, PlannedLibrary]
     catalogue: Catalogue
     allows_others: bool = False
+    is_published: bool = False
+    """Whether it came without its project, as in a package."""

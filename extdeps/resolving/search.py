@@ -42,6 +42,7 @@ class Search:
     ) -> None:
         self._planned, self._store, self._source = planned, toolchain.store, source
         self._recipe = recipe = planned.narrowed_recipe if planned.pin else planned.file.recipe
+        self._is_published = bool(lock and lock.is_published)
         self._places = Places(recipe, planned.platform, toolchain.settings)
         self._can_download = any(variant.archive or variant.packages for variant in recipe.variant)
         self._is_open = (
@@ -219,10 +220,12 @@ class Search:
                 )
 
     def _is_pinned_file(self, path: str) -> bool:
-        if library_holding(path):
-            return True  # Another lock file's may have another SONAME. If not, loading reports it.
+        entry = library_holding(path)
+        if entry and (self._is_published or not facts.exists(path)):
+            return True  # Its SONAME may differ from ours. If not, loading ours reports the clash.
         if self._planned.variant:
-            return any(path in files for files in self._pinned_copies)
+            is_stored = os.path.basename(entry).startswith(self._planned.plain_entry_name)
+            return is_stored or any(path in files for files in self._pinned_copies)
         found = examine(self._places.of_loaded(path), self._recipe)
         # One whose version cannot be told is left to the loader, which refuses a second copy.
         return isinstance(found, Rejection) or self._is_pinned(found)

@@ -133,7 +133,9 @@ def _key_of(builds: OpBuilds) -> str:
     if project.recipe:
         return libraries[0]
     inputs = builds.op_library.manifest.inputs
-    headers = {name: file.sha256 for name, file in inputs.items() if name.startswith("source")}
+    # Saved graphs hold this key, in which no header from above the sources has ever had a part.
+    own = (name for name in inputs if name.startswith("source") and ":../" not in name)
+    headers = {name: inputs[name].sha256 for name in own}
     return digest_key([project.sources.digests(), headers, project.sources.flags, libraries])
 
 

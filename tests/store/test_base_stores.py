@@ -10,6 +10,7 @@ from support import demo_ops
 from support.channel import PLACEHOLDER, Channel, package_files
 from support.children import run_cli, run_python
 from support.libraries import Recipes, shared_object
+from support.server import Reply
 
 import extdeps
 
@@ -154,7 +155,7 @@ def test_a_package_in_a_moved_base_needs_no_network_and_finds_its_data(server, t
         extern "C" int demo_answer() {{ return getc(fopen(path, "r")); }}"""
     files = {"lib/libdemo.so.1": shared_object(source, "libdemo.so.1", "-lc"), "share/answer": "*"}
     channel = Channel(server)
-    channel.add(
+    path = channel.add(
         "demo", files=package_files("demo") | files, prefixed={"lib/libdemo.so.1": "binary"}
     )
     channel.add("more", depends=["demo"], version="2")
@@ -165,7 +166,8 @@ def test_a_package_in_a_moved_base_needs_no_network_and_finds_its_data(server, t
     before = state_of(base := (tmp_path / "old").rename(tmp_path / "base"))
     settings["EXTDEPS_BASE_STORES"] = base
     code = "print(extdeps.load('conda:demo', offline=True).library.cdll.demo_answer())"
-    assert run_python(code, env=settings) == "42"
+    assert [run_python(code, env=settings) for _ in range(2)] == ["42", "42"]
+    server.serve(path, Reply(status=404))
     assert not (store / "libraries-v2").exists()
     assert run_cli("install", "conda:more", env=settings).returncode == 0
     assert state_of(base) == before

@@ -20,8 +20,11 @@ here = pathlib.Path(__file__).parent
 extdeps.add_base_store(here / "built")
 lock = here / "extdeps.lock"
 
+def load_ops():
+    return extdeps.compile_custom_ops([here / "ops"], needs=["demo"], lock=lock)
+
 def answers(dtype="i4"):
-    ops = extdeps.compile_custom_ops([here / "ops"], needs=["demo"], lock=lock)
+    ops = load_ops()
     inline = extdeps.code([1], dtype, [], cpu_header="#include <demo.h>", needs=["demo"], lock=lock,
                           cpu_src="@out(0) = demo_answer(); // " + __name__)
     bound = extdeps.bind("demo", lock=lock)
@@ -58,6 +61,9 @@ def published(tmp_path_factory):
     shutil.copytree(recipe, release / "recipes/demo")
     for name, spec in (("one", "demo"), ("two", "demo==2.0")):
         files = {f"{name}/{path}": text for path, text in demo_ops.FILES.items()}
+        source = f"{name}/ops/demo_add_op.cc"
+        files[source] = files[source].replace("<demo.h>", '"../include/above.h"')
+        files[f"{name}/include/above.h"] = "#include <demo.h>"
         table = f'[tool.extdeps]\nlibraries = ["{spec}"]\nplatforms = ["{os.uname().machine}"]\n'
         project = write_tree(
             folder / name, files | {f"{name}/__init__.py": PACKAGE, "pyproject.toml": table}
@@ -95,6 +101,14 @@ def test_two_packages_with_different_pins_compile_nothing(published, store, comp
     assert compiler.calls == [] and not (store / "builds-v1").exists()
     receipts = [json.loads(path.read_text()) for path in store.glob("libraries-v2/*/receipt.json")]
     assert [receipt["smoke"]["result"] for receipt in receipts] == ["ran", "ran"]
+
+
+def test_an_unpickled_op_needs_no_compiler_though_its_package_is_not_imported(published):
+    folders = published / "release", published / "site"
+    dump = "import one, pickle; print(pickle.dumps(one.load_ops().demo_add))"
+    code = f"import pickle, numpy; op = pickle.loads({python(dump, *folders).stdout})"
+    code += "; print(op(numpy.ones(1, 'i4')))"
+    assert python(code, *folders, **BARE).stdout == "[2]\n"
 
 
 def test_a_kernel_that_was_not_recorded_is_compiled(published, store):
