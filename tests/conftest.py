@@ -4,8 +4,12 @@ from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
+from support import fork_server
 
 import extdeps
+from extdeps.ops.building import OpBuilder
+from extdeps.ops.targets import code_project
+from extdeps.session import Session
 from extdeps.store.layout import Store
 from extdeps.store.receipt import installed_entries
 
@@ -41,6 +45,28 @@ def shared_store(tmp_path_factory):
     found = {(one.name, one.cuda) for one in receipts if one.origin in ("system", "conda")}
     downloaded = {(one.name, one.cuda) for one in receipts if one.origin == "download"}
     assert not found & downloaded, "a test that insists on a download needs a store of its own"
+
+
+@pytest.fixture(scope="session", autouse=True)
+def forks():
+    with fork_server.serving():
+        yield
+
+
+@pytest.fixture(scope="session")
+def shared_base(shared_store):
+    """A base store with what all ops need: the bridge, the runtime, and the op for inline code."""
+    folder = shared_store.with_name("base")
+    OpBuilder(Session(EXTDEPS_HOME=str(folder), CXX="", CXXFLAGS="", LDFLAGS="")).build_ops(
+        code_project()
+    )
+    return folder
+
+
+@pytest.fixture
+def base_store(shared_base, monkeypatch):
+    """For a test with an empty store that is not about compiling those, or about shipping them."""
+    monkeypatch.setenv("EXTDEPS_BASE_STORES", str(shared_base))
 
 
 @pytest.fixture

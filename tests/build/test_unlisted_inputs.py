@@ -114,7 +114,7 @@ def test_an_archive_that_a_script_names(project, tmp_path, monkeypatch):
         assert project.value(CALL) == value
 
 
-def test_the_archive_of_a_found_copy(recipes, tmp_path, monkeypatch):
+def test_the_archive_of_a_found_copy(recipes, base_store, tmp_path, monkeypatch):
     provides = {"headers": ["demo.h"], "static_libraries": ["demo"]}
     recipes.write(variants=[], detect=detection(), provides=provides)
     prefix = write_tree(tmp_path / "prefix", {"include/demo.h": header_text()})

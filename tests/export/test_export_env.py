@@ -59,7 +59,8 @@ def test_github_files_get_plain_lines_once(recipes, store, github):
     variables, programs = github()
     lib, own_lib = folder / "lib", next(store.glob("libraries-v2/*/root/lib"))
     assert [line.partition("=")[0] for line in variables[1:3]] == ["PIP_CACHE_DIR", "UV_CACHE_DIR"]
-    assert [variables[0], *variables[3:]] == [
+    assert variables[-1].startswith(f"PYTHONPATH={folder}/python-hook:")
+    assert [variables[0], *variables[3:-1]] == [
         "EARLIER=1",
         f"PKG_CONFIG_PATH={folder}/lib/pkgconfig",
         f"CMAKE_PREFIX_PATH={prefixes}",

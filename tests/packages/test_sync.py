@@ -93,7 +93,7 @@ def test_without_the_store_python_starts_and_the_error_says_what_to_do(environme
     )
     for code in (ASK, "import user.native", finding, running):
         assert environment.start(code).stderr.endswith("is gone. Run `extdeps sync`.\n")
-    doctor = run_cli("doctor", "--python", environment.folder).stdout
+    doctor = run_cli("doctor", "--python", environment.folder, env={"EXTDEPS_NO_COMPILE": 1}).stdout
     assert "is synced with libraries that are gone\n  Run `extdeps sync`." in doctor
     environment.sync("conda:demo")
     assert environment.run("import user.native as n; print(n.answer())") == "42"
@@ -158,7 +158,8 @@ def test_a_read_only_environment_is_refused(environment):
 
 
 def lacking(environment):
-    result = run_cli("doctor", "--json", "--python", environment.folder, env=environment.variables)
+    variables = environment.variables | {"EXTDEPS_NO_COMPILE": 1}  # which spares its trial compiles
+    result = run_cli("doctor", "--json", "--python", environment.folder, env=variables)
     lacks = json.loads(result.stdout)["environment"]["lacking"]
     return {lack["package"]: (lack["missing"], lack["specs"]) for lack in lacks}
 

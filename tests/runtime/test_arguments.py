@@ -106,6 +106,11 @@ ANYTHING = st.recursive(SCALARS | SMALL_ARRAYS | st.binary(max_size=4), st.lists
 
 
 @settings(max_examples=300)
+@pytest.fixture(scope="module")
+def default_mkl():
+    return extdeps.load("mkl")
+
+
 @given(
     name=st.sampled_from(["matmul", "conv", "conv_backward_x", "conv_backward_w"]),
     tensors=st.lists(IMAGES | ANYTHING, min_size=2, max_size=2),
@@ -114,9 +119,9 @@ ANYTHING = st.recursive(SCALARS | SMALL_ARRAYS | st.binary(max_size=4), st.lists
         st.sampled_from(["out", "like", "groups", "xformat"]), ANYTHING, max_size=1
     ),
 )
-def test_any_arguments_give_an_array_or_an_error(name, tensors, others, keywords):
+def test_any_arguments_give_an_array_or_an_error(default_mkl, name, tensors, others, keywords):
     try:
-        result = getattr(extdeps.load("mkl"), name)(*tensors, *others, **keywords)
+        result = getattr(default_mkl, name)(*tensors, *others, **keywords)
     except extdeps.Error as error:
         assert error.message
     else:

@@ -130,4 +130,6 @@ def _tar(items, compression):
                 case Device(kind):
                     info.type = kind
             archive.addfile(info, io.BytesIO(data))
-    return buffer.getvalue()
+    packed = buffer.getvalue()
+    # Without gzip's time, so that equal entries give equal digests in another second too.
+    return packed[:4] + bytes(4) + packed[8:] if compression == "gz" else packed

@@ -7,6 +7,7 @@ and `unprivileged`, under which file modes bind the child even when the tests ru
 import ctypes
 import os
 import pty
+import re
 import subprocess
 import sys
 import sysconfig
@@ -16,24 +17,30 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import extdeps
+from support.fork_server import run_forked
 
 COMMAND = (sys.executable, "-m", "extdeps")
 DEBIAN_PYTHON = "/usr/bin/python3"
 """Unlike most, it holds the interpreter itself, and is linked with zlib and expat."""
 
+_FIRST_ENVIRON = dict(os.environ)
 _PATIENCE_SECONDS = 600
 _PR_CAPBSET_DROP = 24
 _CAP_DAC_OVERRIDE, _CAP_DAC_READ_SEARCH = 1, 2
 
 
-def start(command, env=(), unprivileged=False, **options):
-    """A Popen whose standard output and error are text pipes, unless `options` say otherwise."""
+def _environ(env):
     environ = {**os.environ, **dict(env)}
     folders = [environ.get("PYTHONPATH"), Path(extdeps.__file__).parents[1]]
     environ["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in folders if folder)
+    return {name: str(value) for name, value in environ.items() if value is not None}
+
+
+def start(command, env=(), unprivileged=False, **options):
+    """A Popen whose standard output and error are text pipes, unless `options` say otherwise."""
     return subprocess.Popen(
         [str(word) for word in command],
-        env={name: str(value) for name, value in environ.items() if value is not None},
+        env=_environ(env),
         preexec_fn=_obey_file_modes if unprivileged and os.geteuid() == 0 else None,
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "encoding": "utf-8", **options},
     )
@@ -50,7 +57,17 @@ def finish(child):
 
 
 def run_cli(*arguments, **options):
+    changes = dict(options.get("env", {}))
+    # The loader and Python itself read their variables when a process starts.
+    is_plain = not any(re.match("LD_|PYTHON|LC_|LANG", name) for name in _changed(changes))
+    if is_plain and options.keys() <= {"env", "cwd"}:
+        words = ["-m", "extdeps", *map(str, arguments)]
+        return run_forked(words, _environ(changes), options.get("cwd"), _PATIENCE_SECONDS)
     return finish(start([*COMMAND, *arguments], **options))
+
+
+def _changed(env):
+    return {name for name, _ in os.environ.items() ^ _FIRST_ENVIRON.items()} | {*env}
 
 
 def run_python(code, *arguments, python=sys.executable, **options):

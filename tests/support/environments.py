@@ -75,7 +75,8 @@ class Environment:
         return {"PATH": path, "LD_LIBRARY_PATH": f"{self.machine}/lib"}
 
     def sync(self, *arguments):
-        result = run_cli("sync", "--python", self.folder, *arguments)
+        """As on a machine without a compiler, which also spares the smoke tests."""
+        result = run_cli("sync", "--python", self.folder, *arguments, env={"EXTDEPS_NO_COMPILE": 1})
         assert result.returncode == 0, result.stderr
         return result
 
