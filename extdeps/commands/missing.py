@@ -25,6 +25,7 @@ from extdeps.store.files import list_folder
 
 _NATIVE = re.compile(r"\.so(\.\d+)*$")
 _EXTENSION = re.compile(r"(\.cpython-[^/]*|\.abi3|/(?!lib)\w+)\.so$")
+_CODE = re.compile(r"\.py,[^,]*,(?!0\b)")  # a line of RECORD ends with the file's size
 
 
 class Lack(NamedTuple):
@@ -74,8 +75,11 @@ def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]
         row = table.packages.get(name, PythonPackage(()))
         if installed.keys() & row.unless:
             continue
-        # A package's other libraries are plugins, unless it has no module to load them.
-        modules = [path for path in files[name] if _EXTENSION.search(path)] or files[name]
+        # Its other libraries are plugins, unless only its Python code can be what loads them.
+        # With no code either, it holds them for another package, as NVIDIA's and Qt's do.
+        modules = [path for path in files[name] if _EXTENSION.search(path)]
+        if files[name] and not modules and _CODE.search(found.read_text("RECORD") or ""):
+            modules = files[name]
         direct = {need for path in modules for need in outside_needs(path)} - present
         needed = [
             need
@@ -84,17 +88,21 @@ def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]
         ]
         by_name = [pattern for pattern in row.opens if not has_library(pattern)]
         by_name += [program for program in row.runs if not has_program(program)]
-        specs = [table.libraries[need] for need in needed if need in table.libraries]
-        if by_name or not table.libraries.keys() >= {*needed}:
-            specs[:0] = row.specs
         if missing := tuple(dict.fromkeys([*by_name, *needed])):
+            specs = [table.libraries[need] for need in missing if need in table.libraries]
+            # Where a row says what its SPECs are for, they are no remedy for anything else.
+            if {*(by_name if row.opens or row.runs else needed)} - table.libraries.keys():
+                specs = [*row.specs, *specs]
             lacks.append(Lack(name, found.version, missing, tuple(dict.fromkeys(specs))))
     return lacks
 
 
 def unlisted_specs(lacks: Iterable[Lack]) -> list[str]:
     """Their SPECs, without those whose library the project has already, at whatever version."""
-    by_name = {parse_spec(spec).name: spec for lack in lacks for spec in lack.specs}
+    by_name: dict[str, str] = {}
+    for spec in (spec for lack in lacks for spec in lack.specs):
+        name = parse_spec(spec).name
+        by_name[name] = max(by_name.get(name, ""), spec, key=len)  # one that limits the version
     listed = {spec.name for spec in nearest_specs()}
     return [spec for name, spec in by_name.items() if name not in listed]
 
