@@ -1,18 +1,13 @@
 """A package does under `run`, and in Python, what it does in a program against a conda prefix."""
 
-import fcntl
-import hashlib
-import os
 import shlex
 import shutil
-import subprocess
 import sys
 import tomllib
-from contextlib import contextmanager
-from pathlib import Path
 
 import pytest
-from support.children import COMMAND, finish, start
+from steps import conda_prefix, digest, locked, output_of
+from support.children import COMMAND
 from table import CASES, HERE, SOURCES
 
 pytestmark = pytest.mark.real_packages
@@ -27,14 +22,6 @@ def marked(case):
 @pytest.fixture(scope="module", params=[marked(case) for case in CASES.values()])
 def case(request):
     return request.param
-
-
-@pytest.fixture(scope="session")
-def kept(shared_store):
-    """Where the store, the reference results and the downloads go. Parallel workers share it."""
-    folder = Path(os.environ.get("TEST_PACKAGES_DIR") or shared_store.parent / "real_packages")
-    folder.mkdir(parents=True, exist_ok=True)
-    return folder.resolve()
 
 
 @pytest.fixture(scope="session")
@@ -92,11 +79,7 @@ def test_in_debians_python(case, reference, debian_python, under_run, kept, tmp_
 
 def micromamba_create(case, prefix, kept):
     """The command that activates the new prefix, and the folder that has `include` and `lib`."""
-    options = ["--root-prefix", kept / "micromamba", "--prefix", prefix]
-    channel = ["--override-channels", "--channel", "conda-forge"]
-    with locked(kept / "micromamba.lock"):
-        output_of(["micromamba", "create", "-qy", *options, *channel, *package_names(case)])
-    return ["micromamba", "run", *options], prefix
+    return conda_prefix(package_names(case), prefix, kept), prefix
 
 
 def pip_install(case, prefix, kept):
@@ -139,22 +122,3 @@ def from_python(python, case, under_run, folder, kept):
 def variables_for(case, folder, kept):
     # No way may find its plugins or fonts in a cache that another wrote.
     return {"EXTDEPS_HOME": kept / "store", "XDG_CACHE_HOME": folder / "cache", **case.variables}
-
-
-def output_of(command, **options):
-    result = finish(start(command, stdin=subprocess.DEVNULL, errors="replace", **options))
-    if result.returncode:
-        said = f"{shlex.join(result.args)}\n{result.stdout}{result.stderr}"
-        pytest.fail(f"exit status {result.returncode} from {said}", pytrace=False)
-    return result.stdout
-
-
-def digest(*things):
-    return hashlib.sha256(repr(things).encode()).hexdigest()[:12]
-
-
-@contextmanager
-def locked(path):
-    with open(path, "w") as file:
-        fcntl.flock(file, fcntl.LOCK_EX)
-        yield
