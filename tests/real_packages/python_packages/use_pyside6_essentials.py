@@ -1,0 +1,4 @@
+from PySide6 import QtNetwork, QtWidgets
+from qt_window import show
+
+show(QtWidgets, QtNetwork)
