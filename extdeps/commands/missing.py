@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from extdeps.commands.python_environment import PythonEnvironment
 from extdeps.commands.sync import hook_folder
 from extdeps.errors import some_of
-from extdeps.hook.needs import Machine, cached_folders, outside_needs
+from extdeps.hook.needs import Machine, cached_folders, outside_needs, read_native
 from extdeps.hook.serving import read_prefixes
 from extdeps.platform.machine import which
 from extdeps.recipe.python_packages import PythonPackage, python_packages
@@ -81,6 +81,8 @@ def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]
         if files[name] and not modules and _CODE.search(found.read_text("RECORD") or ""):
             modules = files[name]
         direct = {need for path in modules for need in outside_needs(path)} - present
+        if direct:  # a wheel cannot hold the link that has a library's SONAME
+            direct -= {file.soname for file in map(read_native, files[name]) if file}
         needed = [
             need
             for need, path in sorted(machine.closure(direct).items())
