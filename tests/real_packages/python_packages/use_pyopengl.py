@@ -1,6 +1,10 @@
 import glfw
 from OpenGL import GL, GLU
 
+# This comes first, since it needs no window, and so fails for PyOpenGL's own reasons.
+same = [[float(row == column) for column in range(4)] for row in range(4)]
+assert GLU.gluProject(0, 0, 0, same, same, (0, 0, 64, 32)) == (32, 16, 0.5)
+
 assert glfw.init()
 glfw.make_context_current(glfw.create_window(64, 32, "flag", None, None))
 GL.glClearColor(0, 0, 1, 1)
