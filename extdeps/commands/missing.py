@@ -94,7 +94,7 @@ def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]
             specs = [table.libraries[need] for need in missing if need in table.libraries]
             # Where a row says what its SPECs are for, they are no remedy for anything else.
             if {*(by_name if row.opens or row.runs else needed)} - table.libraries.keys():
-                specs = [*row.specs, *specs]
+                specs = [*row.specs, *filter(None, map(table.libraries.get, needed))]
             lacks.append(Lack(name, found.version, missing, tuple(dict.fromkeys(specs))))
     return lacks
 
