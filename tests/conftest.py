@@ -27,6 +27,9 @@ for name in list(os.environ):
     if name.startswith("EXTDEPS_"):
         del os.environ[name]
 
+# Idle threads would spin, in every process that a test starts.
+os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
+
 # A shell's background job ignores Ctrl-C, and so would the children that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

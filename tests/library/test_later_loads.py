@@ -21,6 +21,7 @@ def append(path, text):
     ],
     ids=["recipe", "smoke source", "no smoke source", "new ops"],
 )
+@pytest.mark.usefixtures("base_store")
 def test_a_change_to_its_recipe_is_noticed(change, error, recipes):
     folder = recipes.write()
     extdeps.install("demo")

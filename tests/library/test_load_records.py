@@ -41,6 +41,7 @@ def test_a_damaged_record_is_made_again(text, recipes, store):
     assert (extdeps.install("demo").entry, record.read_text()) == (entry, sound)
 
 
+@pytest.mark.usefixtures("base_store")
 def test_commands_that_only_resolve_leave_the_store_as_it_is(recipes, store, cli):
     def state():
         return {path: path.stat().st_mtime_ns for path in store.rglob("*")}

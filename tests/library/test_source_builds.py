@@ -30,12 +30,12 @@ def test_a_step_sees_its_needs_and_is_run_again_when_they_or_the_compiler_change
     line = "mkdir lib && $CXX -shared -fPIC top.cc -ldemo -o lib/libtop.so"
     write_top(recipes, [["sh", "-c", line]], server=server)
     first = extdeps.install("top").entry
-    assert (extdeps.install("top").entry, run_python(ANSWER)) == (first, "43")
+    assert (extdeps.install("top").entry, run_python(ANSWER, warm=True)) == (first, "43")
     recipes.write(variants=[recipes.variant(files=library_files(answer=1))])
     second = extdeps.install("top").entry
     monkeypatch.delenv("CXX")
     assert len({first, second, extdeps.install("top", offline=True).entry}) == 3
-    assert (run_python(ANSWER), len(server.requests)) == ("2", 1)
+    assert (run_python(ANSWER, warm=True), len(server.requests)) == ("2", 1)
 
 
 def test_a_static_library_from_an_archive_beside_its_recipe(recipes, tmp_path):
@@ -74,9 +74,9 @@ def test_a_binary_finds_its_data_under_the_prefix_that_it_was_built_with(
     recipes.write()
     step = ["{cxx}", "-shared", "-fPIC", '-DROOT="{root}"', "top.cc", "-o", "lib/libtop.so"]
     write_top(recipes, [step], files)
-    assert run_python(ANSWER) == "7"
+    assert run_python(ANSWER, warm=True) == "7"
     monkeypatch.setenv("EXTDEPS_HOME", str(store.rename(tmp_path / "a longer name than before")))
-    assert run_python(ANSWER) == "7"
+    assert run_python(ANSWER, warm=True) == "7"
     assert run_cli("verify").returncode == 0
 
 
@@ -106,7 +106,7 @@ def test_a_cmake_project_with_cmake_as_its_tool(recipes):
     recipes.write()
     write_top(recipes, steps, FILES | {"CMakeLists.txt": project}, tools=["conda:cmake>=3.31"])
     assert holders_of_staging(extdeps.install("top")) == []
-    assert run_python(ANSWER) == "43"
+    assert run_python(ANSWER, warm=True) == "43"
 
 
 @pytest.mark.tools
@@ -123,7 +123,7 @@ def test_an_autotools_project(recipes):
     recipes.write()
     write_top(recipes, steps, FILES | project)
     assert holders_of_staging(extdeps.install("top")) == []
-    assert run_python(ANSWER) == "43"
+    assert run_python(ANSWER, warm=True) == "43"
 
 
 def test_a_patch_changes_only_one_of_two_equal_large_files(recipes):

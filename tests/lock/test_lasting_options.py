@@ -72,6 +72,7 @@ OPS = {
 }
 
 
+@pytest.mark.usefixtures("base_store")
 def test_each_load_keeps_its_own_options_for_later_calls(recipes, server):
     """Only a call shows that this op runs on a GPU, and so needs the recipe `cuda`."""
     recipes.write("later", files=OPS)

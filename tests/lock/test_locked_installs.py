@@ -46,7 +46,7 @@ def test_python_is_held_to_a_lock(lock, recipes, project, tmp_path, monkeypatch)
     recipes.write(variants=[recipes.variant(version=version) for version in ("2.0", "1.0")])
     path = lock("./recipes/demo==1.0")
     monkeypatch.delenv("EXTDEPS_RECIPES")
-    assert run_python(LOAD) == "42"
+    assert run_python(LOAD, warm=True) == "42"
     monkeypatch.chdir(tmp_path)
     for where in (path, str(project), project / "pyproject.toml"):
         assert extdeps.install("demo", lock=where).version == "1.0"
@@ -89,7 +89,7 @@ def test_a_conflicting_override_or_mapped_copy_is_an_error(lock, recipes, tmp_pa
         (f"import ctypes; ctypes.CDLL('{prefix}/lib/libdemo.so')", f"{prefix}/lib/libdemo.so.1"),
         ("extdeps.load('demo==1.0')", "libraries-v2/demo-1.0-"),
     ):
-        said = run_python(first + LOAD)
+        said = run_python(first + LOAD, warm=True)
         assert said.startswith("LoadError")
         assert held in said
         assert claim in said

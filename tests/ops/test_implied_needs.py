@@ -45,6 +45,7 @@ def test_an_op_gets_it(minor):
     assert extdeps.compile_custom_op(header, "", "minor")() == minor
 
 
+@pytest.mark.usefixtures("base_store")
 def test_a_header_that_the_compiler_finds_by_itself_gets_its_binary(library, minor, monkeypatch):
     monkeypatch.setenv("CPATH", ":".join(library.include_dirs))
     assert code((), "int64", **VERSION) == minor

@@ -1,24 +1,14 @@
 import os
-from types import SimpleNamespace
 
 import pytest
 from support.channel import Channel
-from support.fork_server import run_forked
+from support.fork_server import fork_solvers
 from support.project_fixtures import *  # noqa: F403
-
-from extdeps import tasks
-from extdeps.fetch import conda
 
 
 @pytest.fixture(autouse=True)
 def quickly(base_store, monkeypatch):
-    """With the shared base store, and a solver whose process has its imports already."""
-
-    def run(command, environ, timeout):
-        ended = run_forked(command[2:], environ, timeout=timeout)
-        return tasks.ProcessResult(ended.returncode, ended.stdout + ended.stderr, False)
-
-    monkeypatch.setattr(conda, "tasks", SimpleNamespace(run=run))
+    fork_solvers(monkeypatch.setattr)
 
 
 @pytest.fixture

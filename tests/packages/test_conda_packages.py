@@ -176,11 +176,11 @@ def test_the_prefix_is_filled_in_and_follows_a_store_that_moves(channel, run, st
     """
     for spec in ("conda:demo", "conda:user"):  # the second takes the files from the first
         extdeps.install(spec)
-        assert run_python(program, spec) == "ROOT/a:ROOT/b data=ROOT/share"
+        assert run_python(program, spec, warm=True) == "ROOT/a:ROOT/b data=ROOT/share"
     for name in ("a much longer name than before", "s"):
         store = Path(shutil.move(store, store.with_name(name)))
         monkeypatch.setenv("EXTDEPS_HOME", str(store))
-        assert run_python(program, "conda:demo") == "ROOT/a:ROOT/b data=ROOT/share"
+        assert run_python(program, "conda:demo", warm=True) == "ROOT/a:ROOT/b data=ROOT/share"
         run("verify")
 
 
@@ -300,7 +300,7 @@ def test_python_gets_the_bundled_copy_that_the_smoke_test_got(recipes, tmp_path)
         library = extdeps.load("demo").library
         print(library.origin, library.cdll.demo_answer())
     """
-    assert run_python(program) == "download 42"
+    assert run_python(program, warm=True) == "download 42"
     prefix = write_tree(tmp_path / "prefix", files)
     assert run_python(program, env={"EXTDEPS_DEMO_ROOT": prefix}) == "override 42"
     assert (prefix / "lib/libdemo.so.1").read_bytes() == data

@@ -134,7 +134,7 @@ def test_a_static_is_one_within_a_prefix_and_apart_from_another_versions(
             print(handles["demo"].demo_answer())
     """
     start += 10 if style == "-fgnu-unique" else 0
-    assert run_python(program, style).split() == [str(start + 1), str(start + 2)]
+    assert run_python(program, style, warm=True).split() == [str(start + 1), str(start + 2)]
     main = "#include <demo.h>\nint main() { count() = 5; add(); return demo_answer(); }"
     assert status_under_run("conda:demo==2", main, "demo", "other") == 7
 

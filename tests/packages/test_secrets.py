@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 import pytest
+from support import fork_server
 from support.archives import digests, pack, wheel
 from support.channel import Channel, conda_archive, package_files
 from support.children import run_python
@@ -56,7 +57,13 @@ def leaks(server, tmp_path, monkeypatch):
         look()
         return answer(request)
 
+    def run_forked(arguments, *others, run=fork_server.run_forked, **options):
+        """A forked solver has no command line of its own to look at."""
+        found.update(word for word in arguments if any(form in word.encode() for form in forms))
+        return run(arguments, *others, **options)
+
     monkeypatch.setattr(server, "_next_reply", reply)
+    monkeypatch.setattr(fork_server, "run_forked", run_forked)
     return look
 
 

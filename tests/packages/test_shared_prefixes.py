@@ -54,7 +54,7 @@ def answers(*specs, **options):
         for spec in sys.argv[1:]:
             print(extdeps.load(spec, **{options}).library.cdll[spec[6:] + "_answer"]())
     """
-    return list(map(int, run_python(program, *specs).split()))
+    return list(map(int, run_python(program, *specs, warm=True).split()))
 
 
 @pytest.mark.parametrize("way", WAYS)

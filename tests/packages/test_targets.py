@@ -20,7 +20,7 @@ X86 = {"platforms": ["x86_64"]}
 
 def answer(spec="conda:demo", env=(), **options):
     program = f"print(extdeps.load(sys.argv[1], **{options}).library.cdll.demo_answer())"
-    return int(run_python(program, spec, env=env))
+    return int(run_python(program, spec, env=env, warm=True))
 
 
 def pinned_files():

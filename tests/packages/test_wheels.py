@@ -11,6 +11,8 @@ from support.children import run_python
 from support.libraries import detection, library_files, write_tree
 
 import extdeps
+from extdeps import tasks
+from extdeps.fetch import wheels
 
 
 def publish(index, name, version, files, folder, needs=(), **keys):
@@ -120,6 +122,7 @@ def test_a_yanked_version_is_taken_only_if_it_is_named(index):
 
 
 def test_the_login_of_an_index_may_come_from_keyring(index, tmp_path, monkeypatch):
+    monkeypatch.setattr(wheels, "tasks", tasks)  # a new pip, which reads its input
     index.publish("demo", *plain_wheel("demo"))
     index.login = "me:hunter2"
     (tmp_path / "keyring.py").write_text("def get_password(url, name): return 'hunter2'")

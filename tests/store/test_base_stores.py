@@ -56,11 +56,11 @@ def built_in(store):
 
 def test_what_it_has_is_used_where_it_lies_and_the_rest_goes_into_the_users(base, store, compiler):
     before = state_of(base)
-    assert run_python(demo_ops.USE) == demo_ops.PRINTED
+    assert run_python(demo_ops.USE, warm=True) == demo_ops.PRINTED
     assert run_python(INLINE % 1) == "43"
     assert compiler.calls == [] and not (store / "libraries-v2").exists()
     assert run_python(demo_ops.USE.replace("i4", "f8")) == "[42. 43.]"
-    assert run_python(INLINE % 2) == "44"
+    assert run_python(INLINE % 2, warm=True) == "44"
     assert built_in(store) == ["code", "demo_add"]
     assert extdeps.install("other").root.startswith(f"{store}/")
     for words in (["install", "demo"], ["verify"], ["run", "--with", "demo", "true"], ["gc"]):
@@ -99,7 +99,7 @@ def test_what_is_damaged_is_a_miss(base, pattern, reason):
     before, result = state_of(base), run_cli("-v", "install", "demo")
     assert result.returncode == 0 and reason in result.stderr
     assert "Passing over the base store" in result.stderr
-    assert run_python(demo_ops.USE) == demo_ops.PRINTED
+    assert run_python(demo_ops.USE, warm=True) == demo_ops.PRINTED
     assert state_of(base) == before
 
 
@@ -134,10 +134,11 @@ def test_code_that_does_not_fit_is_a_miss(base, store, change, reason):
     assert built_in(store) == ["demo_add_ops"]
 
 
-def test_the_users_own_code_outlives_the_base(base, store, monkeypatch):
-    assert run_python(INLINE % 2) == "44"
+def test_the_users_own_code_outlives_the_base(base, shared_base, monkeypatch):
+    monkeypatch.setenv("EXTDEPS_BASE_STORES", f"{base}:{shared_base}")
+    assert run_python(INLINE % 2, warm=True) == "44"
     shutil.rmtree(base)
-    assert run_python(INLINE % 2) == "44"
+    assert run_python(INLINE % 2, warm=True) == "44"
 
 
 def test_add_base_store_is_like_the_variable(base, store, monkeypatch):

@@ -14,6 +14,8 @@ from support.libraries import Recipes, shared_object, source_text, write_tree
 
 import extdeps
 
+pytestmark = pytest.mark.packaging
+
 PACKAGE = """
 import pathlib, numpy, extdeps
 here = pathlib.Path(__file__).parent
@@ -140,7 +142,6 @@ def test_they_outlive_our_releases(published, later_release, store, compiler):
     assert compiler.calls == []
 
 
-@pytest.mark.slow
 def test_a_new_kernel_is_never_added_to_another_releases_ops(published, later_release):
     def attempt():
         return python("import one; print(one.answers('f8'))", later_release, published / "site")

@@ -56,26 +56,31 @@ def finish(child):
     return subprocess.CompletedProcess(child.args, child.returncode, output, errors)
 
 
-def run_cli(*arguments, **options):
+def _run(arguments, options):
+    """From the fork server, unless that could make a difference."""
     changes = dict(options.get("env", {}))
+    changed = {name for name, _ in os.environ.items() ^ _FIRST_ENVIRON.items()} | {*changes}
     # The loader and Python itself read their variables when a process starts.
-    is_plain = not any(re.match("LD_|PYTHON|LC_|LANG", name) for name in _changed(changes))
+    is_plain = not any(re.match("LD_|PYTHON|LC_|LANG", name) for name in changed)
     if is_plain and options.keys() <= {"env", "cwd"}:
-        words = ["-m", "extdeps", *map(str, arguments)]
+        words = list(map(str, arguments))
         return run_forked(words, _environ(changes), options.get("cwd"), _PATIENCE_SECONDS)
-    return finish(start([*COMMAND, *arguments], **options))
+    return finish(start([sys.executable, *arguments], **options))
 
 
-def _changed(env):
-    return {name for name, _ in os.environ.items() ^ _FIRST_ENVIRON.items()} | {*env}
+def run_cli(*arguments, **options):
+    return _run(["-m", "extdeps", *arguments], options)
 
 
-def run_python(code, *arguments, python=sys.executable, **options):
-    """What `code` prints, stripped. It must succeed, and has `sys` and `extdeps` imported."""
-    program = f"import sys, extdeps\n{textwrap.dedent(code)}"
+def run_python(code, *arguments, python=sys.executable, warm=False, **options):
+    """What `code` prints, stripped. It must succeed, and has `sys` and `extdeps` imported.
+
+    A `warm` process is quicker, and has imported much more, such as ssl and zlib.
+    """
+    words = ["-c", f"import sys, extdeps\n{textwrap.dedent(code)}", *arguments]
     if python != sys.executable:
         options["env"] = {"PYTHONPATH": sysconfig.get_path("purelib"), **options.get("env", {})}
-    result = finish(start([python, "-c", program, *arguments], **options))
+    result = _run(words, options) if warm else finish(start([python, *words], **options))
     assert result.returncode == 0, result.stderr
     return result.stdout.strip()
 

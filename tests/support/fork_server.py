@@ -14,13 +14,19 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 from subprocess import CompletedProcess
+from types import SimpleNamespace
 from unittest import mock
+
+from extdeps import tasks
+from extdeps.fetch import conda, wheels
 
 _context = multiprocessing.get_context("forkserver")
 # None of these starts a thread, or reads a variable that a test sets.
 _context.set_forkserver_preload(
     [
         *("asyncio", "rattler.package_streaming", "tomlkit", "platformdirs", __name__),
+        *("pip._internal.cli.main", "pip._internal.commands.install"),
+        *("pip._internal.resolution.resolvelib.resolver", "extdeps.api.libraries"),
         *(f"extdeps.cli.{name}" for name in ("app", "exports", "install", "libraries", "projects")),
         *("extdeps.installing.pipeline", "extdeps.export.environment", "extdeps.commands.sync"),
     ]
@@ -37,7 +43,7 @@ def serving():
 
 
 def run_forked(arguments, environ, cwd=None, timeout=None):
-    """`arguments` are those of `python`: -m and a module, or a program's path; and then its own."""
+    """`arguments` are those of `python`: -c and code, -m and a module, or a path; and so on."""
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
         place = os.path.abspath(cwd or ".")
@@ -50,7 +56,19 @@ def run_forked(arguments, environ, cwd=None, timeout=None):
         return CompletedProcess(arguments, child.exitcode, *texts)
 
 
+def _run_solver(command, environ, timeout=None, **unused):
+    ended = run_forked(command[2:], environ, timeout=timeout)
+    return tasks.ProcessResult(ended.returncode, ended.stdout + ended.stderr, False)
+
+
+def fork_solvers(set_attribute):
+    """The same rattler and pip give the answers, each in a process of its own."""
+    for module in (conda, wheels):
+        set_attribute(module, "tasks", SimpleNamespace(run=_run_solver))
+
+
 def _run(arguments, environ, cwd, outputs):
+    fork_solvers(setattr)
     for descriptor, path in enumerate(outputs, 1):
         with open(path, "ab") as file:
             os.dup2(file.fileno(), descriptor)
@@ -58,10 +76,16 @@ def _run(arguments, environ, cwd, outputs):
     os.environ.clear()
     os.environ.update(environ)
     tempfile.tempdir = None
-    sys.argv = arguments[1:] if arguments[0] == "-m" else arguments
+    option, *rest = arguments
     try:
-        (runpy.run_module if arguments[0] == "-m" else runpy.run_path)(
-            sys.argv[0], None, "__main__"
-        )
+        if option == "-c":
+            sys.argv = [option, *rest[1:]]
+            exec(rest[0], {"__name__": "__main__"})
+        elif option == "-m":
+            sys.argv = rest
+            runpy.run_module(rest[0], run_name="__main__")
+        else:
+            sys.argv = arguments
+            runpy.run_path(option, run_name="__main__")
     finally:
         atexit._run_exitfuncs()
