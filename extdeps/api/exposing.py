@@ -3,7 +3,7 @@
 from extdeps import hook
 from extdeps.build.formats import RUN_PATH
 from extdeps.export.folder import Export
-from extdeps.export.hook_files import program_files, record_file
+from extdeps.export.hook_files import home_variables, program_files, record_file
 from extdeps.loading.library import with_needs
 from extdeps.loading.options import LockLike, Options, read_lock_text
 from extdeps.recipe.spec import SpecLike, parse_spec
@@ -32,4 +32,5 @@ def expose(
     for library in with_needs(libraries):
         lease(library.entry)
     files = record_file(libraries, _REMEDY) | program_files(libraries, _REMEDY)
-    hook.attach(Export(libraries, session.store, lambda folder: files).publish())
+    folder = Export(libraries, session.store, lambda folder: files).publish()
+    hook.attach(folder, **home_variables(libraries))

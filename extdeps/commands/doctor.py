@@ -20,7 +20,7 @@ from extdeps.cuda import archs, driver
 from extdeps.errors import Error, NotFoundError
 from extdeps.hook.serving import read_prefixes
 from extdeps.loading.library import Library
-from extdeps.loading.options import Options
+from extdeps.loading.options import Options, read_lock_text
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.spec import NVCC, Spec
 from extdeps.resolving.choosing import Chooser
@@ -28,6 +28,7 @@ from extdeps.resolving.plan import Candidate, PlannedLibrary
 from extdeps.resolving.resolver import machine_cuda, resolve
 from extdeps.resolving.search import Finding
 from extdeps.session import Session
+from extdeps.store.digests import digest_text
 from extdeps.store.environments import SYNC_FILE, Synced
 from extdeps.store.files import read_record, tree_size
 from extdeps.store.layout import Store
@@ -112,6 +113,10 @@ class Doctor:
         with self._noting("warning" if self._python is None else "error"):
             environment = find_environment(settings, self._python, sys.executable)
             synced = read_record(Synced, f"{hook_folder(environment)}/{SYNC_FILE}")
+            lock = read_lock_text(synced.lock) if synced and synced.lock else None
+            if synced and lock and lock.text and digest_text(lock.text) != synced.lock_digest:
+                problem = f"{lock.path} has changed since {environment.prefix} was synced"
+                self._note("warning", Error(problem, "Run `extdeps sync`."))
             for prefix in read_prefixes(hook_folder(environment)):
                 if not os.path.isdir(prefix.root):
                     problem = f"{environment.prefix} is synced with libraries that are gone"

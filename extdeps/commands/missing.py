@@ -14,7 +14,7 @@ from packaging.utils import canonicalize_name
 from extdeps.commands.python_environment import PythonEnvironment
 from extdeps.commands.sync import hook_folder
 from extdeps.errors import some_of
-from extdeps.hook.needs import Machine, cached_folders, outside_needs, read_native
+from extdeps.hook.needs import PRIVATE_MARK, Machine, cached_folders, outside_needs, read_native
 from extdeps.hook.serving import read_prefixes
 from extdeps.platform.machine import which
 from extdeps.recipe.python_packages import PythonPackage, python_packages
@@ -42,6 +42,8 @@ class Lack(NamedTuple):
 
     @property
     def remedy(self) -> str:
+        if PRIVATE_MARK in self.missing[0]:
+            return "It was built against a copy that is gone. Build it again under `extdeps run`."
         if not self.specs:
             stem = self.missing[0].removeprefix("lib").partition(".so")[0]
             return f"No SPEC is known for that. Try `extdeps search {shlex.quote(stem)}`."
@@ -59,7 +61,8 @@ def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]
     # One package may load a library for another, as torch does.
     present = {os.path.basename(path) for paths in files.values() for path in paths}
     for prefix in read_prefixes(hook_folder(environment)):
-        present.update(prefix.libraries if os.path.isdir(prefix.root) else ())
+        if os.path.isdir(prefix.root):
+            present.update(prefix.libraries, map(prefix.soname, prefix.libraries))
     known = {*cached_folders()}.union(*map(list_folder, machine.folders))
 
     def has_library(pattern: str) -> bool:

@@ -10,12 +10,13 @@ from extdeps.commands.project_files import locked_folder
 from extdeps.commands.python_environment import PythonEnvironment
 from extdeps.errors import ExportError
 from extdeps.export.folder import entries_used
-from extdeps.export.hook_files import code_files, program_files, record_file
+from extdeps.export.hook_files import code_files, home_variables, program_files, record_file
 from extdeps.loading.library import Library, with_needs
 from extdeps.platform.swap import swap
 from extdeps.prefix.merged import write_files
 from extdeps.recipe.spec import Spec
 from extdeps.session import Session
+from extdeps.store.digests import digest_text
 from extdeps.store.environments import SYNC_FILE, Synced, register
 from extdeps.store.files import list_folder, remove_tree, write_atomically, write_record
 from extdeps.store.receipt import lease
@@ -23,7 +24,7 @@ from extdeps.store.receipt import lease
 PACKAGE = "_extdeps_sync"
 _START = f"""\
 # Written by `extdeps sync`. `extdeps sync --remove` takes it away, with the folder of this name.
-import {PACKAGE}; {PACKAGE}.attach()
+import {PACKAGE}; {PACKAGE}.attach(**%a)
 """
 _REMEDY = "Run `extdeps sync`."
 
@@ -49,6 +50,8 @@ def attach(
     files = code_files() | record_file(libraries, _REMEDY) | program_files(libraries, _REMEDY)
     shown = tuple(f"{library.name} {library.version}" for library in libraries)
     synced = Synced(environment.prefix, folder, shown, (*entries_used(libraries, session.store),))
+    if lock := session.options.lock:
+        synced = synced._replace(lock=lock.path, lock_digest=digest_text(lock.text or ""))
     with _changing(environment):
         write_files(new := f"{folder}.new", files)
         write_record(f"{new}/{SYNC_FILE}", synced)
@@ -57,7 +60,7 @@ def attach(
         tasks.run(command, environ=session.settings.environ)
         os.makedirs(folder, exist_ok=True)
         swap(new, folder, f"{folder}.old")
-        write_atomically(f"{folder}.pth", _START)
+        write_atomically(f"{folder}.pth", _START % home_variables(libraries))
         register(folder, session.store)
     return libraries
 

@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from extdeps import hook
-from extdeps.hook.needs import PRIVATE_MARK, is_system_folder
+from extdeps.hook.needs import PRIVATE_MARK, is_system_folder, read_native
 from extdeps.hook.serving import RECORD_FILE
 from extdeps.loading.library import Library, with_needs
 from extdeps.prefix.packages import hidden_paths, program_command
 from extdeps.recipe.python_packages import python_packages
-from extdeps.store.files import list_folder
-from extdeps.store.receipt import ROOT
+from extdeps.store.files import is_inside, list_folder
+from extdeps.store.receipt import ROOT, files_entry, read_receipt
 
 _START = "site_start.py"
 
@@ -45,7 +45,7 @@ def record_file(libraries: Sequence[Library], remedy: str) -> dict[str, str]:
 
 def _prefix(root: str, views: Sequence[Library]) -> dict[str, object]:
     """The arguments of a ServedPrefix."""
-    hidden = hidden_paths(views)
+    hidden = hidden_paths(views) | _unrelated_paths(views)
     paths: dict[str, str] = {}
     own = {os.path.realpath(path) for library in views for path in library.libraries}
     for library in views:
@@ -54,7 +54,7 @@ def _prefix(root: str, views: Sequence[Library]) -> dict[str, object]:
                 path = f"{folder}/{name}"
                 # A found copy's folder may hold unrelated things.
                 is_its = library.origin == "download" or os.path.realpath(path) in own
-                if is_its and path not in hidden and os.path.isfile(path):
+                if is_its and path not in hidden and _is_loadable(path):
                     paths.setdefault(name, path)
     opened = {
         row.module: [name for pattern in row.opens for name in fnmatch.filter(paths, pattern)]
@@ -72,6 +72,33 @@ def _prefix(root: str, views: Sequence[Library]) -> dict[str, object]:
             for name, value in library.receipt.variables_at_load.items()
         },
         "packages": {module: names for module, names in opened.items() if names},
+    }
+
+
+def _unrelated_paths(views: Sequence[Library]) -> set[str]:
+    """A prefix may also have the packages that some other command asked for along with these."""
+    first, closures = views[0], [library.receipt.closure for library in views]
+    prefix = read_receipt(files_entry(first.entry, first.receipt)) if all(closures) else None
+    related = {digest for closure in closures for digest in closure}
+    packages = prefix.packages.items() if prefix else ()
+    names = {name for digest, files in packages if digest not in related for name in files}
+    names -= {name for digest, files in packages if digest in related for name in files}
+    return {f"{first.root}/{name}" for name in names}
+
+
+def _is_loadable(path: str) -> bool:
+    """A name that ends in .so may be that of a script for the linker."""
+    return bool(read_native(path)) if path.endswith(".so") else os.path.isfile(path)
+
+
+def home_variables(libraries: Sequence[Library]) -> dict[str, str]:
+    """Those of conda's activation that say where a listed library's programs are."""
+    return {
+        name: value
+        for library in libraries
+        for name, value in library.variables.items()
+        if name.endswith("_HOME")
+        and any(is_inside(os.path.realpath(path), value) for path in library.programs)
     }
 
 

@@ -48,10 +48,17 @@ static struct link_map* library_at(const void* address) {
 }
 
 static int is_other_copy(const void* theirs, const void* ours) {
-    const char *other = soname(library_at(theirs)), *name = soname(library_at(ours));
+    const char* name = soname(library_at(ours));
     // The state of libstdc++ is set up by now, and two of it do work together.
-    return strchr(name, '~') && !strchr(other, '~') && !strstr(name, "stdc++") &&
-           strncmp(name, other, strcspn(name, ".") + 1) == 0;
+    if (!strchr(name, '~') || strstr(name, "stdc++")) return 0;
+    const struct link_map* library = library_at(theirs);
+    // A program that takes a function's address has an entry of its own, for a library's function.
+    int is_program = library && !library->l_name[0];
+    for (; library; library = is_program ? library->l_next : 0) {
+        const char* other = soname(library);
+        if (!strchr(other, '~') && strncmp(name, other, strcspn(name, ".") + 1) == 0) return 1;
+    }
+    return 0;
 }
 
 static void store(void** slot, void* value) {

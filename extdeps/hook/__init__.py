@@ -21,13 +21,18 @@ _STANDARD = os.path.dirname(os.__file__) + "/"
 attached: "list[str]" = vars(sys).setdefault("_extdeps_attached_v1", [])
 
 
-def attach(folder: str = _HERE) -> None:
-    """Serves the libraries that a folder's record lists, and the programs in its bin."""
+def attach(folder: str = _HERE, **homes: str) -> None:
+    """Serves the libraries that a folder's record lists, and the programs in its bin.
+
+    `homes` are variables such as JAVA_HOME, by which a package finds those in place of PATH.
+    """
     if folder == _HERE and folder in attached:  # Python may read a .pth file twice
         return
     if not attached:
         _install()
     attached.append(folder)
+    for name, value in homes.items():
+        os.environ.setdefault(name, value)
     if os.path.isdir(programs := f"{folder}/bin"):
         path = [item for item in os.environ.get("PATH", os.defpath).split(":") if item != programs]
         start = 0
@@ -100,6 +105,7 @@ def _patch_find_library(module: "Any") -> None:
     def find_library(name: str) -> "Any":
         return _serve("find_library", _caller(), name) or on_machine(name)
 
+    find_library.__module__, find_library.__qualname__ = module.__name__, "find_library"
     module.find_library = find_library
 
 

@@ -108,7 +108,7 @@ def names_for(stem: str, names: Iterable[str]) -> list[str]:
 
 def find_library(package: str, stem: str) -> str | None:
     names = names_for(stem, {name for prefix in _prefixes() for name in prefix.libraries})
-    chosen = _choose(_package(package), names)
+    chosen = _choose(_package(package), names[:1])
     return next((prefix.path(name) for name, prefix in chosen.items()), None)
 
 
@@ -125,6 +125,7 @@ def before_open(caller: str, target: str, mode: int) -> str | None:
             _give(package, {name: prefix}, mode)
             return None
     if folder and not is_system_folder(folder):
+        _load_private_needs(target)
         _give(package, _choose_below(package, outside_needs(target)), mode, target)
         return None
     chosen = _choose_below(package, [name])
@@ -132,9 +133,19 @@ def before_open(caller: str, target: str, mode: int) -> str | None:
         _give(package, chosen, mode)
         return chosen[name].loaded_name(name)
     _give(package, chosen, mode, target)
-    # A driver's library may be asked for by a name that only the prefix has, such as libGL.so.
+    # The machine's copy may be asked for by a name that only the prefix has, such as libGL.so.
     real_names = (_real_name(item.soname(name)) for item in _prefixes() if name in item.libraries)
     return None if machine.find(name) else next(filter(machine.find, real_names), None)
+
+
+def _load_private_needs(path: str) -> None:
+    """Of a module that was built under `run`. Its run path leads nowhere if the store has moved."""
+    file = read_native(path)
+    for soname in (name for name in (file.needed if file else ()) if PRIVATE_MARK in name):
+        name = _real_name(soname)
+        having = (item for item in _prefixes() if name in item.libraries)
+        if prefix := next((item for item in having if item.soname(name) == soname), None):
+            _load(name, prefix)
 
 
 def _choose(package: _Package, names: Collection[str]) -> dict[str, ServedPrefix]:
@@ -179,7 +190,8 @@ def _is_the_machines(name: str, prefix: ServedPrefix) -> bool:
 
 
 def _is_incidental(name: str, prefix: ServedPrefix) -> bool:
-    return name.startswith(_COMMON) and name not in prefix.listed and bool(machine.find(name))
+    is_common = name.startswith(_COMMON) and name not in prefix.listed
+    return is_common and bool(machine.find(_real_name(prefix.soname(name))))
 
 
 def _real_name(soname: str) -> str:

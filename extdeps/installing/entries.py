@@ -174,6 +174,7 @@ class EntryMaker(NamedTuple):
         own = [name for part in parts for name in files[part]]
         warn_of_scripts(receipt.name, root, own, receipt.variables)
         hidden = only_for_interpreters([*variant.archive, *(solution.others if solution else ())])
+        receipt = receipt._replace(closure=tuple(archive.digest for archive in variant.archive))
         return receipt._replace(build=variant.archive[0].build, hidden_packages=tuple(hidden))
 
     def _examine(

@@ -20,6 +20,8 @@ class Synced(NamedTuple):
     """Each one's name and version."""
     uses: tuple[str, ...]
     """Entries, relative to the store."""
+    lock: str = ""
+    lock_digest: str = ""
 
 
 def register(folder: str, store: Store) -> None:

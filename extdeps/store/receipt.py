@@ -111,6 +111,8 @@ class Receipt(NamedTuple):
     """The same, but those of scripts under the private names that its libraries fall back on."""
     hidden_packages: tuple[str, ...] = ()
     """The digests of those that other builds are not to see."""
+    closure: tuple[str, ...] = ()
+    """The digests of a conda package and of those that it needs."""
 
 
 EMPTY_RECEIPT = Receipt("", "", "download", TREE, (), (), (), (), ())

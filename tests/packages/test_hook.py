@@ -1,15 +1,18 @@
 """Which copy of a library a Python package gets, through each way in which it can ask."""
 
+import os
 import sqlite3
 import sys
 import zlib
 
 import pytest
-from support.archives import File
+from support.archives import File, Symlink
 from support.channel import PLACEHOLDER, package_files
 from support.children import DEBIAN_PYTHON, run_cli, run_python
 from support.environments import Environment, extension, library
 from support.libraries import header_text, source_text, write_tree
+
+import extdeps
 
 OURS, MACHINES = 42, 7
 DEMO = library("libdemo.so.1", source_text(answer=MACHINES))
@@ -301,3 +304,47 @@ def test_a_script_gets_the_interpreter_of_its_own_prefix(channel, environment):
     environment.sync("conda:demo")
     assert environment.run(DOORS["program"]) == "ours -w"
     assert run_cli("run", "--with", "conda:demo", "demo").stdout == "ours -w\n"
+
+
+def test_what_only_shares_the_prefix_is_not_served(channel, environment):
+    channel.add("demo")
+    channel.add("other", "2")
+    assert run_cli("install", "conda:demo", "conda:other").returncode == 0
+    write_tree(environment.machine, DEMO)
+    environment.sync("conda:other")
+    assert environment.run(DOORS["SONAME"]) == str(MACHINES)
+
+
+def test_find_library_gives_no_linker_script_and_not_another_copy_of_pythons(channel, environment):
+    needed = library("libz.so.1", source_text("z")) | {"lib/libgcc_s.so": "GROUP(libgcc_s.so.1)"}
+    channel.add("z", "2", files=needed | {"lib/libz.so.1.9": Symlink("libz.so.1")})
+    channel.add("demo", depends=["z"])
+    code = """
+        import ctypes.util, pickle
+        print(*map(pickle.loads(pickle.dumps(ctypes.util.find_library)), ["gcc_s", "z"]))"""
+    environment.sync("conda:demo")
+    assert environment.run(code) == "libgcc_s.so.1 libz.so.1"
+
+
+def test_a_variable_that_says_where_a_program_lives_is_set_for_python(channel, environment):
+    script = "export DEMO_HOME=$CONDA_PREFIX/lib/demo\nexport DEMO_DATA=$CONDA_PREFIX/lib\n"
+    files = {"lib/demo/bin/demo": program(1)["bin/demo"], "etc/conda/activate.d/demo.sh": script}
+    files |= package_files("demo") | {"bin/demo": Symlink("../lib/demo/bin/demo")}
+    channel.add("demo", files=files)
+    environment.sync("conda:demo")
+    code = "import os; print(os.environ['DEMO_HOME'][-14:], 'DEMO_DATA' in os.environ)"
+    expected = "/root/lib/demo False"
+    assert environment.run(code) == run_python(f"extdeps.expose('conda:demo'); {code}") == expected
+
+
+def test_a_module_that_was_built_under_run_works_after_the_store_has_moved(
+    channel, environment, store, monkeypatch
+):
+    channel.add("demo")
+    path = extdeps.install("conda:demo").libraries[0]
+    native = extension("demo_answer()", header_text(), path, f"-Wl,-rpath,{os.path.dirname(path)}")
+    environment.install("user", {"user/native.abi3.so": native})
+    monkeypatch.setenv("EXTDEPS_HOME", str(store.rename(store.with_name("moved"))))
+    assert "cannot open shared object" in environment.start(DOORS["extension"]).stderr
+    environment.sync("conda:demo")
+    assert environment.run(DOORS["extension"]) == str(OURS)

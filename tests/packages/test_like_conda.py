@@ -294,3 +294,16 @@ def test_a_module_calls_the_library_that_it_was_built_against(channel, flags):
     under_run("sh", "-c", build, spec="conda:z")
     program = "import ctypes; print([ctypes.CDLL(f'./{n}.so').ask() for n in ('one', 'two')])"
     assert os.popen(f'{DEBIAN_PYTHON} -c "{program}"').read() == "[42, 42]\n"
+
+
+@pytest.mark.tools
+def test_so_it_does_for_a_function_whose_address_python_takes(channel):
+    """The program then has an entry of its own for it, outside the machine's Expat."""
+    source = 'extern "C" long XML_Parse() { return 42; }' + source_text("expat")
+    files = {"lib/libexpat.so.1": File(shared_object(source, "libexpat.so.1"))}
+    files |= {"lib/libexpat.so": Symlink("libexpat.so.1"), "include/expat.h": header_text("expat")}
+    channel.add("expat", files=files)
+    Path("module.cc").write_text(MODULE.replace("zlibCompileFlags", "XML_Parse"))
+    under_run("sh", "-c", "g++ -shared -fPIC module.cc -lexpat -o one.so", spec="conda:expat")
+    program = "import ctypes; print(ctypes.CDLL('./one.so').ask())"
+    assert os.popen(f'{DEBIAN_PYTHON} -c "{program}"').read() == "42\n"

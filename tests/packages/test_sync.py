@@ -195,3 +195,6 @@ def test_add_missing_adds_them_and_keeps_the_users_own_choice(needy):
     needy.sync()
     assert [*lacking(needy)] == ["rare"]
     assert needy.run("import odd.native as n; print(n.answer())") == "1"
+    assert run_cli("remove", "--project", "conda:zbar").returncode == 0
+    doctor = run_cli("doctor", "--python", needy.folder, env={"EXTDEPS_NO_COMPILE": 1})
+    assert "extdeps.lock has changed since" in doctor.stdout

@@ -19,4 +19,4 @@ void AiryOp::jit_run() {
     }
 }
 #endif
-}
+}  // namespace jittor

@@ -9,4 +9,4 @@ struct AiryOp : Op {
     const char* name() const override { return "airy"; }
     DECLARE_jit_run;
 };
-}
+}  // namespace jittor
