@@ -124,6 +124,11 @@ def exists(path: str) -> bool:
 
 
 @fact
+def owner(path: str) -> int:
+    return os.stat(path).st_uid
+
+
+@fact
 def real_path(path: str) -> str:
     return os.path.realpath(path)
 

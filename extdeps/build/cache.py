@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from extdeps import events
 from extdeps.build import runtime_versions
 from extdeps.build.flags import anchored
-from extdeps.build.toolchain import PACKAGE, STEERING, Toolchain
+from extdeps.build.toolchain import PACKAGE, PORTABLE, STEERING, Toolchain
 from extdeps.errors import StoreError, ToolchainError
 from extdeps.platform import locks
 from extdeps.platform.machine import cpu_features
@@ -105,6 +105,8 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     """Why a build cannot be used here, or nothing if it can. Starts no process."""
     manifest = build.manifest
     files = dict(manifest.inputs)
+    if PORTABLE in manifest.environment and toolchain.portable is None:
+        return "it is for other machines, and its key does not tell its flags"
     is_in_base = toolchain.store.is_in_base(build.folder)
     # A base store's code was checked by whoever built it, but an object is yet to be linked here.
     is_object = manifest.output.endswith(".o")
@@ -308,9 +310,8 @@ class BuildTarget:
     def _manifests_alike(self, most: int | None) -> Iterator[Manifest]:
         buckets = (layer.builds for layer in self.toolchain.store.layers)
         keys = (f"{bucket}/{name}" for bucket in buckets for name in list_folder(bucket))
-        for key in [key for key in keys if key.rpartition("-")[0].endswith(f"/{self.label}")][
-            :most
-        ]:
+        alike = [key for key in keys if key.rpartition("-")[0].endswith(f"/{self.label}")]
+        for key in alike[:most]:
             for name in list_folder(key):
                 with suppress(StoreError):
                     yield from filter(None, [read_manifest(f"{key}/{name}", unnoticed=True)])
@@ -333,10 +334,11 @@ class BuildTarget:
 def twins_of(built: Build, store: Store) -> Iterator[Build]:
     """The builds that other compilers made from the very same sources, ours included."""
     for key in (f"{layer.builds}/{built.folder.split('/')[-2]}" for layer in store.layers):
-        for name in list_folder(key):
-            other = read_build(os.path.join(key, name)) if name != built.identity else None
-            if other and other.manifest.sources == built.manifest.sources:
-                yield other
+        for name in (name for name in list_folder(key) if name != built.identity):
+            with suppress(StoreError):
+                other = read_build(os.path.join(key, name))
+                if other and other.manifest.sources == built.manifest.sources:
+                    yield other
 
 
 def read_build(folder: str) -> Build | None:

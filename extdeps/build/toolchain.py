@@ -29,6 +29,7 @@ _NVCC_VARIABLES = (
     *("CUDA_HOME", "EXTDEPS_NVCC_ROOT", "nvcc_path"),
     *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
 )
+PORTABLE = "portable"
 STEERING = ("CXXFLAGS", "LDFLAGS")
 _PER_SHELL = {"HOME", "LANG", "LC_ALL", "OLDPWD", "PATH", "PWD", "SHLVL", "TMPDIR", "USER"}
 GET_A_COMPILER = (
@@ -139,7 +140,7 @@ class Toolchain:
                 values[name] = f"a value with the digest {digest_key(value)}"  # it may be a secret
         values["the compiler"] = " ".join(_identify(program) for program in programs)
         if self.portable is not None:  # whose keys leave the flags out
-            values["portable"] = " ".join(["with", *map(self.settings.text, STEERING)])
+            values[PORTABLE] = " ".join(["with", *map(self.settings.text, STEERING)])
         if with_nvcc:
             values["nvcc on PATH"] = _identify(which("nvcc", self.settings) or "")
         return {name: value for name, value in values.items() if value}

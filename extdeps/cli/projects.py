@@ -252,8 +252,10 @@ def build_command(
     from extdeps.commands.build import build_ahead
     from extdeps.commands.portable_store import PortableStore
 
-    if not dest.strip() if dest is not None else glibc:
-        raise click.UsageError("--dest takes a folder, and --glibc goes with it.")
+    if dest is not None and not dest.strip():
+        raise click.BadParameter("it is empty", param_hint="--dest")
+    if glibc and not dest:
+        raise click.UsageError("--glibc goes with --dest.")
     flags, specs = read_flags(extra_flags), read_needs(needs)
     portable = PortableStore(absolute(dest), glibc) if dest else None
     outcomes = build_ahead(paths, flags, specs, portable.open_session if portable else Session)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from extdeps import facts, records
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import Error, NotFoundError, RecipeError
-from extdeps.loading.options import PROJECT_FILE, LockText, Options
+from extdeps.loading.options import LOCK_FILE, PROJECT_FILE, LockText, Options
 from extdeps.loading.record import Request
 from extdeps.recipe import channels
 from extdeps.recipe.catalogue import SAVED, SHIPPED, Catalogue
@@ -130,7 +130,7 @@ def open_lock(source: LockText, toolchain: Toolchain) -> Lock:
     )
     task = project_task(project, toolchain)._replace(earlier=known)
     if is_published:  # Its users cannot lock it again, so it must outlive changes to our recipes.
-        specs, saved = project.specs, _saved_recipes(project.folder)
+        specs, saved = project.specs, _saved_recipes(source)
         task = task._replace(catalogue=Catalogue(toolchain.settings, lambda: specs, saved))
     libraries = plan_project(task, project)
     drafts = [draft(item, known.get(item.key)) for item in libraries]
@@ -154,10 +154,19 @@ def open_lock(source: LockText, toolchain: Toolchain) -> Lock:
     )
 
 
-def _saved_recipes(folder: str) -> str:
-    """Those of the base store that a lock file lies in, or beside."""
-    places = (os.path.join(folder, name, SAVED) for name in ("", *facts.names_in(folder, "")))
-    return next(filter(facts.is_folder, places), "")
+def _saved_recipes(lock: LockText) -> str:
+    """Those that `build --dest` saved with this very lock file, which lies there or beside it.
+
+    They run code, and in a shared folder anyone could make a neighbour.
+    """
+    folder = os.path.dirname(lock.path)
+    for place in (os.path.join(folder, name) for name in ("", *facts.names_in(folder, ""))):
+        saved, copy = os.path.join(place, SAVED), os.path.join(place, LOCK_FILE)
+        is_there = facts.is_folder(saved) and facts.is_file(copy)
+        is_trusted = is_there and facts.owner(saved) == facts.owner(lock.path)
+        if is_trusted and records.read_text(copy).split() == (lock.text or "").split():
+            return saved
+    return ""
 
 
 def like_earlier(lock: LockFile, earlier: LockFile, project: Project) -> LockFile:

@@ -1,6 +1,7 @@
 """The shape of the package: its layers, its imports and its names."""
 
 import ast
+import sys
 from collections import Counter
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -88,6 +89,14 @@ def test_only_frameworks_reaches_for_a_framework():
     frameworks = {"torch", "jax", "cupy"}
     strings = {node.value for node in nodes_outside("frameworks", ast.Constant)}
     assert not frameworks & (strings | packages_imported_outside("frameworks"))
+
+
+def test_the_hook_needs_only_the_standard_library_and_the_syntax_of_python_3_9():
+    for path in (PACKAGE / "hook").glob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text(), feature_version=(3, 9))):
+            names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else []
+            names += [node.module] if isinstance(node, ast.ImportFrom) and not node.level else []
+            assert {name.partition(".")[0] for name in names} <= sys.stdlib_module_names, path
 
 
 def test_no_two_classes_share_a_name():

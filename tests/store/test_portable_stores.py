@@ -33,6 +33,7 @@ def answers(dtype="i4"):
     return [int(ops.demo_add(numpy.zeros(1, dtype))[0]), int(inline[0]), bound.demo_answer()]
 """
 HEADER = '#ifdef __cplusplus\nextern "C"\n#endif\nint demo_answer(void);\n'
+FLAGGED = "@out(0) = 1;\n#ifdef TWO\n@out(0) = 2;\n#endif\n"
 BARE = {"PATH": "/nowhere", "EXTDEPS_OFFLINE": 1}
 
 
@@ -157,6 +158,8 @@ def test_a_lock_file_alone_keeps_its_version_when_our_default_moves(published, t
     first["links"] = [{"path": "lib/new", "target": "include"}]
     shutil.copytree(recipes.write(variants=[variant(recipes, 3), first]), release / "recipes/demo")
     lock = shutil.copy(published / "one/extdeps.lock", tmp_path)
+    neighbour = shutil.copytree(published / "site/two/built", tmp_path / "another")
+    (neighbour / "recipes-v1/demo/recipe.toml").write_text("it is not for this lock file")
     code = f"import extdeps; print(extdeps.load('demo', lock={lock!r}).library.version)"
     result = python(code, release)
     assert result.stdout == "1.0\n", result.stderr
@@ -171,6 +174,27 @@ def test_what_other_machines_could_not_use_is_refused(recipes, tmp_path, store):
     assert run_cli("build", folder, "--glibc", "2.28").returncode == 2
     result = run_cli(*build, tmp_path / "out", "--extra-flags", "-I/opt/mine")
     assert "it is built with -I/opt/mine" in result.stderr and not (tmp_path / "out").exists()
+
+
+def test_flags_that_it_was_built_with_do_not_reach_the_maintainers_own_runs(tmp_path):
+    code = f"print(extdeps.code([1], 'int32', cpu_src={FLAGGED!r})[0])"
+    record = tmp_path / "kernels.json"
+    assert run_python(code, env={"EXTDEPS_RECORD": record}) == "1"
+    building = {"EXTDEPS_HOME": tmp_path / "maintainer", "CXXFLAGS": "-DTWO"}
+    assert run_cli("build", record, "--dest", tmp_path / "built", env=building).returncode == 0
+    assert (
+        run_python(
+            code,
+            env={"EXTDEPS_BASE_STORES": tmp_path / "maintainer", "EXTDEPS_HOME": tmp_path / "0"},
+        )
+        == "1"
+    )
+    assert (
+        run_python(
+            code, env={"EXTDEPS_BASE_STORES": tmp_path / "built", "EXTDEPS_HOME": tmp_path / "1"}
+        )
+        == "2"
+    )
 
 
 @pytest.mark.torch
