@@ -36,11 +36,12 @@ DOORS = {
 EACH_IN_A_FORK = """
 import os, sys, textwrap
 for code in %r:
-    if not os.fork():
+    if not (child := os.fork()):
         exec(textwrap.dedent(code))
         sys.stdout.flush()
         os._exit(0)
-    os.wait()
+    if status := os.waitpid(child, 0)[1]:
+        sys.exit(f"{code} ended with {status}")
 """
 
 
@@ -93,7 +94,9 @@ def test_run_and_expose_open_the_same_doors(channel, environment, way):
     channel.add("demo", files=package_files("demo", OURS) | program(OURS))
     script = EACH_IN_A_FORK % [*DOORS.values()]
     if way == "run":
-        output = run_cli("run", "--with", "conda:demo", environment.python, "-c", script).stdout
+        result = run_cli("-q", "run", "--with", "conda:demo", environment.python, "-c", script)
+        assert result.stderr == ""
+        output = result.stdout
     else:
         start = f"import ctypes.util, cffi; sys.path.append({str(environment.site)!r})\n"
         output = run_python(f"{start}extdeps.expose('conda:demo')\n{script}")
