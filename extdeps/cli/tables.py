@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from extdeps.cli.reporting import size_text
+from extdeps.errors import some_of
 
 _LEAST_ROOM = 12
 
@@ -33,7 +34,13 @@ def print_installed(reports: Sequence[dict[str, Any]], indent: bool = False) -> 
         for copy in report["copies"]
     ]
     telling = [key for key, value in usual.items() if any(row[key] != value for row in rows)]
-    keys, margin = ["name", "version", *telling, "size", "summary"], [""] if indent else []
+    keys, margin = ["name", "version", *telling], [""] if indent else []
+    if len({tuple(row[key] for key in keys) for row in rows}) < len(rows):
+        keys.append("installed_with")
+        for row in rows:
+            beside = [other for other in rows if other["root"] == row["root"] and other is not row]
+            row["installed_with"] = some_of([other["name"] for other in beside])
+    keys += ["size", "summary"]
     lines = [
         [key.upper().replace("_", " ") for key in keys],
         *([row[key] or "" for key in keys] for row in rows),

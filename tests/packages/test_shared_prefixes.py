@@ -99,6 +99,16 @@ def test_only_an_explicit_install_changes_what_a_spec_alone_means(channel, run):
     assert answers("conda:host") == [1]
 
 
+def test_list_tells_the_copies_in_two_prefixes_apart(channel, run):
+    add_host(channel)
+    run("install", "conda:host", "conda:plugin")
+    assert "INSTALLED WITH" not in run("list").stdout
+    channel.add("other")
+    run("install", "conda:host", "conda:other")
+    rows = [line for line in run("list").stdout.splitlines() if line.startswith("conda:host")]
+    assert sorted(row.split()[3] for row in rows) == ["conda:other", "conda:plugin"]
+
+
 def test_a_project_has_one_prefix_whichever_library_is_asked_for(channel, lock):
     add_host(channel)
     lock("conda:host", "conda:plugin", platforms=["x86_64"])
