@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from functools import partial
 
 import click
 
@@ -18,17 +19,18 @@ from extdeps.recipe.spec import LIBGOMP, parse_spec
 from extdeps.session import Session
 from extdeps.settings import Settings, absolute
 
+_processors_option = partial(
+    click.option, multiple=True, type=common.parsed_by(normal_machine), metavar="x86_64|aarch64"
+)
+
 
 @click.command("add", cls=common.Command)
 @common.specs_argument(required=False)
 @click.option("--missing", is_flag=True, help="Add what the environment's Python packages lack.")
 @common.python_option
-@click.option(
+@_processors_option(
     "--platform",
     "platforms",
-    multiple=True,
-    type=common.parsed_by(normal_machine),
-    metavar="x86_64|aarch64",
     help="Pin the whole project for only this processor, from now on. May be repeated.",
 )
 @common.offline_option
@@ -114,12 +116,9 @@ def lock_command(names: tuple[str, ...], upgrade: bool, check: bool, offline: bo
 @click.command("fetch", cls=common.Command)
 @common.specs_argument(required=False)
 @click.option("--dest", required=True, type=click.Path(file_okay=False), help="The mirror.")
-@click.option(
+@_processors_option(
     "--arch",
     "arches",
-    multiple=True,
-    type=common.parsed_by(normal_machine),
-    metavar="x86_64|aarch64",
     help="For this processor instead of this machine's. May be repeated.",
 )
 @click.option(
