@@ -55,9 +55,8 @@ def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]
     """What `sync` has attached counts as present."""
     installed: dict[str, metadata.Distribution] = {}
     for found in metadata.distributions(path=environment.search_path):
-        if found.read_text("METADATA") or found.read_text(
-            "PKG-INFO"
-        ):  # pip may leave empty folders
+        # pip may leave empty folders
+        if found.read_text("METADATA") or found.read_text("PKG-INFO"):
             installed.setdefault(canonicalize_name(found.metadata["Name"] or ""), found)
     files = {name: list(_native_files(found)) for name, found in installed.items()}
     machine, table = Machine(environment.python), python_packages()
