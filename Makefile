@@ -19,7 +19,7 @@ demo: $(VENV)/.installed
 	$(BIN)/python examples/matmul_and_conv.py
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m compileall -q extdeps
+	$(BIN)/python -m compileall -q extdeps tests/support
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadfile -m "$(QUICK)"
 
 # The quick tests, with the oldest version of each dependency that pyproject.toml admits.

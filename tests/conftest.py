@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 from pathlib import Path
@@ -32,6 +33,12 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
 
 # A shell's background job ignores Ctrl-C, and so would the children that tests interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_logfinish():
+    # What is left after a test is mostly there to stay, and collections would walk it each time.
+    gc.collect()
+    gc.freeze()
 
 
 @pytest.fixture(scope="session", autouse=True)

@@ -3,6 +3,7 @@
 import ast
 import sys
 from collections import Counter
+from functools import cache
 from graphlib import TopologicalSorter
 from pathlib import Path
 
@@ -35,8 +36,13 @@ def name_of(path):
     )
 
 
-MODULES = {name_of(path): ast.parse(path.read_text()) for path in sorted(PACKAGE.rglob("*.py"))}
+MODULES = {name_of(path): path for path in sorted(PACKAGE.rglob("*.py"))}
 del MODULES["extdeps"]  # the public names, which it gathers from the layers
+
+
+@cache
+def nodes_of(module):
+    return list(ast.walk(ast.parse(MODULES[module].read_text())))
 
 
 def layer_of(module):
@@ -45,7 +51,7 @@ def layer_of(module):
 
 def imports_of(module):
     """Wherever they stand: also inside a function, or for types alone."""
-    for node in ast.walk(MODULES[module]):
+    for node in nodes_of(module):
         if isinstance(node, ast.Import):
             yield from (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
@@ -56,8 +62,8 @@ def imports_of(module):
 
 
 def nodes_outside(layer, kind):
-    others = (tree for module, tree in MODULES.items() if layer_of(module) != layer)
-    return [node for tree in others for node in ast.walk(tree) if isinstance(node, kind)]
+    others = (module for module in MODULES if layer_of(module) != layer)
+    return [node for module in others for node in nodes_of(module) if isinstance(node, kind)]
 
 
 def packages_imported_outside(layer):
@@ -116,9 +122,9 @@ def test_what_decides_a_load_reads_the_world_only_through_facts():
     unwatched |= {"os.path.realpath", "os.path.abspath", "os.path.expanduser", "mapped_files"}
     found = {
         f"{module}: {function.name}"
-        for module, tree in MODULES.items()
+        for module in MODULES
         if layer_of(module) == "resolving"
-        for function in ast.walk(tree)
+        for function in nodes_of(module)
         if isinstance(function, ast.FunctionDef)
         for call in ast.walk(function)
         if isinstance(call, ast.Call) and ast.unparse(call.func) in unwatched
