@@ -2,7 +2,6 @@
 
 import re
 
-# The patterns are texts, so that a warm load does not pay for compiling them.
 _SCHEME = r"(?i)^(\s*[a-z][a-z0-9+.-]*://)"
 # The first form is a password with an unescaped / ? or #, told from a port by not being a number.
 _USER = _SCHEME + r"(?:[^/?#:@\[]*:(?!\d*(?:[/?#]|$))[^@]*@)?(?:[^/?#]*@)?"

@@ -1,14 +1,18 @@
 """Every failure that extdeps reports."""
 
-from collections.abc import Iterable, Sequence
+from __future__ import annotations
 
-from extdeps.credentials import scrub_urls
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable, Sequence
 
 
 class Error(Exception):
     """What failed and why (`message`), and what to do next (`hint`)."""
 
     def __init__(self, message: str, hint: str = "") -> None:
+        from extdeps.credentials import scrub_urls
+
         message, hint = scrub_urls(message), scrub_urls(hint)
         super().__init__(message, hint)
         self.message = message

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from typing import Protocol
 
+from extdeps import facts
 from extdeps.credentials import scrub_urls
 
 DEBUG, INFO, WARNING = 10, 20, 30  # logging's levels, without the cost of importing it
@@ -94,13 +95,20 @@ class Batch(ExitStack):
             self._progress(sum(self._bytes.values()), self._total, (self._finished, self._files))
 
 
+def send(level: int, text: str) -> None:
+    if rehearsal := facts.rehearsal():
+        rehearsal.messages.append((level, scrub_urls(text)))
+    else:
+        _reporter.message(level, scrub_urls(text))
+
+
 def detail(text: str) -> None:
-    _reporter.message(DEBUG, scrub_urls(text))
+    send(DEBUG, text)
 
 
 def note(text: str) -> None:
-    _reporter.message(INFO, scrub_urls(text))
+    send(INFO, text)
 
 
 def warn(text: str) -> None:
-    _reporter.message(WARNING, scrub_urls(text))
+    send(WARNING, text)

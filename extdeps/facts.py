@@ -1,44 +1,72 @@
 """Facts: what the code reads from outside, such as a variable, a file or a folder's names.
 
 While a `Watch` is active, each fact that is asked for is noted. A load record keeps those
-questions, and holds for as long as they get the same answers. So all that decides which library a
-SPEC means must be read through a function marked `@fact`.
+questions, and holds for as long as they get the same answers. So all that decides which library or
+build a call gets must be read through a function marked `@fact`.
 """
 
+from __future__ import annotations
+
+import _imp
 import errno
-import hashlib
 import os
 import stat
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from contextvars import ContextVar
-from functools import wraps
-from importlib import import_module
-from typing import Any, TypeVar, cast
 
-Reader = TypeVar("Reader", bound=Callable[..., Any])
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any, TypeVar
 
+    Reader = TypeVar("Reader", bound=Callable[..., Any])
+
+SECOND = 10**9
 _readers: dict[str, Callable[..., Any]] = {}
-_active: ContextVar["Watch | None"] = ContextVar("extdeps watch", default=None)
+_active: ContextVar[Watch | None] = ContextVar("extdeps watch", default=None)
+
+
+class WorkNeeded(Exception):
+    """Ends a rehearsal."""
 
 
 class Watch:
-    """A snapshot: each question is asked once, however often the code needs its answer."""
+    """Notes the facts that this thread asks for. Each is read once, however often it is needed.
 
-    def __init__(self) -> None:
+    In a rehearsal, messages are held back, and nothing may be installed or compiled.
+    """
+
+    def __init__(self, is_rehearsal: bool = False) -> None:
         self.answers: dict[tuple[Any, ...], Any] = {}
-        """Without those that only other facts asked for."""
-        self._known: dict[tuple[Any, ...], Any] = {}
+        """Without those that only other facts asked for. An OSError counts as an answer."""
+        self.leases: dict[str, None] = {}
+        self.messages: list[tuple[int, str]] = []
+        self.is_complete = True
+        self._outer = outer = _active.get()
+        self.rehearsal: Watch | None = self if is_rehearsal else outer and outer.rehearsal
+        self._known: dict[tuple[Any, ...], Any] = outer._known if outer else {}
         self._depth = 0
 
-    def ask(self, *question: Any) -> Any:
+    def __enter__(self) -> Watch:
+        self._token = _active.set(self)
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        _active.reset(self._token)
+        if outer := self._outer:
+            outer.answers.update(self.answers)
+            outer.leases.update(self.leases)
+            outer.is_complete &= self.is_complete
+
+    def answer(self, *question: Any) -> Any:
         """Takes a fact's name and its arguments."""
         if question not in self._known:
             if question[0] not in _readers:
-                import_module(f"extdeps.{question[0].partition(':')[0]}")
+                __import__(f"extdeps.{question[0].partition(':')[0]}")
             self._depth += 1
             try:
                 self._known[question] = _readers[question[0]](*question[1:])
+            except OSError as error:
+                self._known[question] = error
             finally:
                 self._depth -= 1
         if not self._depth:
@@ -46,14 +74,23 @@ class Watch:
         return self._known[question]
 
 
-@contextmanager
-def watching() -> Iterator[Watch]:
-    """Notes the facts that this thread asks for."""
-    token = _active.set(watch := Watch())
-    try:
-        yield watch
-    finally:
-        _active.reset(token)
+active_watch = _active.get
+
+
+def rehearsal() -> Watch | None:
+    return watch.rehearsal if (watch := _active.get()) else None
+
+
+def before_work() -> None:
+    """Comes before anything is installed or compiled, which would change the facts."""
+    if rehearsal():
+        raise WorkNeeded
+
+
+def note_unwatched() -> None:
+    """Says that something other than facts has had a part, so that no record is written."""
+    if watch := _active.get():
+        watch.is_complete = False
 
 
 def fact(read: Reader) -> Reader:
@@ -61,12 +98,19 @@ def fact(read: Reader) -> Reader:
     name = f"{read.__module__.removeprefix('extdeps.')}:{read.__name__}"
     _readers[name] = read
 
-    @wraps(read)
     def ask(*arguments: Any) -> Any:
-        watch = _active.get()
-        return watch.ask(name, *arguments) if watch else read(*arguments)
+        if not (watch := _active.get()):
+            return read(*arguments)
+        if isinstance(answer := watch.answer(name, *arguments), OSError):
+            raise answer
+        return answer
 
-    return cast(Reader, ask)
+    return ask  # type: ignore[return-value]
+
+
+def quick_hash(data: bytes) -> str:
+    """The hash by which Python checks bytecode. Importing hashlib would double a warm load."""
+    return _imp.source_hash(0, data).hex()
 
 
 def open_unnoticed(path: str, flags: int) -> int:
@@ -80,19 +124,31 @@ def open_unnoticed(path: str, flags: int) -> int:
 def note_content(path: str) -> None:
     """Comes before a file is read."""
     if _active.get():
-        content_digest(path)
+        _content(path)
 
 
 @fact
-def content_digest(path: str) -> str:
+def _content(path: str) -> str:
     """Empty if it cannot be read."""
     try:
         if not os.path.isfile(path):
             return ""
-        with open(path, "rb", opener=open_unnoticed) as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
+        with open(path, "rb", buffering=0, opener=open_unnoticed) as file:
+            return "".join(map(quick_hash, iter(lambda: file.read(1 << 16), b""))) or "empty"
     except OSError:
         return ""
+
+
+@fact
+def stamp_of(path: str) -> str:
+    """Text that changes whenever the file does."""
+    status = os.stat(path)
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
+
+
+def settled_after(changed: int) -> int:
+    """The time from which a change is sure to give another ctime. Before, it may share the tick."""
+    return changed + (SECOND if changed % SECOND == 0 else SECOND // 100)
 
 
 @fact
@@ -140,3 +196,32 @@ def names_in(folder: str, start: str) -> Sequence[str]:
         return sorted(name for name in os.listdir(folder) if name.startswith(start))
     except OSError:
         return []
+
+
+@fact
+def absolute_path(path: str) -> str:
+    return os.path.abspath(path)
+
+
+@fact
+def nearest_file(name: str) -> str | None:
+    """In the current folder or above it."""
+    folder = os.getcwd()
+    while not os.path.isfile(os.path.join(folder, name)):
+        if folder == os.path.dirname(folder):
+            return None
+        folder = os.path.dirname(folder)
+    return os.path.join(folder, name)
+
+
+@fact
+def is_closed(folder: str) -> bool:
+    """Whether it exists, and cannot be written."""
+    return os.path.isdir(folder) and not os.access(folder, os.W_OK)
+
+
+@fact
+def why_nothing_runs(folder: str) -> str:
+    if not (os.path.isdir(folder) and os.access(folder, os.R_OK | os.X_OK)):
+        return "it is not a folder that can be read"
+    return "its file system is mounted noexec" if os.statvfs(folder).f_flag & os.ST_NOEXEC else ""

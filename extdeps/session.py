@@ -9,9 +9,9 @@ from extdeps import events, facts, tasks
 from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import ArgumentValueError, Error, LoadError, suggest
+from extdeps.loading.answers import Answer, Request, read_answer, write_answer
 from extdeps.loading.library import Library, cuda_runtime_among, with_needs
 from extdeps.loading.options import SOURCE_CHOICES, Options
-from extdeps.loading.record import Answer, Request, read_answer, write_answer
 from extdeps.recipe.spec import CUDA_RUNTIME, NVCC, Spec
 from extdeps.settings import Settings
 from extdeps.store.layout import open_store
@@ -105,6 +105,7 @@ class Session:
             toolchain.no_compiler_error and (self.can_fetch_compiler() or self.toolchain.fetched)
         ):
             return toolchain
+        facts.before_work()
         from extdeps.installing.pipeline import fetch_compiler
 
         with tasks.thread_limit("fetching a compiler"):
@@ -118,6 +119,7 @@ class Session:
         """What the cache has, or else a new build. nvcc is installed only if that needs it."""
         if not force and (found := target.find()):
             return found
+        facts.before_work()
         from extdeps.build.builder import build
 
         if target.toolchain.no_compiler_error:
@@ -140,6 +142,7 @@ class Session:
     def _the_long_way(self, request: Request, on_install: OnInstall | None) -> Answer:
         answer = self._installed(request) if request.options == request.options.lasting else None
         if answer is None:
+            facts.before_work()
             from extdeps.installing.pipeline import install
 
             with events.busy(f"Installing {', '.join(map(str, request.specs))}"):
@@ -151,6 +154,7 @@ class Session:
                     )
             self._write_records(request, answer)
         if _has_moved(answer):
+            facts.before_work()
             from extdeps.installing.stand_ins import with_stand_ins
 
             return answer._replace(libraries=with_stand_ins(answer.libraries, self.store))
@@ -182,11 +186,13 @@ class Session:
         """The long way to what is installed. None if that is not enough."""
         from extdeps.resolving.choosing import find_installed
 
-        with facts.watching() as watch:
+        with facts.Watch() as watch:
             # A new toolchain, so that what it looks at is watched too.
             answer, is_lasting = find_installed(request, Toolchain(self.settings, self.store))
-        is_lasting = is_lasting and request.options.install and not request.passed_over
-        if answer and is_lasting and not _has_moved(answer):  # a record knows of no stand-in
+        # A record knows of no stand-in.
+        if not (answer and is_lasting and not request.passed_over and not _has_moved(answer)):
+            facts.note_unwatched()
+        elif request.options.install:
             write_answer(request, answer, watch, self.store)
         return answer
 

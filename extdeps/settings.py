@@ -1,12 +1,19 @@
 """The environment variables that steer extdeps."""
 
+from __future__ import annotations
+
 import os
-from collections.abc import Mapping
 
 from extdeps.errors import SettingsError
 from extdeps.facts import fact
 
-EXPORTS = "exports-v1"
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+
+EXPORTS, LOADS = "exports-v1", "loads-v1"
+added_bases: list[str] = []
+"""What `add_base_store` was given."""
 _SWITCH_VALUES = {
     **dict.fromkeys(("1", "true", "yes", "on"), True),
     **dict.fromkeys(("0", "false", "no", "off"), False),
@@ -112,6 +119,12 @@ class Settings:
         return folder
 
     @property
+    def usual_home(self) -> str:
+        """Where `home` is likely to be, told without platformdirs, which is slow to import."""
+        cache = self.environ.get("XDG_CACHE_HOME") or "~/.cache"
+        return absolute(self.text("EXTDEPS_HOME") or f"{cache}/extdeps")
+
+    @property
     def mirror(self) -> str:
         """A base URL, an absolute folder, or empty."""
         value = self.location("EXTDEPS_MIRROR")
@@ -125,6 +138,14 @@ def user_folder(kind: str, program: str) -> str:
     try:
         return str(getattr(platformdirs.PlatformDirs(program), f"user_{kind}_dir"))
     except RuntimeError:
+        return ""
+
+
+def current_folder() -> str:
+    """Empty if it has been deleted."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
         return ""
 
 

@@ -11,6 +11,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any, NamedTuple, TypeVar, cast
 
+from extdeps import facts
+
 Result = TypeVar("Result")
 Other = TypeVar("Other")
 
@@ -254,7 +256,7 @@ os.register_at_fork(after_in_child=_disown)
 
 def run_all(steps: Sequence[Callable[[], Result]], threads: int | None = None) -> list[Result]:
     """The steps' results, in order. The first failure is raised once the started ones end."""
-    if len(steps) <= 1:
+    if len(steps) <= 1 or facts.active_watch():  # which sees only its own thread
         return [step() for step in steps]
     checkpoint()
     unstarted = deque(enumerate(steps))

@@ -1,27 +1,23 @@
 """extdeps.bind."""
 
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from __future__ import annotations
 
-from extdeps import frameworks as frameworks  # which registers their adapters
+from collections.abc import Sequence
+
 from extdeps.bindings.binding import Binding
 from extdeps.bindings.probe import Probe
-from extdeps.build.cache import Build, BuildTarget
-from extdeps.build.loading import open_build
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
-from extdeps.loading.library import Library, with_needs
-from extdeps.loading.options import LockLike, Options, SourceChoice, read_lock_text
-from extdeps.ops.targets import as_downloads, identities, library_folders
-from extdeps.recipe.names import index_of
-from extdeps.recipe.spec import Spec, SpecLike, parse_spec
-from extdeps.runtime.recorder import recorder_for
-from extdeps.session import Session
+from extdeps.loading.library import restore_libraries
+from extdeps.loading.warm_call import WarmCall
+from extdeps.platform.loader import open_code
 
+TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from extdeps.build.builder import Job
+    from typing import Any
 
-_FORMAT = 2
-"""Where nothing can be compiled, an earlier release's binding is used unless this differs."""
+    from extdeps.loading.options import LockLike, SourceChoice
+    from extdeps.recipe.spec import SpecLike
+
 _bound: dict[tuple[str, bool], Binding] = {}
 """So that binding the same again gives the same types."""
 
@@ -44,52 +40,25 @@ def bind(
     """
     names = None if headers is None else _read_lines(headers, "headers", "<>")
     macros = _read_lines(defines, "defines", "")
-    session = Session(Options(source, offline, read_lock_text(lock), install))
-    library, built = build_binding(session, parse_spec(spec), names, macros)
-    if (built.path, check) not in _bound:
-        recipes = (used.recipe for used in with_needs([library]))
-        statuses = [recipe.status for recipe in recipes if recipe.status and check]
+
+    def find() -> tuple[Any, list[str]]:
+        from extdeps.bindings.building import build_binding, save_binding
+        from extdeps.loading.options import Options, read_lock_text
+        from extdeps.recipe.spec import parse_spec
+        from extdeps.session import Session
+
+        session = Session(Options(source, offline, read_lock_text(lock), install))
+        return save_binding(*build_binding(session, parse_spec(spec), names, macros))
+
+    call = WarmCall("bind", spec, names, macros, source, lock)
+    saved = call.recall() or call.find(find, lambda found: found, install)[0]
+    libraries, code, declarations, statuses = saved
+    if (key := (code[0], check)) not in _bound:
+        [library] = restore_libraries(libraries)
         library.load()
-        _bound.setdefault((built.path, check), Binding(library, Probe(open_build(built)), statuses))
-    return _bound[built.path, check]
-
-
-def build_binding(
-    session: Session, spec: Spec, headers: Sequence[str] | None, defines: Sequence[str]
-) -> tuple[Library, Build]:
-    [library] = session.libraries([spec])
-    if headers is None:
-        headers = library.headers[:1] if index_of(library.name) else library.headers
-    if not headers:
-        raise ArgumentValueError(
-            f"bind: no header of {library.name} is named",
-            "Give `headers`. A conda package's may be in another, whose name ends in -devel.",
-        )
-    inputs = {
-        "format": _FORMAT,
-        "headers": headers,
-        "defines": defines,
-        "needs": identities([library]),
-    }
-    folders = library_folders([library], session.store)
-    target = BuildTarget(
-        session.toolchain,
-        "binding",
-        f"a binding of {headers[0]}",
-        inputs,
-        folders,
-        as_downloads([library]),
-    )
-
-    def make_job() -> "Job":
-        from extdeps.bindings.job import binding_job
-
-        return binding_job(library, headers, defines)
-
-    built = session.build(target, make_job)
-    if recorder := recorder_for(session):
-        recorder.binding(library.located(spec), library, headers, defines)
-    return library, built
+        probe = Probe(open_code(code), declarations)
+        _bound.setdefault(key, Binding(library, probe, statuses if check else ()))
+    return _bound[key]
 
 
 def _read_lines(given: str | Sequence[str], argument: str, forbidden: str) -> list[str]:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from extdeps import frameworks as frameworks  # which registers their adapters
 from extdeps.api.arguments import (
@@ -19,7 +19,7 @@ from extdeps.ops.building import OpBuilder
 from extdeps.ops.pickles import pickled_sources, read_pickle, require_pickled_headers
 from extdeps.runtime.functions import Op
 from extdeps.runtime.ops_module import Ops
-from extdeps.runtime.provider import OpProvider, load_builds
+from extdeps.runtime.provider import load_builds, provider_of
 from extdeps.session import Session
 
 Path = str | os.PathLike[str]
@@ -84,19 +84,15 @@ def _load(
     builder = OpBuilder(session)
     builds = builder.build_ops(builder.project(sources, read_needs(needs)))
     ops = load_builds(session, builds, unpickle)
-    if recorder := _provider(ops).recorder:
+    if recorder := provider_of(ops).recorder:
         recorder.library(builds.project, [builds.op_library])
-    reduce = partial(_provider(ops).reduce, "")
+    reduce = partial(provider_of(ops).reduce, "")
     return ops, Ops(sources.label, "Ops compiled by extdeps.", ops, reduce)
-
-
-def _provider(ops: dict[str, Op]) -> OpProvider:
-    return cast(OpProvider, next(iter(ops.values())).dispatcher.provider)
 
 
 def unpickle(fields: object) -> Any:
     """Pickles name this function, so it must stay where it is."""
     saved = read_pickle(fields)
     by_name, ops = _load(pickled_sources(saved), saved.needs, saved.lock_if_present, saved.offline)
-    require_pickled_headers(saved, _provider(by_name).headers_by_path())
+    require_pickled_headers(saved, provider_of(by_name).headers_by_path())
     return by_name[saved.op] if saved.op else ops

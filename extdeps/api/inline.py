@@ -1,6 +1,5 @@
 """extdeps.code, and the reading of its arguments."""
 
-import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any
@@ -20,6 +19,7 @@ from extdeps.runtime.functions import Traceable
 from extdeps.runtime.hooks import backend_of
 from extdeps.runtime.inline import Gradients, Program, prepare
 from extdeps.runtime.untraced import untraced
+from extdeps.settings import current_folder
 
 _prepared: dict[object, Callable[..., Any]] = {}
 _prepared_for_cpu_src: dict[str, Callable[..., Any]] = {}
@@ -102,7 +102,8 @@ def _code(
         )
         identity = sources, gradients
     if extra_flags or needs or offline or lock is not None:
-        identity = identity, repr((extra_flags, needs, offline, lock)), _current_folder()
+        # Relative paths in flags, SPECs and `lock` start from the current folder.
+        identity = identity, repr((extra_flags, needs, offline, lock)), current_folder()
     try:
         run = _prepared[identity]
     except (KeyError, TypeError):
@@ -118,14 +119,6 @@ def _code(
     else:
         results = run(inputs, shape, dtype, *read_data(data), out=out, like=like)
     return results if is_several else results[0]
-
-
-def _current_folder() -> str:
-    """Relative paths in flags, SPECs and `lock` start there."""
-    try:
-        return os.getcwd()
-    except FileNotFoundError:
-        return ""
 
 
 SEQUENCES = (list, tuple)

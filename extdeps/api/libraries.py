@@ -1,19 +1,27 @@
-"""extdeps.install and extdeps.load."""
+"""extdeps.install and extdeps.load. What a warm load does not need is imported late."""
+
+from __future__ import annotations
 
 import os
-from functools import partial
-from typing import Any
 
 from extdeps.errors import ArgumentTypeError
-from extdeps.loading.library import Library
-from extdeps.loading.options import LockLike, Options, SourceChoice, read_lock_text
-from extdeps.ops.building import Installed, OpBuilder
-from extdeps.recipe.spec import Spec, SpecLike, parse_spec
-from extdeps.runtime.ops_module import Ops, reduce_ops
-from extdeps.runtime.recorder import recorder_for
-from extdeps.session import Session
-from extdeps.settings import absolute
-from extdeps.store.layout import added_bases
+from extdeps.loading.library import Library, restore_libraries
+from extdeps.loading.warm_call import WarmCall
+from extdeps.runtime.ops_module import Ops
+from extdeps.settings import absolute, added_bases
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from extdeps.loading.options import LockLike, Options, SourceChoice
+    from extdeps.ops.building import Installed
+    from extdeps.ops.targets import OpProject
+    from extdeps.recipe.spec import SpecLike
+    from extdeps.runtime.functions import Op
+    from extdeps.runtime.provider import OpProvider
+    from extdeps.session import Session
 
 
 def install(
@@ -31,6 +39,12 @@ def install(
     `spec` is a name, a name and version such as "mkl==2.2.0", or a recipe's path. `lock` holds it
     to a lock file: its path, or True for that of the project around the current folder.
     """
+    from extdeps.loading.options import Options, read_lock_text
+    from extdeps.ops.building import OpBuilder
+    from extdeps.ops.load_records import prepare_load
+    from extdeps.recipe.spec import parse_spec
+    from extdeps.session import Session
+
     wanted, held = parse_spec(spec), read_lock_text(lock)
     options = Options(
         source,
@@ -41,7 +55,11 @@ def install(
         recheck=True,
         fetches_compiler=True,
     )
-    return _install(Session(options), wanted, ops).library
+    installed = OpBuilder(session := Session(options)).install_one(wanted, ops)
+    if ops:
+        _record_use(session, installed)
+    prepare_load(spec, source, lock)
+    return installed.library
 
 
 def load(
@@ -53,9 +71,16 @@ def load(
     lock: LockLike = None,
 ) -> Ops:
     """A library's ops, with the library itself as `.library`. Installs it if it is missing."""
-    wanted = parse_spec(spec)
-    session = Session(Options(source, offline, read_lock_text(lock), install))
-    library, project, builds = _install(session, wanted, with_ops=True)
+    call = WarmCall("load", spec, source, lock)
+    if saved := call.recall():
+        return _load_recorded(saved, install, offline)
+    from extdeps.ops import load_records
+
+    session, installed = call.find(
+        lambda: load_records.find(spec, source, offline, lock, install), load_records.save, install
+    )
+    _record_use(session, installed)
+    library, project, builds = installed
     library.load()
     ops = {}
     if builds:  # only ops need NumPy
@@ -63,11 +88,49 @@ def load(
         from extdeps.runtime.provider import load_builds
 
         ops = load_builds(session, builds, unpickle)
-    reduce = partial(reduce_ops, unpickle, project, session.options)
-    prefix = f"{library.name.replace('-', '_')}_"
-    loaded = Ops(library.name, library.recipe.summary, ops, reduce, prefix)
+    return _module(library, library.recipe.summary, ops, lambda: _reduce(project, session.options))
+
+
+def _load_recorded(saved: Any, install: bool, offline: bool) -> Ops:
+    libraries, summary, saved_ops, pickled = saved
+    [library] = restore_libraries(libraries)
+    library.load()
+
+    def details() -> Any:
+        import pickle
+
+        options, store, project, builds = pickle.loads(pickled)
+        return project, options._replace(install=install, offline=offline), store, builds
+
+    def make_provider() -> OpProvider:
+        from extdeps.runtime.provider import OpProvider
+        from extdeps.session import Session
+
+        _, options, store, builds = details()
+        session = Session(options, EXTDEPS_HOME=store, EXTDEPS_RECORD="", EXTDEPS_COMPILE_ALL="")
+        return OpProvider(session, builds, unpickle, {})
+
+    ops = {}
+    if saved_ops:
+        from extdeps import frameworks as frameworks
+        from extdeps.runtime.recorded_ops import load_recorded_ops
+
+        ops = load_recorded_ops(saved_ops, library, (install, offline), make_provider)
+    return _module(library, summary, ops, lambda: _reduce(*details()[:2]))
+
+
+def _module(
+    library: Library, summary: str, ops: dict[str, Op], reduce: Callable[[], tuple[Any, ...]]
+) -> Ops:
+    loaded = Ops(library.name, summary, ops, reduce, f"{library.name.replace('-', '_')}_")
     loaded.library = library
     return loaded
+
+
+def _reduce(project: OpProject, options: Options) -> tuple[Any, ...]:
+    from extdeps.ops.pickles import pickled
+
+    return unpickle, (pickled(project, options, "", {}),)
 
 
 def add_base_store(path: str | os.PathLike[str]) -> None:
@@ -82,11 +145,11 @@ def add_base_store(path: str | os.PathLike[str]) -> None:
         added_bases.append(absolute(folder))
 
 
-def _install(session: Session, spec: Spec, with_ops: bool) -> Installed:
-    installed = OpBuilder(session).install_one(spec, with_ops)
-    if with_ops and (recorder := recorder_for(session)):
+def _record_use(session: Session, installed: Installed) -> None:
+    from extdeps.runtime.recorder import recorder_for
+
+    if recorder := recorder_for(session):
         recorder.library(installed.project)
-    return installed
 
 
 def unpickle(fields: object) -> Any:

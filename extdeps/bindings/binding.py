@@ -1,30 +1,42 @@
 """What `extdeps.bind` returns. Each name is made when it is first asked for."""
 
+from __future__ import annotations
+
+import _thread
 import ctypes
-from collections.abc import Callable, Sequence
+import os
 from contextlib import suppress
 from functools import partial
 from types import ModuleType
-from typing import Any
 
 from extdeps.bindings import memory
 from extdeps.bindings.callbacks import outside_callbacks
 from extdeps.bindings.conversions import Slot
-from extdeps.bindings.functions import Status
 from extdeps.bindings.numbers import exact_real, plain_number
 from extdeps.bindings.probe import Probe, UnbindableError, is_aggregate
 from extdeps.bindings.structs import AssignmentError, StructMember
 from extdeps.bindings.types import Types
 from extdeps.errors import OpError, suggest
-from extdeps.loading.library import Library
-from extdeps.recipe.summary import StatusType
-from extdeps.tasks import thread_limit
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    from extdeps.bindings.functions import Status
+    from extdeps.loading.library import Library
+
+    StatusType = tuple[str, str, str]
+    """The fields of a recipe's `status`: type, success and describe."""
+
+_binding = _thread.RLock()
+os.register_at_fork(after_in_child=_binding._at_fork_reinit)  # type: ignore[attr-defined]
 
 
 class Binding(ModuleType):
     """Being a module, it works with help() and dir()."""
 
-    __binder: "_Binder"
+    __binder: _Binder
 
     def __init__(self, library: Library, probe: Probe, statuses: Sequence[StatusType]) -> None:
         super().__init__(library.name, f"The C interface of {library.name} {library.version}.")
@@ -45,7 +57,7 @@ class Binding(ModuleType):
             if facts["kind"] == "value" and not binder.probe.is_constant(facts):
                 return binder.probe.value(facts)
             # A struct that is being laid out cannot be used yet.
-            with thread_limit("binding"):
+            with _binding:
                 if facts["kind"] == "variable" and facts["type"][0] == "pointer":
                     return binder.make(name)
                 return vars(self).setdefault(name, binder.make(name))
@@ -141,7 +153,7 @@ class _Variable:
 class _Binder:
     def __init__(self, probe: Probe, statuses: Sequence[StatusType]) -> None:
         self.probe, self._types = probe, Types(probe)
-        self._statuses = {status.type: status for status in statuses}
+        self._statuses = {status[0]: status for status in statuses}
         self._variables: dict[str, _Variable] = {}
 
     def make(self, name: str, is_checked: bool = True) -> Any:
@@ -189,17 +201,20 @@ class _Binder:
         status = next((self._statuses[name] for name in type_names if name in self._statuses), None)
         if status is None:
             return None
-        if not (status.success.isdecimal() or status.success in self.probe.names):
-            raise UnbindableError(f"its recipe's status.success, {status.success}, is not declared")
-        success = int(status.success) if status.success.isdecimal() else self.make(status.success)
-        return int(success), partial(self._failure, status)
+        _, success, _ = status
+        if not (success.isdecimal() or success in self.probe.names):
+            raise UnbindableError(f"its recipe's status.success, {success}, is not declared")
+        return int(success if success.isdecimal() else self.make(success)), partial(
+            self._failure, status
+        )
 
     def _failure(self, status: StatusType, function: str, value: int) -> OpError:
-        members = next((enum for enum in self.probe.enums if status.success in enum), [])
+        _, success, describer = status
+        members = next((enum for enum in self.probe.enums if success in enum), [])
         names = [name for name in members if self.make(name) == value]
         text = ""
         with suppress(KeyError, UnbindableError):
-            describe: Callable[[int], bytes | None] = self.make(status.describe, is_checked=False)
+            describe: Callable[[int], bytes | None] = self.make(describer, is_checked=False)
             text = (describe(value) or b"").decode(errors="replace")
         parts = dict.fromkeys(filter(None, [*names[:1], text]))
         return OpError(

@@ -1,16 +1,23 @@
 """Python functions that C calls. An exception cannot pass through C, so it waits for the call."""
 
+from __future__ import annotations
+
 import ctypes
 import sys
-import threading
 import weakref
-from collections.abc import Callable, Sequence
-from types import BuiltinMethodType, FrameType, MethodType
-from typing import Any
+from types import BuiltinMethodType, MethodType
 
-from extdeps.bindings.numbers import Converter, wrong_type
+from extdeps.bindings.numbers import wrong_type
 from extdeps.bindings.strings import CharPointer
 from extdeps.errors import ArgumentValueError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from types import FrameType
+    from typing import Any
+
+    from extdeps.bindings.numbers import Converter
 
 CFunction: Any = ctypes._CFuncPtr  # type: ignore[attr-defined]
 
@@ -178,5 +185,7 @@ class _Guard:
             # From another thread, that call may have ended meanwhile.
             if caller is below or caller in lending or pending.pop(caller, None) is None:
                 return
+        import threading
+
         facts = type(error), error, error.__traceback__, None
         threading.excepthook(threading.ExceptHookArgs(facts))

@@ -1,29 +1,34 @@
 """How a value crosses between Python and C: as an argument, a result, a member or a variable."""
 
+from __future__ import annotations
+
 import ctypes
-import re
-from collections.abc import Sequence
+import os
 from functools import partial
-from pathlib import PurePath
-from typing import Any, NamedTuple
 
 from extdeps.bindings import memory, numbers, pointers, strings
 from extdeps.bindings.callbacks import function_pointer
-from extdeps.bindings.numbers import Converter, wrong_type
+from extdeps.bindings.numbers import wrong_type
 from extdeps.bindings.probe import CType
 from extdeps.errors import ArgumentValueError
 
-_LENGTH = re.compile(r"len|size|sz|count|cnt|num|bytes|chars|avail|^_*(n[a-z]?|n_.*|l|c[bch]+)$")
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Sequence
+    from typing import Any
+
+    from extdeps.bindings.numbers import Converter
+
+_LENGTH_WORDS = ("len", "size", "sz", "count", "cnt", "num", "bytes", "chars", "avail")
 
 
-class Slot(NamedTuple):
+class Slot:
     """A parameter, a result, a member or a variable."""
 
-    name: str
-    kind: CType
-    ctype: Any
-    has_length: bool = False
-    """Whether a neighbour may be its length."""
+    def __init__(self, name: str, kind: CType, ctype: Any, has_length: bool = False) -> None:
+        self.name, self.kind, self.ctype = name, kind, ctype
+        self.has_length = has_length
+        """Whether a neighbour may be its length."""
 
     @property
     def is_function_pointer(self) -> bool:
@@ -42,7 +47,7 @@ def with_lengths(slots: Sequence[Slot], reach: int) -> list[Slot]:
         if slot.kind[0] == "pointer" and any(
             _may_be_length(slots[other], other == at + 1) for other in near
         ):
-            marked[at] = slot._replace(has_length=True)
+            marked[at] = Slot(slot.name, slot.kind, slot.ctype, has_length=True)
     return marked
 
 
@@ -51,8 +56,17 @@ def _may_be_length(slot: Slot, is_next: bool) -> bool:
         return slot.name.lower().endswith("end")
     if slot.kind[0] != "plain" or not numbers.integer_range(slot.ctype):
         return False
-    is_named_so = bool(_LENGTH.search(slot.name.lower())) if slot.name else is_next
+    is_named_so = _is_named_as_length(slot.name.lower()) if slot.name else is_next
     return is_named_so or ctypes.sizeof(slot.ctype) == 8
+
+
+def _is_named_as_length(name: str) -> bool:
+    """With one of the words, or as n, nx, n_items, l, cb or cch."""
+    first, rest = name.lstrip("_")[:1], name.lstrip("_")[1:]
+    if first == "n" and (not rest or rest[0] == "_" or (len(rest) == 1 and rest.isalpha())):
+        return True
+    is_short = first + rest == "l" or (first == "c" and rest != "" and not rest.strip("bch"))
+    return is_short or any(word in name for word in _LENGTH_WORDS)
 
 
 def argument_converter(slot: Slot, name: str) -> Converter:
@@ -111,7 +125,7 @@ def stored_converter(slot: Slot, name: str) -> Converter:
             address = numbers.to_integer(value, (0, 2**64 - 1), name, "a pointer")
             return memory.Address(address, getattr(value, "_owner_", None))
         if not kind[2] and (is_text or ctype is ctypes.c_void_p):
-            if is_text and isinstance(value, str | PurePath):
+            if is_text and isinstance(value, str | os.PathLike):
                 value = pointers.encoded(value, name)
             if type(value) is bytes or (is_text and type(value) is strings.ConstString):
                 value = ctypes.create_string_buffer(bytes(value))  # C may write to it

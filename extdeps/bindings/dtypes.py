@@ -1,11 +1,16 @@
 """Which NumPy dtypes describe the same memory as a C type."""
 
+from __future__ import annotations
+
 import ctypes
-from collections.abc import Iterator
 from functools import lru_cache
-from typing import Any
 
 from extdeps.bindings.numbers import integer_range, is_real
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterator
+    from typing import Any
 
 BYTES = ("uint8", "int8", "bool", "bytes8")
 

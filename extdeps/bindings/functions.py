@@ -1,10 +1,10 @@
 """A C function as a Python one that checks its arguments."""
 
+from __future__ import annotations
+
 import ctypes
 import keyword
 import sys
-from collections.abc import Callable, Sequence
-from typing import Any
 
 from extdeps.bindings import callbacks, conversions, numbers, pointers
 from extdeps.bindings.conversions import Slot
@@ -12,8 +12,13 @@ from extdeps.bindings.probe import is_aggregate
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
 from extdeps.forks import cached_property
 
-Status = tuple[int, Callable[[str, int], Exception]]
-"""The value for success, and the error for a function's name and another value."""
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any
+
+    Status = tuple[int, Callable[[str, int], Exception]]
+    """The value for success, and the error for a function's name and another value."""
 
 # The source is generated, since a loop over the arguments would take longer than the call.
 _SOURCE = """\

@@ -4,17 +4,22 @@ ctypes reads a pointer as a view of its place, and lets a copy of a struct share
 keeps. Here both are values: each place that holds a pointer has its own reference to an `Owner`.
 """
 
+from __future__ import annotations
+
 import ctypes
 from functools import cache
-from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 from extdeps.bindings.dtypes import parts_of
 from extdeps.errors import ArgumentValueError
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
 _kept_for_c: dict[Any, Any] = {}
 """The owners for places in memory whose end we cannot see."""
-_owners: "WeakValueDictionary[int, Owner]" = WeakValueDictionary()
+_owners: WeakValueDictionary[int, Owner] = WeakValueDictionary()
 
 
 class Owner:
@@ -30,7 +35,7 @@ class Address(int):
 
     _owner_: Owner | None
 
-    def __new__(cls, address: int, owner: Owner | None = None) -> "Address":
+    def __new__(cls, address: int, owner: Owner | None = None) -> Address:
         made = super().__new__(cls, address)
         made._owner_ = owner or _owners.get(address)
         return made
@@ -39,14 +44,11 @@ class Address(int):
         return int, (int(self),)
 
 
-class Origin(NamedTuple):
-    """Where a pointer was read from."""
+class Origin:
+    """Where a pointer was read from. `held` keeps that place alive."""
 
-    place: int
-    is_const: bool
-    kept: dict[Any, Any]
-    held: Any
-    """What keeps the place alive."""
+    def __init__(self, place: int, is_const: bool, kept: dict[Any, Any], held: Any) -> None:
+        self.place, self.is_const, self.kept, self.held = place, is_const, kept, held
 
 
 def root_of(view: Any) -> Any:

@@ -1,14 +1,19 @@
 """Numbers on their way to C and back. ctypes alone would wrap or round them in silence."""
 
+from __future__ import annotations
+
 import ctypes
 import math
 import operator
-from collections.abc import Callable
-from typing import Any
 
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError
 
-Converter = Callable[[Any], Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    Converter = Callable[[Any], Any]
 
 BY_REFERENCE: Any = type(ctypes.byref(ctypes.c_int()))
 LARGEST_FLOAT = 3.4028234663852886e38

@@ -1,19 +1,25 @@
 """Checking what is given for a pointer: a ctypes object, a string, a buffer or an array."""
 
+from __future__ import annotations
+
 import ctypes
 import math
 import os
 import sys
-from pathlib import PurePath
-from typing import Any
 
 from extdeps.bindings import memory, numbers
 from extdeps.bindings.callbacks import CFunction, c_function_of, keep
 from extdeps.bindings.dtypes import BYTES, dtypes_of, has_layout
-from extdeps.bindings.numbers import BY_REFERENCE, Converter, wrong_type
+from extdeps.bindings.numbers import BY_REFERENCE, wrong_type
 from extdeps.bindings.probe import CType
 from extdeps.bindings.strings import Addressed, ArrayString
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+    from extdeps.bindings.numbers import Converter
 
 _CTYPES_OBJECTS = (ctypes.c_int.__mro__[-2], BY_REFERENCE)
 _MOST_REMEMBERED = 16  # each length of array is a type
@@ -60,7 +66,7 @@ def pointer(ctype: Any, kind: CType, name: str, has_length: bool) -> Converter:
             if not (value.is_const and (target or isinstance(value, ArrayString))):
                 return value.address
             value = b""  # which is refused as read-only
-        if isinstance(value, str | PurePath) and is_const:
+        if isinstance(value, str | os.PathLike) and is_const:
             if pointee in CHARS:
                 return encoded(value, name)
             if is_wide:
@@ -91,7 +97,7 @@ def variadic(value: Any, name: str) -> Any:
         return memory.place_of(_referent(value)) or value
     if isinstance(value, ctypes.Structure) and getattr(value, "_is_natural_", True):
         return value
-    if isinstance(value, str | PurePath):
+    if isinstance(value, str | os.PathLike):
         return encoded(value, name)
     if callable(value):
         raise ArgumentTypeError(
@@ -130,16 +136,16 @@ def address_in(converted: Any) -> int:
     return ctypes.cast(converted, ctypes.c_void_p).value or 0
 
 
-def encoded(text: str | PurePath, name: str) -> bytes:
+def encoded(text: str | os.PathLike[str], name: str) -> bytes:
     try:
-        if isinstance(text, PurePath):
+        if isinstance(text, os.PathLike):
             return os.fsencode(_without_nul(text, name))
         return _without_nul(text, name).encode(errors="surrogateescape")
     except UnicodeError:
         raise ArgumentValueError(f"{name} holds a lone surrogate", "Pass bytes instead.") from None
 
 
-def _without_nul(text: str | PurePath, name: str) -> str:
+def _without_nul(text: str | os.PathLike[str], name: str) -> str:
     if "\0" in (string := os.fspath(text)):
         raise ArgumentValueError(f"{name} holds a NUL", "Pass bytes or an array instead.")
     return string
@@ -302,6 +308,7 @@ def _memory_of(value: Any, name: str, writes: bool) -> tuple[int, Any, bool, boo
     import numpy
 
     if type(value) is not numpy.ndarray:
+        from extdeps import frameworks as frameworks  # which registers their adapters
         from extdeps.runtime.arrays import NUMPY, is_masked
         from extdeps.runtime.descriptions import HOST
         from extdeps.runtime.dlpack import DlpackBackend, cannot_export

@@ -1,14 +1,18 @@
 """A binding's library in this process: the declarations, and the compiler's answers."""
 
+from __future__ import annotations
+
 import ctypes
-import json
 import sys
-from typing import Any
 
 from extdeps.bindings import strings
 from extdeps.bindings.numbers import exact_real
 
-CType = list[Any]
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+CType = list["Any"]
 """A type of C. Its first item is its kind:
 
 ["plain", "c_int"]   ["plain", "c_int", "wide"], which is a wchar_t
@@ -38,9 +42,8 @@ def is_aggregate(kind: CType) -> bool:
 
 
 class Probe:
-    def __init__(self, library: ctypes.CDLL) -> None:
+    def __init__(self, library: ctypes.CDLL, declared: Any) -> None:
         self._library = library
-        declared = json.loads(ctypes.string_at(self._symbol("declarations")))
         self.names: dict[str, dict[str, Any]] = declared["names"]
         self.records: dict[str, dict[str, Any]] = declared["records"]
         self.enums: list[list[str]] = declared["enums"]

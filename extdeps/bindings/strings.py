@@ -1,14 +1,19 @@
 """A `char*` that C gives to Python. It may be a string, a buffer or a handle."""
 
+from __future__ import annotations
+
 import ctypes
 import operator
-from collections.abc import Callable, Iterator
 from functools import total_ordering
-from typing import Any
 
 from extdeps.bindings.numbers import wrong_type
 from extdeps.errors import ArgumentValueError
 from extdeps.forks import cached_property
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Iterator
+    from typing import Any
 
 read: Callable[[int | None], bytes | None]
 """The bytes from an address to a NUL, or None if memory that cannot be read comes first."""
@@ -29,7 +34,7 @@ class Addressed:
     """What keeps the memory alive, if that is Python's."""
 
     @property
-    def pointer(self) -> "CharPointer":
+    def pointer(self) -> CharPointer:
         """C's own memory, with any NULs."""
         pointer = CharPointer(self.address, self.is_const, is_buffer=True)
         pointer._owner_ = self
@@ -44,7 +49,7 @@ class String(Addressed, bytes):
     """A copy of the bytes before the first NUL, which knows where C has them."""
 
     @classmethod
-    def at(cls, address: Any) -> "String | CharPointer | None":
+    def at(cls, address: Any) -> String | CharPointer | None:
         if (text := read(address)) is None:
             return CharPointer(address, cls.is_const, is_buffer=True) if address else None
         string = cls(text)

@@ -1,9 +1,10 @@
 """Structs, unions and arrays whose members lie where the compiler says, and check what they get."""
 
+from __future__ import annotations
+
 import ctypes
 import sys
 from functools import cache
-from typing import Any, ClassVar
 from weakref import WeakValueDictionary
 
 from extdeps.bindings import conversions, memory, numbers, strings
@@ -11,6 +12,11 @@ from extdeps.bindings.conversions import Slot
 from extdeps.bindings.probe import CType, UnbindableError
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError, suggest
 from extdeps.forks import cached_property
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any, ClassVar
+
 
 _ALIGNED_TO: dict[int, Any] = {
     2: ctypes.c_int16,

@@ -1,15 +1,21 @@
 """From a header's types to ctypes'."""
 
+from __future__ import annotations
+
 import ctypes
-from collections.abc import Callable
 from contextlib import suppress
-from typing import Any
 
 from extdeps.bindings import structs
 from extdeps.bindings.callbacks import Callback
 from extdeps.bindings.conversions import Slot, reader, with_lengths
 from extdeps.bindings.functions import Signature
 from extdeps.bindings.probe import CType, Probe, UnbindableError, is_aggregate
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
 
 _INTEGERS = {
     (ctypes.sizeof(signed), is_signed): signed if is_signed else unsigned

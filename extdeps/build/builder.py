@@ -33,7 +33,7 @@ from extdeps.build.portable_linking import old_runtime_flags
 from extdeps.build.toolchain import PACKAGE, Nvcc, Toolchain
 from extdeps.errors import ToolchainError
 from extdeps.forks import cached_property
-from extdeps.platform import locks
+from extdeps.platform import leases
 from extdeps.platform.machine import cpu_features
 from extdeps.store.digests import Fingerprint, coarse_tick_end, digest_key, fingerprint
 from extdeps.store.files import (
@@ -407,7 +407,7 @@ def _make_and_publish(target: BuildTarget, job: Job, nvcc: Nvcc | None, force: b
         present = inodes([destination])  # before it is judged, in case it changes meanwhile
         outdated = present if present and not _serves(destination, target) else forced
         for place in (folder, destination):  # ours, and an equal one that may be there first
-            locks.lease(os.path.join(place, MANIFEST_FILE))
+            leases.lease(os.path.join(place, MANIFEST_FILE))
         store.publish(folder, destination, outdated)
     return read_build(destination) or Build(destination, manifest)
 

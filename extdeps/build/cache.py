@@ -9,14 +9,15 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
-from extdeps import events
+from extdeps import events, facts
 from extdeps.build import runtime_versions
 from extdeps.build.flags import anchored
 from extdeps.build.toolchain import PACKAGE, PORTABLE, STEERING, Toolchain
 from extdeps.errors import StoreError, ToolchainError
-from extdeps.platform import locks
+from extdeps.facts import stamp_of
+from extdeps.platform import leases
 from extdeps.platform.machine import cpu_features
-from extdeps.store.digests import Fingerprint, digest_key, is_unchanged, stamp_of
+from extdeps.store.digests import Fingerprint, digest_key, is_unchanged
 from extdeps.store.files import is_inside, list_folder, read_record
 from extdeps.store.layout import Store
 
@@ -127,7 +128,7 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
             return f"{roots.actual(name)} changed"
     if is_renewed and (why := why_shadowed(build, roots)):
         return why
-    if manifest.cpu_features and (lacking := set(manifest.cpu_features) - cpu_features()):
+    if manifest.cpu_features and (lacking := {*manifest.cpu_features} - {*cpu_features()}):
         return f"it was built for a CPU with {', '.join(sorted(lacking))}"
     return toolchain.why_not_covered(manifest.cuda_archs, [build.path], is_in_base)
 
@@ -142,8 +143,10 @@ def why_shadowed(build: "Build", roots: Roots) -> str:
         with suppress(OSError):
             if stamp_of(folder) != absent.stamp:
                 names = absent.names.split("/")
-                for name in {*names} & {*os.listdir(folder)} if len(names) > _FEW else names:
-                    if os.path.exists(path := os.path.join(folder, name)):
+                if len(names) > _FEW:
+                    names = sorted({*names} & {*facts.names_in(folder, "")})
+                for path in (os.path.join(folder, name) for name in names):
+                    if facts.exists(path) and os.path.exists(path):  # a broken link is passed over
                         return f"{os.path.normpath(path)} has appeared"
     return ""
 
@@ -230,12 +233,12 @@ class BuildTarget:
         for built in self._builds():
             if not why_stale(built, self.roots, self.toolchain):
                 # Only now, so that stale builds can go; but gc may have taken it meanwhile.
-                locks.lease(os.path.join(built.folder, MANIFEST_FILE))
+                leases.lease(os.path.join(built.folder, MANIFEST_FILE))
                 if os.path.exists(built.path):
                     return self.note_use(built)
         for folder in self._folders_in_bases():
             if isinstance(built_or_why := self._judge(folder), Build):
-                locks.lease(os.path.join(folder, MANIFEST_FILE))
+                leases.lease(os.path.join(folder, MANIFEST_FILE))
                 return built_or_why
             events.detail(f"Passing over {folder}: {built_or_why}")
         return None
@@ -244,7 +247,7 @@ class BuildTarget:
         for base in self.toolchain.store.bases if self.toolchain.portable is None else ():
             for key in dict.fromkeys([os.path.basename(self.folder), *self.portable_names]):
                 folder = os.path.join(base.builds, key)
-                yield from (os.path.join(folder, name) for name in list_folder(folder))
+                yield from (os.path.join(folder, name) for name in facts.names_in(folder, ""))
 
     def note_use(self, built: Build) -> Build:
         if self.toolchain.portable is not None:
@@ -266,7 +269,7 @@ class BuildTarget:
 
     def _builds(self) -> Iterable[Build]:
         """Where another release's build would be used as it is, this release's come first."""
-        names = list_folder(self.folder)
+        names = facts.names_in(self.folder, "")
         builds = filter(None, (read_build(os.path.join(self.folder, name)) for name in names))
         if len(names) < 2 or self.toolchain.can_build:
             return builds
@@ -334,7 +337,7 @@ class BuildTarget:
 def twins_of(built: Build, store: Store) -> Iterator[Build]:
     """The builds that other compilers made from the very same sources, ours included."""
     for key in (f"{layer.builds}/{built.folder.split('/')[-2]}" for layer in store.layers):
-        for name in (name for name in list_folder(key) if name != built.identity):
+        for name in (name for name in facts.names_in(key, "") if name != built.identity):
             with suppress(StoreError):
                 other = read_build(os.path.join(key, name))
                 if other and other.manifest.sources == built.manifest.sources:

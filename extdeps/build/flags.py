@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from extdeps.facts import absolute_path, is_file
 from extdeps.store.files import is_inside
 
 _PATH_OPTIONS = ("-I", "-L", "-isystem", "-iquote", "-idirafter", "-include")
@@ -133,12 +134,12 @@ def anchored(flags: Sequence[str]) -> list[str]:
     result: list[str] = []
     for flag, *value in options(flags):
         if flag in _PATH_OPTIONS and value:
-            is_searched_for = flag == "-include" and not os.path.isfile(value[0])
-            result += [flag, value[0] if is_searched_for else os.path.abspath(value[0])]
+            is_searched_for = flag == "-include" and not is_file(value[0])
+            result += [flag, value[0] if is_searched_for else absolute_path(value[0])]
         elif flag[:2] in ("-I", "-L") and flag[2:]:
-            result.append(flag[:2] + os.path.abspath(flag[2:]))
+            result.append(flag[:2] + absolute_path(flag[2:]))
         else:
-            result += [os.path.abspath(flag) if _is_linked_file(flag) else flag, *value]
+            result += [absolute_path(flag) if _is_linked_file(flag) else flag, *value]
     return result
 
 

@@ -2,29 +2,24 @@
 
 import ctypes
 import os
-from collections.abc import Iterator
-from itertools import islice
+from typing import TYPE_CHECKING
 
 from extdeps.build.cache import MANIFEST_FILE, Build
-from extdeps.hook.isolation import already_loaded
-from extdeps.platform import locks
-from extdeps.platform.loader import is_everywhere, load_error, open_library
+from extdeps.platform.loader import load_error, open_code, open_library
 from extdeps.store.receipt import read_receipt
 
-
-def open_build(built: Build, kind: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CDLL:
-    locks.lease(os.path.join(built.folder, MANIFEST_FILE))
-    size = built.manifest.output_file.size
-    return open_library(built.path, size, kind, _is_isolated(built), [*_needed_by(built)])
+if TYPE_CHECKING:
+    from extdeps.platform.loader import CodeFile
 
 
-def _needed_by(built: Build) -> Iterator[str]:
-    """Of a portable one. The loader must also hear a SONAME, by which it checks symbol versions."""
-    for name in built.manifest.portable.needed if built.manifest.portable else ():
-        if not (is_everywhere(name) or already_loaded(name)):
-            paths = (os.path.join(folder, name) for folder in built.lib_dirs)
-            yield from islice(filter(os.path.exists, paths), 1)
-        yield name
+def open_build(built: Build) -> ctypes.CDLL:
+    return open_code(code_file(built))
+
+
+def code_file(built: Build) -> "CodeFile":
+    size, manifest = built.manifest.output_file.size, os.path.join(built.folder, MANIFEST_FILE)
+    needed = built.manifest.portable.needed if built.manifest.portable else ()
+    return built.path, size, _is_isolated(built), manifest, needed, built.lib_dirs
 
 
 def _is_isolated(built: Build) -> bool:

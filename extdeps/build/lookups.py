@@ -11,7 +11,8 @@ from typing import NamedTuple
 
 from extdeps.build.cache import Absent
 from extdeps.build.flags import options
-from extdeps.store.digests import settled_at, stamp_of
+from extdeps.facts import stamp_of
+from extdeps.store.digests import settled_at
 from extdeps.store.files import is_inside
 
 _INCLUDE = re.compile(rb'include(?:_next)?[ \t]*(\(?)[ \t]*([<"])([^<>"\n\0]{1,255})[>"]')

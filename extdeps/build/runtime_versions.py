@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Iterable
 
+from extdeps.facts import stamp_of
 from extdeps.platform.elf import read_object
 from extdeps.platform.loader import OPENMP, system_copy
 
@@ -44,6 +45,8 @@ def needed_by(path: str) -> tuple[str, ...]:
 def why_too_new(versions: Iterable[str]) -> str:
     for version in versions:
         runtime = read_object(system_copy(FAMILIES[version.partition("_")[0]][0]))
-        if runtime and not runtime.holds_any([version]):
-            return f"it needs {version}, which {runtime.path} lacks"
+        if runtime:
+            stamp_of(runtime.path)  # for a load record
+            if not runtime.holds_any([version]):
+                return f"it needs {version}, which {runtime.path} lacks"
     return ""

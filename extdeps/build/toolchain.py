@@ -1,16 +1,14 @@
 """Which compilers a build would use, told without running any."""
 
 import os
-import re
 from collections.abc import Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
 from extdeps import facts
 from extdeps.cuda import archs as gpu_archs
 from extdeps.errors import ToolchainError
 from extdeps.forks import cached_property
-from extdeps.platform.machine import host_machine, which
+from extdeps.platform.machine import host_machine, variables_read_by, which
 from extdeps.recipe.spec import GXX
 from extdeps.settings import Settings
 from extdeps.store.digests import digest_key
@@ -127,6 +125,7 @@ class Toolchain:
         """Why device code will not do for this machine's GPUs, or nothing if it will."""
         if not archs:
             return ""
+        facts.note_unwatched()  # the driver's version
         can_build = not is_in_base and self.can_build
         return gpu_archs.why_not_covered(archs, files, self.settings, can_build)
 
@@ -135,7 +134,7 @@ class Toolchain:
         names = _SEARCH_VARIABLES + _NVCC_VARIABLES if with_nvcc else _SEARCH_VARIABLES
         values = {name: self.settings.text(name) for name in names}
         programs = [which(word, self.settings) or word for word in self.cxx]
-        for name in {name for program in programs for name in _variables_read_by(program)}:
+        for name in {name for program in programs for name in variables_read_by(program)}:
             if name not in (*values, *_PER_SHELL) and (value := self.settings.text(name)):
                 values[name] = f"a value with the digest {digest_key(value)}"  # it may be a secret
         values["the compiler"] = " ".join(_identify(program) for program in programs)
@@ -144,16 +143,6 @@ class Toolchain:
         if with_nvcc:
             values["nvcc on PATH"] = _identify(which("nvcc", self.settings) or "")
         return {name: value for name, value in values.items() if value}
-
-
-@facts.fact
-def _variables_read_by(program: str) -> list[str]:
-    """Those that a wrapper names, if it is a script."""
-    with suppress(OSError), open(program, "rb") as file:
-        if os.path.isabs(program) and file.read(2) == b"#!":
-            pattern = r"""(?:\$\{?|(?:environ|environ\.get|getenv)[\[(]["'])([A-Z]\w*)"""
-            return re.findall(pattern, os.fsdecode(file.read()))
-    return []
 
 
 def _identify(program: str) -> str:

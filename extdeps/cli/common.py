@@ -22,14 +22,14 @@ from extdeps.store.receipt import installed_names
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_LEVEL = "extdeps.level"
+LEVEL = "extdeps.level"
 _INTERRUPTED = 130
 
 
 def _set_level(level: int) -> Callable[[click.Context, click.Parameter, bool], None]:
     def callback(context: click.Context, parameter: click.Parameter, is_given: bool) -> None:
         if is_given:
-            context.meta[_LEVEL] = level
+            context.meta[LEVEL] = level
 
     return callback
 
@@ -69,7 +69,7 @@ class Command(click.Command):
         self.short_help = " ".join((self.help or "").partition("\n\n")[0].split())
 
     def invoke(self, ctx: click.Context) -> Any:
-        level = ctx.meta.get(_LEVEL, events.INFO)
+        level = ctx.meta.get(LEVEL, events.INFO)
         reporter = reporter_for(level)
         previous = events.set_reporter(reporter)
         try:

@@ -1,14 +1,40 @@
-"""`extdeps install`. It imports little, since CI runs it when all is installed already."""
+"""`extdeps install`."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING
 
 import click
 
-from extdeps import events
+from extdeps import events, facts
 from extdeps.cli import common
-from extdeps.cli.reporting import announce
+from extdeps.cli.reporting import announce, announcement
 from extdeps.errors import Error
 from extdeps.loading.options import Options, SourceChoice
-from extdeps.ops.building import OpBuilder
+from extdeps.loading.warm_call import WarmCall
+from extdeps.ops.building import Installed, OpBuilder
+from extdeps.ops.load_records import prepare_load
+from extdeps.recipe.spec import Spec
 from extdeps.runtime.recorder import recorder_for
+from extdeps.session import Session
+
+if TYPE_CHECKING:
+    from extdeps.loading.warm_call import Saved
+    from extdeps.runtime.recording import Recorder
+
+_Found = tuple[Session, Sequence[Spec], "Recorder | None", list[Installed | Error]]
+
+
+def _save(level: int, found: _Found) -> "Saved":
+    """What `main` is to print, for a run in which all was well."""
+    *_, recorder, outcomes = found
+    libraries = [outcome.library for outcome in outcomes if isinstance(outcome, Installed)]
+    rehearsal = facts.rehearsal()
+    has_said_more = rehearsal and any(said > events.DEBUG for said, _ in rehearsal.messages)
+    if recorder or has_said_more or len(libraries) < len(outcomes):
+        return None
+    lines = [f"{announcement(library)}\n" for library in libraries if level <= events.INFO]
+    return {"lines": lines}, ()
 
 
 @click.command("install", cls=common.Command)
@@ -35,11 +61,25 @@ def install_command(
     options = Options(
         source, offline, force=force, require_gpu=require_gpu, recheck=True, fetches_compiler=True
     )
-    with events.busy(f"Installing {', '.join(specs) or 'the project'}"):
+
+    def find() -> _Found:
         session, wanted = common.open_session(specs, options)
         session.store.remove_old_index()  # even with nothing to install, as CI then saves the store
         recorder = None if no_ops else recorder_for(session)
-        outcomes = list(OpBuilder(session).install(wanted, not no_ops))
+        return session, wanted, recorder, list(OpBuilder(session).install(wanted, not no_ops))
+
+    context = click.get_current_context()
+    level = context.meta.get(common.LEVEL, events.INFO)
+    with events.busy(f"Installing {', '.join(specs) or 'the project'}"):
+        if context.obj and level > events.DEBUG and not (force or require_gpu or as_json):
+            found = WarmCall("command", context.obj).find(find, partial(_save, level))
+        else:
+            found = find()
+        session, wanted, recorder, outcomes = found
+        for text, outcome in zip(specs or map(str, wanted), outcomes, strict=True):
+            if not isinstance(outcome, Error):
+                for word in {text, outcome.library.name}:
+                    prepare_load(word, source, None if specs else True)
     installed, shown = [], set()
     for spec, outcome in zip(wanted, outcomes, strict=True):
         if not isinstance(outcome, Error):

@@ -150,6 +150,10 @@ def amount(done: int, total: int | None, count: events.Count | None) -> str:
     return f"{count[0]}/{count[1]}, {sizes}" if count and count[1] > 1 else sizes
 
 
+def announcement(library: "Library") -> str:
+    return f"{library.name} {library.version} {_STATES[library.smoke]} ({library.origin})"
+
+
 def announce(library: "Library") -> None:
-    events.note(f"{library.name} {library.version} {_STATES[library.smoke]} ({library.origin})")
+    events.note(announcement(library))
     events.detail(f"Its root is {library.root}")

@@ -6,7 +6,7 @@ from functools import partial
 from typing import NamedTuple
 
 from extdeps import tasks
-from extdeps.api.binding import build_binding
+from extdeps.bindings.building import build_binding
 from extdeps.build.cache import Build
 from extdeps.cxx.sources import OpSources, read_sources
 from extdeps.errors import Error, RecipeError, ToolchainError

@@ -20,7 +20,7 @@ from extdeps.commands.gc_entries import (
     list_entries,
 )
 from extdeps.errors import StoreError
-from extdeps.loading.record import LoadRecord
+from extdeps.loading.record import read_records
 from extdeps.platform import locks
 from extdeps.resolving.solutions import Solution
 from extdeps.store.environments import synced_environments
@@ -278,8 +278,9 @@ def _records_in(store: Store) -> Iterator[tuple[str, list[str]]]:
         solution = read_record(Solution, path)
         yield path, [entry_of(store.library(solution.entry), store)] if solution else []
     for path in _paths_in(store.loads):
-        records = read_record(tuple[LoadRecord, ...], path) or ()
-        yield path, [library.entry for record in records[:1] for library in record.libraries]
+        leased = [file for record in read_records(path)[:1] for file in record["leases"]]
+        is_ours = all(map(store.layer_of, leased))  # and not left from before the store moved
+        yield path, [entry_of(os.path.dirname(file), store) for file in leased if is_ours]
 
 
 def _paths_in(bucket: str) -> Iterator[str]:

@@ -14,7 +14,8 @@ from packaging.utils import canonicalize_name
 from extdeps.commands.python_environment import PythonEnvironment
 from extdeps.commands.sync import hook_folder
 from extdeps.errors import some_of
-from extdeps.hook.needs import PRIVATE_MARK, Machine, cached_folders, outside_needs, read_native
+from extdeps.hook.isolation import PRIVATE_MARK
+from extdeps.hook.needs import Machine, cached_folders, outside_needs, read_native
 from extdeps.hook.serving import read_prefixes
 from extdeps.platform.machine import which
 from extdeps.recipe.python_packages import PythonPackage, python_packages

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from extdeps import hook
-from extdeps.hook.needs import PRIVATE_MARK, is_system_folder, read_native
+from extdeps.hook.isolation import PRIVATE_MARK
+from extdeps.hook.needs import is_system_folder, read_native
 from extdeps.hook.serving import RECORD_FILE
 from extdeps.loading.library import Library, with_needs
 from extdeps.prefix.packages import hidden_paths, program_command

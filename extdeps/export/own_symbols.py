@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from extdeps.build.builder import Job, Unit
 from extdeps.build.cache import BuildTarget
 from extdeps.export.folder import Export
-from extdeps.hook.needs import PRIVATE_MARK
+from extdeps.hook.isolation import PRIVATE_MARK
 from extdeps.loading.library import Library, with_needs
 from extdeps.prefix.merged import Files, LinkTo
 from extdeps.session import Session

@@ -10,18 +10,20 @@ import _imp
 import ctypes
 import os
 import struct
-from collections.abc import Iterable
-from contextlib import suppress
-from functools import cache
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterable
     from importlib.machinery import ModuleSpec
 
+PRIVATE_MARK = "~"
+"""Stands in each SONAME that we made up."""
 _RTLD_DI_LINKMAP = 2
 # Two libraries that we write, each with one symbol of its own name. A process has one of each.
 LIVE_ENVIRON, DLOPEN_FLAGS = "environ~extdeps", "dlopen-flags~extdeps"
 DLOPEN_FLAGS_SIZE = 4096
+LIBC = ctypes.CDLL("libc.so.6")
+_isolated: set[tuple[str, str]] = set()
 made_global: list[str] = []
 """The isolated libraries that a Python package has opened with RTLD_GLOBAL."""
 
@@ -56,20 +58,20 @@ def already_loaded(soname: str) -> ctypes.CDLL | None:
         return None
 
 
-@cache
 def can_isolate() -> bool:
     """False under another malloc: an isolated library would free that one's blocks with glibc's."""
-    program, libc = ctypes.CDLL(None), ctypes.CDLL("libc.so.6")
     theirs, ours = (
-        ctypes.c_void_p.in_dll(handle, "malloc_usable_size") for handle in (program, libc)
+        ctypes.c_void_p.in_dll(handle, "malloc_usable_size") for handle in (ctypes.pythonapi, LIBC)
     )
     return ctypes.addressof(theirs) == ctypes.addressof(ours)
 
 
 def isolate_plugins(root: str, folders: Iterable[str]) -> None:
     """Comes before the libraries in those folders are loaded. Their plugins lie under `root`."""
-    _shield_imports()
-    for folder in folders:
+    if not _isolated:
+        _isolated.add(("", ""))  # even if there are no folders
+        _shield_imports()
+    for folder in (folder for folder in folders if (root, folder) not in _isolated):
         if os.path.exists(path := f"{folder}/{LIVE_ENVIRON}"):
             _load_once(LIVE_ENVIRON, path)
         if os.path.exists(path := f"{folder}/{DLOPEN_FLAGS}"):
@@ -79,6 +81,7 @@ def isolate_plugins(root: str, folders: Iterable[str]) -> None:
             roots = filter(None, [shared.raw[4:].rstrip(b"\0"), os.fsencode(root)])
             start = os.path.commonpath(list(roots))
             shared.raw = struct.pack(f"<I{DLOPEN_FLAGS_SIZE - 5}s", os.RTLD_DEEPBIND, start)
+        _isolated.add((root, folder))
 
 
 def has_gone_global() -> bool:
@@ -86,12 +89,13 @@ def has_gone_global() -> bool:
     return bool(made_global) or hasattr(ctypes.pythonapi, DLOPEN_FLAGS)
 
 
-@cache
 def _shield_imports() -> None:
     create_dynamic = _imp.create_dynamic
 
     def create(spec: ModuleSpec, *arguments: object) -> object:
         if spec.origin and has_gone_global():
+            from contextlib import suppress
+
             from .tiny import open_apart
 
             with suppress(OSError):  # which Python then reports

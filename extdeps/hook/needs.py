@@ -7,8 +7,6 @@ import struct
 from collections.abc import Iterable
 from functools import cache
 
-PRIVATE_MARK = "~"
-"""Stands in each SONAME that we made up."""
 PT_LOAD, PT_DYNAMIC = 1, 2
 NEEDED, STRTAB, SONAME, RPATH, RUNPATH = 1, 5, 14, 15, 29
 PROGRAM = "/proc/self/exe"

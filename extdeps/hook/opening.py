@@ -7,8 +7,8 @@ import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
-from .isolation import already_loaded, can_isolate, isolate_plugins, path_of
-from .needs import NEEDED, PRIVATE_MARK, RPATH, SONAME
+from .isolation import PRIVATE_MARK, already_loaded, can_isolate, isolate_plugins, path_of
+from .needs import NEEDED, RPATH, SONAME
 from .tiny import open_apart, open_tiny
 
 

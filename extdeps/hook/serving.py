@@ -8,15 +8,8 @@ from collections.abc import Collection, Iterable
 from contextlib import suppress
 from functools import cache
 
-from .needs import (
-    PRIVATE_MARK,
-    PROGRAM,
-    Machine,
-    all_needs,
-    is_system_folder,
-    outside_needs,
-    read_native,
-)
+from .isolation import PRIVATE_MARK
+from .needs import PROGRAM, Machine, all_needs, is_system_folder, outside_needs, read_native
 
 RECORD_FILE = "libraries.txt"
 # Through these a vendor's driver is reached, or handed a display. The machine's copy comes first.

@@ -11,6 +11,7 @@ from extdeps.build.compiler import keep_for_rerun, probe
 from extdeps.build.toolchain import Toolchain
 from extdeps.cuda.driver import NO_DRIVER_HINT
 from extdeps.errors import DeviceError, Error, RecipeError, StoreError
+from extdeps.facts import stamp_of
 from extdeps.fetch.fetcher import Fetcher
 from extdeps.installing import opening, smoke
 from extdeps.installing.activation import only_for_interpreters, warn_of_scripts
@@ -32,7 +33,7 @@ from extdeps.recipe.variants import depends_on_cuda
 from extdeps.resolving.found import FoundLibrary, Rejection, examine, prefix_place
 from extdeps.resolving.plan import PlannedLibrary
 from extdeps.resolving.status import build_conditions
-from extdeps.store.digests import digest_key, stamp_of
+from extdeps.store.digests import digest_key
 from extdeps.store.files import inodes, link_or_copy
 from extdeps.store.receipt import (
     TREE,

@@ -16,9 +16,9 @@ from extdeps.installing.removal import discard_unused_prefix
 from extdeps.installing.shared_prefix import ensure_prefix
 from extdeps.installing.smoke import smoke_target
 from extdeps.installing.source_build import Needs
+from extdeps.loading.answers import Answer
 from extdeps.loading.library import Library, nvcc_among
 from extdeps.loading.loadable import require_loadable
-from extdeps.loading.record import Answer
 from extdeps.recipe.names import file_name_of
 from extdeps.recipe.spec import LIBGOMP, NVCC
 from extdeps.recipe.variants import variants_for

@@ -7,6 +7,7 @@ from graphlib import CycleError, TopologicalSorter
 
 from extdeps.build.flags import unique
 from extdeps.errors import LoadError
+from extdeps.facts import stamp_of
 from extdeps.installing.bundle import Bundle
 from extdeps.installing.guessing import Guess
 from extdeps.installing.own_headers import write_own_headers
@@ -18,7 +19,6 @@ from extdeps.platform.loader import OPENMP, is_process_wide, system_copy
 from extdeps.recipe.schema import Recipe
 from extdeps.recipe.variants import Platform
 from extdeps.resolving.found import FoundLibrary
-from extdeps.store.digests import stamp_of
 from extdeps.store.files import is_inside
 from extdeps.store.layout import Store
 from extdeps.store.receipt import EMPTY_RECEIPT, LINKS, OWN_HEADERS, Receipt, SharedFile

@@ -8,8 +8,8 @@ from extdeps import events
 from extdeps.build.toolchain import GET_A_COMPILER, Toolchain
 from extdeps.errors import Error, RecipeError, ToolchainError
 from extdeps.installing.installer import CompilerNeeded, Installer, Progress, SolutionNeeded
+from extdeps.loading.answers import Answer, Request
 from extdeps.loading.options import Options
-from extdeps.loading.record import Answer, Request
 from extdeps.recipe.spec import GXX, Spec, parse_spec
 from extdeps.resolving.locking import task_for
 from extdeps.resolving.resolver import Task, resolve

@@ -6,7 +6,7 @@ from collections import defaultdict
 from extdeps import events
 from extdeps.build.cache import read_manifest
 from extdeps.errors import StoreError
-from extdeps.platform import locks
+from extdeps.platform import leases, locks
 from extdeps.recipe.names import file_name_of
 from extdeps.recipe.spec import Spec
 from extdeps.store.environments import synced_environments
@@ -49,7 +49,7 @@ def remove_entry(entry: str, store: Store) -> None:
     # Whoever starts now waits for this lock, and then finds the entry gone.
     with locks.attempt(record) as is_free:
         users = other_users(entry, store)
-        if users or not (is_free or locks.is_leased_here(record)):
+        if users or not (is_free or leases.is_leased_here(record)):
             name, version = name_and_version(entry, read_receipt(entry))
             who = ", ".join(users) or "a process of another user or machine"
             raise StoreError(
@@ -81,7 +81,7 @@ def discard_unused_prefix(prefix: str, store: Store) -> None:
     views = (files_entry(entry, receipt) for entry, receipt in entries if receipt)
     record = os.path.join(prefix, RECEIPT_FILE)
     with locks.attempt(record) as is_free:
-        is_ours_alone = is_free or locks.is_leased_here(record)
+        is_ours_alone = is_free or leases.is_leased_here(record)
         if is_ours_alone and prefix not in views and not other_users(prefix, store):
             store.discard(prefix)
 

@@ -6,8 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 
 from extdeps.build.flags import unique
-from extdeps.hook.isolation import DLOPEN_FLAGS, DLOPEN_FLAGS_SIZE, LIVE_ENVIRON
-from extdeps.hook.needs import PRIVATE_MARK
+from extdeps.hook.isolation import DLOPEN_FLAGS, DLOPEN_FLAGS_SIZE, LIVE_ENVIRON, PRIVATE_MARK
 from extdeps.installing.bundle import Bundle
 from extdeps.installing.statics import share_statics
 from extdeps.platform.elf_editing import Changes, OriginalObject

@@ -9,12 +9,13 @@ from contextlib import suppress
 from functools import cache
 
 from extdeps.errors import Error, StoreError
+from extdeps.facts import stamp_of
 from extdeps.installing.relocation import relocate
 from extdeps.loading.library import Library
 from extdeps.platform.elf import read_object
 from extdeps.resolving.status import moved_entry
 from extdeps.settings import user_folder
-from extdeps.store.digests import digest_key, stamp_of
+from extdeps.store.digests import digest_key
 from extdeps.store.files import files_under, remove_tree
 from extdeps.store.layout import Store
 from extdeps.store.receipt import RECEIPT_FILE, TREE, read_receipt, write_receipt

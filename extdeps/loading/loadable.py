@@ -1,8 +1,9 @@
 """Checking that an installed library can still be loaded, without loading it."""
 
 import re
+from contextlib import suppress
 
-from extdeps import tasks
+from extdeps import facts, tasks
 from extdeps.loading.library import Library
 from extdeps.platform.loader import load_error
 from extdeps.settings import Settings
@@ -28,3 +29,9 @@ def require_loadable(library: Library, settings: Settings) -> None:
     if unbound := re.search(_UNBOUND, output, re.MULTILINE):
         problem = unbound[0].strip().replace(" => not found", ": cannot open shared object file")
         raise load_error(library.libraries[0], problem)
+    if facts.active_watch():
+        searched = settings.text("LD_LIBRARY_PATH").replace(";", ":").split(":")
+        bound = re.findall(r"(/.*) \(0x[0-9a-f]+\)$", output, re.MULTILINE)
+        for path in ("/etc/ld.so.cache", *filter(None, searched), *bound):
+            with suppress(OSError):
+                facts.stamp_of(path)

@@ -66,14 +66,8 @@ class Options(NamedTuple):
         return str(spec._replace(constraint=f"=={library.version}{build}"))
 
 
-@facts.fact
 def nearest_pyproject() -> str | None:
-    folder = os.getcwd()
-    while not os.path.isfile(os.path.join(folder, PROJECT_FILE)):
-        if folder == os.path.dirname(folder):
-            return None
-        folder = os.path.dirname(folder)
-    return os.path.join(folder, PROJECT_FILE)
+    return facts.nearest_file(PROJECT_FILE)
 
 
 def require_pyproject() -> str:
@@ -94,15 +88,15 @@ def lock_path_of(lock: LockLike) -> str | None:
         raise ArgumentTypeError(f"lock is {lock!r}", "Give a lock file's path, or True.")
     path = absolute(os.fsdecode(given))
     path = os.path.dirname(path) if os.path.basename(path) == PROJECT_FILE else path
-    return os.path.join(path, LOCK_FILE) if os.path.isdir(path) else path
+    return os.path.join(path, LOCK_FILE) if facts.is_folder(path) else path
 
 
 def read_lock_text(lock: LockLike) -> LockText | None:
     if not (path := lock_path_of(lock)):
         return None
     beside = os.path.join(os.path.dirname(path), PROJECT_FILE)
-    project = records.read_text(beside) if os.path.isfile(beside) else None
+    project = records.read_text(beside) if facts.is_file(beside) else None
     try:
-        return LockText(path, records.read_text(path) if os.path.lexists(path) else None, project)
+        return LockText(path, records.read_text(path) if facts.exists(path) else None, project)
     except RecipeError as error:
         raise RecipeError(error.message, f"{error.hint} {RESTORE_LOCK}") from None

@@ -1,13 +1,13 @@
 """Op libraries and kernels for a session's libraries: found in the compile cache, or compiled."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from extdeps import events, tasks
+from extdeps import events, facts, tasks
 from extdeps.build.cache import Build, BuildTarget, read_build, twins_of
 from extdeps.build.runtime_versions import why_too_new
 from extdeps.cxx.sources import OpSources, read_sources
@@ -30,7 +30,7 @@ from extdeps.ops.targets import (
 )
 from extdeps.recipe.spec import Spec
 from extdeps.session import OnInstall, Session
-from extdeps.store.digests import digest_text, is_unchanged
+from extdeps.store.digests import digest_key, digest_text, is_unchanged
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
@@ -40,6 +40,27 @@ class OpBuilds(NamedTuple):
     project: OpProject
     op_library: Build
     bridge: Build
+
+    def keys(self, headers: Mapping[str, str]) -> tuple[str, str, str]:
+        """The Provider's key, build key and headers key. `headers` are the user's."""
+        digest = digest_key(sorted(map(digest_text, headers.values())))
+        project, build_key = self.project, digest_key([self.op_library.identity, digest])
+        libraries = [f"{library.name}=={library.version}" for library in project.libraries]
+        if project.recipe:  # its ops may be updated under a saved graph, which is still to run
+            return libraries[0], build_key, digest_key([])
+        inputs = self.op_library.manifest.inputs
+        # Saved graphs hold this key, in which no header from above the sources has ever had a part.
+        own = (name for name in inputs if name.startswith("source") and ":../" not in name)
+        digests = {name: inputs[name].sha256 for name in own}
+        key = digest_key([project.sources.digests(), digests, project.sources.flags, libraries])
+        return key, build_key, digest
+
+    def variant(self, session: Session) -> tuple[object, ...]:
+        """Tells apart the loads of one op library. Its first items are `install` and `offline`."""
+        options, settings = session.options, session.settings
+        others = options.source, options.lock, self.project.recipe, settings.compile_all
+        is_recorded = settings.is_set("EXTDEPS_RECORD")
+        return options.install, options.offline, digest_key([others, is_recorded])
 
 
 class Installed(NamedTuple):
@@ -154,6 +175,7 @@ class OpBuilder(NamedTuple):
         implied = Implied(session, project, target_of)
         found, bridge = None if force else implied.find(), bridge_target(session.toolchain).find()
         if not (found and bridge):
+            facts.before_work()
             steps: list[Callable[[], Any]] = [lambda: found or implied.build(attempt)]
             steps += self._shared_builds()[: 1 if found else 2]
             found, bridge, *_ = tasks.run_all(steps)

@@ -13,8 +13,8 @@ from extdeps.loading.options import Options, SourceChoice
 from extdeps.ops.saved_sources import SavedFile, restore_sources, write_files
 from extdeps.ops.snapshot import follow_includes, header_paths, read_if_present
 from extdeps.ops.targets import OpProject
+from extdeps.settings import added_bases
 from extdeps.store.files import is_inside
-from extdeps.store.layout import added_bases
 
 PICKLE_SCHEMA = 1
 

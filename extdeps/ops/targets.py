@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Literal, NamedTuple
 
+from extdeps import facts
 from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.toolchain import Toolchain
 from extdeps.cxx.sources import OpSources, read_sources
@@ -188,10 +189,10 @@ def index_kernel(store: Store, library: Build, key: KernelKey, kernel: Build) ->
         return
     folder = os.path.join(store.kernels, library.identity)
     link, target = os.path.join(folder, key.file_name), os.path.relpath(kernel.path, folder)
-    with suppress(OSError):
-        if os.readlink(link) == target:
-            return
-    with suppress(OSError):  # Python finds the kernel without it, so a read-only store is fine
+    if facts.real_path(link) == kernel.path or not store.is_writable():
+        return
+    facts.before_work()
+    with suppress(OSError):  # Python finds the kernel without it
         os.makedirs(folder, exist_ok=True)
         temporary = f"{link}.{unique_name()}.tmp"
         os.symlink(target, temporary)

@@ -175,6 +175,16 @@ class SharedObject:
         """The numbers of those symbols that it takes from another library."""
         return self._numbers(names, is_defined=False)
 
+    def string_variable(self, name: str) -> bytes:
+        """What an exported array of char holds."""
+        [number] = self._numbers([name], is_defined=True)
+        with self.mapped() as data:
+            address = SYMBOL.unpack_from(data, self.symbols_at + number * SYMBOL.size)[4]
+            segment = self.segment_with(address)
+            assert segment
+            start = segment.offset + address - segment.address
+            return data[start : data.find(b"\0", start)]
+
     def holds_any(self, texts: Collection[str]) -> bool:
         with self.mapped() as data:
             return any(data.find(os.fsencode(text) + b"\0") >= 0 for text in texts)

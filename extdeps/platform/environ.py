@@ -4,30 +4,25 @@ A program such as Debian's python3 has that variable in itself, so the library w
 left behind in the C library.
 """
 
+from __future__ import annotations
+
 import ctypes
-import mmap
 import os
 import struct
-from collections.abc import Callable
-from functools import cache
 
-from extdeps.hook.isolation import link_map_of
-from extdeps.platform import elf
+from extdeps.hook.isolation import LIBC, link_map_of
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
 
 ENVIRON_NAMES = ("environ", "_environ", "__environ")
 _seen: set[tuple[int, bytes]] = set()
 
 
-@cache
-def _variables() -> tuple[ctypes.c_void_p, ctypes.c_void_p]:
-    """The live one, and the C library's."""
-    live, left = (ctypes.CDLL(name) for name in (None, "libc.so.6"))
-    return ctypes.c_void_p.in_dll(live, "__environ"), ctypes.c_void_p.in_dll(left, "__environ")
-
-
 def with_live_environ(load: Callable[[], ctypes.CDLL]) -> ctypes.CDLL:
     """For what names `environ` itself: compiled code, and the packages of release 0.1."""
-    live, left = _variables()
+    live, left = (ctypes.c_void_p.in_dll(file, "__environ") for file in (ctypes.pythonapi, LIBC))
     if ctypes.addressof(live) == ctypes.addressof(left):
         return load()
     left.value = live.value  # for the constructors
@@ -42,6 +37,10 @@ def with_live_environ(load: Callable[[], ctypes.CDLL]) -> ctypes.CDLL:
 
 
 def _rebind(base: int, path: bytes, old: int, new: int) -> None:
+    import mmap
+
+    from extdeps.platform import elf
+
     shared = elf.read_object(os.fsdecode(path))
     if not (shared and shared.uses(ENVIRON_NAMES)):
         return

@@ -1,16 +1,23 @@
 """Loading shared libraries: by absolute path, RTLD_LOCAL, and one copy of each SONAME."""
 
+from __future__ import annotations
+
 import ctypes
 import os
-from collections.abc import Collection, Iterable, Sequence
-from itertools import islice
 
 from extdeps.errors import LoadError
 from extdeps.facts import fact
-from extdeps.hook.isolation import already_loaded, can_isolate, path_of
-from extdeps.hook.needs import NEEDED, PRIVATE_MARK, system_folders
-from extdeps.platform.elf import read_with_dependencies
+from extdeps.hook.isolation import PRIVATE_MARK, already_loaded, can_isolate, path_of
 from extdeps.platform.environ import with_live_environ
+from extdeps.platform.leases import lease
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Collection, Iterable, Sequence
+
+    CodeFile = tuple[str, int, bool, str, tuple[str, ...], tuple[str, ...]]
+    """A build, as a load record keeps it: its path and size, whether it is isolated, its manifest,
+    and for a portable one, the libraries that it needs and the folders that have them."""
 
 OPENMP = "libgomp.so.1"
 _C_RUNTIME = (
@@ -39,6 +46,7 @@ def open_library(
     def load(mode: int) -> ctypes.CDLL:
         if not needed:
             return kind(path, mode)
+        from extdeps.hook.needs import NEEDED
         from extdeps.hook.tiny import open_tiny
 
         return kind(path, handle=open_tiny([(NEEDED, name) for name in (path, *needed)], mode))
@@ -58,6 +66,17 @@ def open_library(
         raise load_error(path, str(error)) from None
 
 
+def open_code(code: CodeFile, kind: type[ctypes.CDLL] = ctypes.CDLL) -> ctypes.CDLL:
+    path, size, is_isolated, manifest, names, folders = code
+    lease(manifest)
+    needed = []
+    for name in names:
+        if not (is_everywhere(name) or already_loaded(name)):
+            needed += [*filter(os.path.exists, (f"{folder}/{name}" for folder in folders))][:1]
+        needed.append(name)  # the loader must also hear the SONAME, to check symbol versions
+    return open_library(path, size, kind, is_isolated, needed)
+
+
 def is_process_wide(soname: str) -> bool:
     return soname.startswith(_PROCESS_WIDE)
 
@@ -70,6 +89,8 @@ def is_everywhere(soname: str) -> bool:
 @fact
 def system_copy(soname: str) -> str:
     """The real file that the loader's own folders have under that name, if any."""
+    from extdeps.hook.needs import system_folders
+
     paths = (os.path.join(folder, soname) for folder in system_folders())
     return next((os.path.realpath(path) for path in paths if os.path.isfile(path)), "")
 
@@ -108,6 +129,10 @@ def open_unique(
 
 def refuse_interposed(paths: Iterable[str]) -> None:
     """For a process that cannot isolate: raises if its own symbols would stand in for theirs."""
+    from itertools import islice
+
+    from extdeps.platform.elf import read_with_dependencies
+
     program = ctypes.CDLL(None)
     for shared in read_with_dependencies(paths):
         # Two of libstdc++ do work together, and most replacements of malloc bring one.

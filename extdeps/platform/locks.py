@@ -1,10 +1,9 @@
-"""Locks and leases, which the kernel releases when their holder dies.
+"""Locks, which the kernel releases when their holder dies.
 
 A lock only saves duplicate work: correctness comes from publishing by rename, so where locks do
-not work we go on without them. A lease tells gc that a live process uses an entry.
+not work we go on without them.
 """
 
-import ctypes
 import fcntl
 import os
 import time
@@ -142,43 +141,3 @@ def is_held(path: str) -> bool:
     """Whether any process holds a lock on the file or folder at `path`."""
     with attempt(path) as is_free:
         return not is_free
-
-
-_PROT_READ = _MAP_SHARED = 1
-
-_leased: set[tuple[int, int]] = set()
-"""By device and inode: a path may come to name another file, and a lease follows a rename."""
-
-
-def lease(path: str) -> None:
-    """Keeps a shared lock on the file at `path`, if there is one, until this process ends.
-
-    gc removes an entry only while it holds that lock alone. So take the lease first, and then read
-    the entry: it is either gone, or there to stay.
-    """
-    with suppress(OSError):
-        while _file_identity(os.stat(path)) not in _leased:
-            with open(path, "rb", buffering=0) as file:
-                with suppress(OSError):  # without locks, gc still sees the open file
-                    fcntl.flock(file, fcntl.LOCK_SH)
-                _keep_open(file.fileno())
-                identity = _file_identity(os.fstat(file.fileno()))
-            if identity in _leased:
-                return  # this file system's stat and fstat disagree
-            _leased.add(identity)
-
-
-def is_leased_here(path: str) -> bool:
-    with suppress(OSError):
-        return _file_identity(os.stat(path)) in _leased
-    return False
-
-
-def _file_identity(status: os.stat_result) -> tuple[int, int]:
-    return status.st_dev, status.st_ino
-
-
-def _keep_open(descriptor: int) -> None:
-    # A mapping keeps the lock alive without using up a descriptor; Python's own mmap keeps one.
-    length, offset = ctypes.c_size_t(1), ctypes.c_long(0)
-    ctypes.CDLL(None).mmap(None, length, _PROT_READ, _MAP_SHARED, descriptor, offset)

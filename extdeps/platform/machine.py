@@ -1,8 +1,6 @@
 """Facts about this machine, and about the packages of this Python."""
 
-import glob
 import os
-import re
 import sys
 
 from extdeps.errors import ToolchainError
@@ -44,11 +42,12 @@ def which(program: str, settings: Settings) -> str | None:
     return None
 
 
-def cpu_features() -> frozenset[str]:
+@fact
+def cpu_features() -> list[str]:
     for line in _read("/proc/cpuinfo").splitlines():
         if line.startswith(("flags", "Features")):
-            return frozenset(line.partition(":")[2].split())
-    return frozenset()
+            return sorted(line.partition(":")[2].split())
+    return []
 
 
 def job_count(settings: Settings, cgroup: str = _CGROUP) -> int:
@@ -133,10 +132,14 @@ def site_folders() -> list[str]:
 
 @fact
 def matching_paths(pattern: str) -> list[str]:
+    import glob
+
     return sorted(glob.glob(os.path.expanduser(pattern)))
 
 
 def _sites_in(prefix: str) -> list[str]:
+    import glob
+
     return sorted(glob.glob(os.path.join(glob.escape(prefix), "lib/python*/site-packages")))
 
 
@@ -148,6 +151,7 @@ def underscored(name: str) -> str:
 @fact
 def program_prefix(program: str) -> str:
     """The prefix of a program, or of the one that it starts if it is a small wrapper script."""
+    import re
 
     real = os.path.realpath(program)
     try:
@@ -159,3 +163,18 @@ def program_prefix(program: str) -> str:
     wrapped = re.findall(rf"""[\s"'](/[^\s"']*/{name})\b""", text) if text[:2] == "#!" else []
     target = next((path for path in wrapped if os.path.isfile(path)), real)
     return os.path.dirname(os.path.dirname(os.path.realpath(target)))
+
+
+@fact
+def variables_read_by(program: str) -> list[str]:
+    """Those that a wrapper names, if it is a script."""
+    try:
+        with open(program, "rb") as file:
+            if not (os.path.isabs(program) and file.read(2) == b"#!"):
+                return []
+            text = os.fsdecode(file.read())
+    except OSError:
+        return []
+    import re
+
+    return re.findall(r"""(?:\$\{?|(?:environ|environ\.get|getenv)[\[(]["'])([A-Z]\w*)""", text)

@@ -4,8 +4,7 @@ import os
 from contextlib import suppress
 
 from extdeps.facts import fact
-from extdeps.hook.needs import PRIVATE_MARK
-from extdeps.platform.elf import read_object
+from extdeps.hook.isolation import PRIVATE_MARK
 
 
 def mapped_files(process: int | str = "self") -> list[str]:
@@ -32,6 +31,8 @@ def loaded_libraries(name: str) -> list[str]:
 
 
 def _has_private_name(path: str) -> bool:
+    from extdeps.platform.elf import read_object
+
     shared = read_object(path)
     return shared is not None and PRIVATE_MARK in shared.soname
 

@@ -25,11 +25,13 @@ def address_key(where: str) -> str:
     return digest_key(without_credentials(where).rstrip("/"))
 
 
-@fact
 def chosen_channel(settings: Settings) -> tuple[str, str]:
     """The address key and the name of the channel that is set, or two empty strings."""
-    if not settings.text("EXTDEPS_CONDA_CHANNEL"):
-        return "", ""
+    return _chosen_channel(settings) if settings.is_set("EXTDEPS_CONDA_CHANNEL") else ("", "")
+
+
+@fact
+def _chosen_channel(settings: Settings) -> tuple[str, str]:
     return address_key(where := channel_setting(settings)), channel_name(where)
 
 

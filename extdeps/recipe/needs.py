@@ -1,4 +1,4 @@
-"""The one walk of `needs`, for recipes and for libraries."""
+"""The walk of recipes' `needs`."""
 
 from collections.abc import Callable, Hashable, Iterable
 from typing import Protocol, TypeVar

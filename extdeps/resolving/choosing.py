@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from extdeps import events
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import Error, NotFoundError, RecipeError, StoreError, ToolchainError
+from extdeps.loading.answers import Answer, Request
 from extdeps.loading.library import Library
-from extdeps.loading.record import Answer, Request
 from extdeps.platform.machine import underscored
 from extdeps.recipe.catalogue import SHIPPED
 from extdeps.recipe.cuda_sets import cuda_minor_of

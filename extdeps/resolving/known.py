@@ -7,6 +7,7 @@ from itertools import islice, product
 
 from extdeps import facts
 from extdeps.errors import StoreError
+from extdeps.facts import stamp_of
 from extdeps.fetch.urls import local_path
 from extdeps.recipe import channels
 from extdeps.recipe.names import CONDA, file_name_of
@@ -21,7 +22,6 @@ from extdeps.resolving.solutions import (
     needing_newer_glibc,
 )
 from extdeps.settings import Settings
-from extdeps.store.digests import stamp_of
 from extdeps.store.files import read_record
 from extdeps.store.layout import Store
 

@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from extdeps import facts, records
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import Error, NotFoundError, RecipeError
+from extdeps.loading.answers import Request
 from extdeps.loading.options import LOCK_FILE, PROJECT_FILE, LockText, Options
-from extdeps.loading.record import Request
 from extdeps.recipe import channels
 from extdeps.recipe.catalogue import SAVED, SHIPPED, Catalogue
 from extdeps.recipe.variants import variants_for

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import Error, FetchError, NotFoundError
 from extdeps.forks import cached_property
-from extdeps.loading.record import Request
+from extdeps.loading.answers import Request
 from extdeps.platform.loader import OPENMP, system_copy
 from extdeps.platform.machine import glibc_version, host_machine
 from extdeps.recipe.catalogue import Catalogue, RecipeFile

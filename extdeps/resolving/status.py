@@ -7,12 +7,13 @@ from typing import Literal, NamedTuple
 from extdeps import facts
 from extdeps.build.toolchain import Toolchain
 from extdeps.cuda.driver import capabilities
+from extdeps.facts import stamp_of
 from extdeps.loading.library import Library, with_needs
 from extdeps.loading.options import Options
 from extdeps.recipe.catalogue import RecipeFile
 from extdeps.recipe.spec import GXX, LIBGOMP
 from extdeps.resolving.plan import Candidate
-from extdeps.store.digests import digest_key, is_same_or_copied, stamp_of
+from extdeps.store.digests import digest_file, digest_key, is_same_or_copied
 from extdeps.store.files import read_record
 from extdeps.store.receipt import TREE, Receipt, files_entry, read_receipt
 
@@ -84,7 +85,13 @@ def moved_entry(entry: str, receipt: Receipt) -> str:
 
 
 def smoke_digest(file: RecipeFile) -> str:
-    return "" if file.recipe.is_generated else facts.content_digest(file.smoke_source)
+    if file.recipe.is_generated:
+        return ""
+    facts.note_content(file.smoke_source)
+    try:
+        return digest_file(file.smoke_source)
+    except OSError:
+        return ""
 
 
 def build_conditions(needs: Sequence[Library], toolchain: Toolchain) -> dict[str, str]:

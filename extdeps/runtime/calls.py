@@ -1,13 +1,10 @@
 """The Python side of an op, and a call of it that a framework can keep."""
 
-import copy
 import ctypes
 from _thread import allocate_lock
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn, Protocol
 
-from extdeps.build.cache import Build, BuildTarget
-from extdeps.build.toolchain import Toolchain
 from extdeps.errors import ArgumentValueError, DeviceError
 from extdeps.forks import cached_property
 from extdeps.runtime.arrays import refuse_output
@@ -25,6 +22,8 @@ from extdeps.runtime.untraced import untraced
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
+    from extdeps.build.cache import Build, BuildTarget
+    from extdeps.build.toolchain import Toolchain
     from extdeps.runtime.cuda import CudaRuntime
     from extdeps.runtime.staging import Staging
 
@@ -74,7 +73,7 @@ class Provider(Protocol):
 
     def build(
         self, make_target: "Callable[[Toolchain], BuildTarget]", make_job: "Callable[[], Job]"
-    ) -> Build: ...
+    ) -> "Build": ...
 
     def reduce(self, op: str) -> tuple[Any, ...]:
         """The op's __reduce__."""
@@ -272,8 +271,13 @@ class OpCall:
         map_leaves(leaves.append, self.arguments)
         return sum(leaf is ARRAY for leaf in leaves)
 
+    def _copy(self) -> "OpCall":
+        call = OpCall.__new__(OpCall)
+        vars(call).update(vars(self))
+        return call
+
     def with_mode(self, mode: int) -> "OpCall":
-        call = copy.copy(self)
+        call = self._copy()
         call.mode = mode
         return call
 
@@ -283,7 +287,7 @@ class OpCall:
     def in_graph(self, description: CallDescription) -> "OpCall":
         """The call with the effects that a graph must allow for. Its kernel must be loaded."""
         self.require_traceable(description)
-        call = copy.copy(self)
+        call = self._copy()
         call.effects = description.effects
         if call.effects & MAY_WRITE_INPUTS and not description.inputs:
             call.effects = MAY_KEEP_STATE  # it makes something from nothing

@@ -6,9 +6,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
-from extdeps.build.cache import Build
-from extdeps.build.loading import open_build
 from extdeps.errors import LoadError
+from extdeps.platform.loader import open_code
 from extdeps.runtime.adapters import adapters
 from extdeps.runtime.calls import Dispatcher, OpLibrary, Provider
 from extdeps.runtime.descriptions import ABI_VERSION, Bridge, Overload
@@ -17,11 +16,17 @@ if TYPE_CHECKING:
     from concurrent.futures import Future
     from inspect import Signature
 
+    from extdeps.loading.library import Library
+    from extdeps.platform.loader import CodeFile
+
 _OMP_PAUSE_SOFT = 1
 
 
 traceables: "dict[str, Traceable]" = {}
 """Those that a compiler has looked at, by key."""
+
+loaded_ops: "dict[str, dict[object, dict[str, Op]]]" = {}
+"""By an op library's path: its ops, once for each of OpBuilds.variant."""
 
 _dispatchers: dict[str, dict[str, Dispatcher]] = {}
 """By key and build key, with the latest last."""
@@ -86,14 +91,14 @@ class Op(Traceable):
         return f"<op {' | '.join(overload.signature for overload in self.overloads)}>"
 
 
-def load_ops(built: Build, bridge: Bridge, provider: Provider) -> dict[str, Op]:
-    library = open_build(built)
+def load_ops(code: "CodeFile", bridge: Bridge, provider: Provider) -> dict[str, Op]:
+    library = open_code(code)
     make_fork_safe(library)
     api = ctypes.c_void_p()
     is_understood = library.extdeps_get_api(ABI_VERSION, ctypes.byref(api)) == 0
     if not (listed := is_understood and bridge.list_ops(api.value)):
         raise LoadError(
-            f"another release of extdeps built {built.path}",
+            f"another release of extdeps built {code[0]}",
             "Compile it again with this one, as `extdeps install NAME --force` does.",
         )
     overloads = [Overload(*fields) for fields in listed]
@@ -147,6 +152,12 @@ def _wrap(dispatcher: Dispatcher) -> Op:
         "\n\n".join("\n".join(filter(None, part)) for part in parts) or overloads[0].signature
     )
     return op
+
+
+def load_libraries(libraries: "Sequence[Library]") -> None:
+    for library in libraries:
+        for handle in library.load().values():
+            make_fork_safe(handle)  # it may have another OpenMP runtime than its ops
 
 
 _paused_at_fork: set[int | None] = set()

@@ -21,8 +21,8 @@ from extdeps.ops.targets import DeviceName, Snippet
 from extdeps.recipe.spec import Spec
 from extdeps.runtime.calls import ARRAY, ON_ZEROS, Dispatcher, GradientOf, OpCall
 from extdeps.runtime.descriptions import CUDA, CallDescription, Device
-from extdeps.runtime.functions import publish
-from extdeps.runtime.provider import OpProvider, kernel_key_of, load_builds, load_libraries
+from extdeps.runtime.functions import load_libraries, publish
+from extdeps.runtime.provider import OpProvider, kernel_key_of, load_builds
 from extdeps.session import Session
 from extdeps.store.digests import Fingerprint, digest_key, fingerprint, is_unchanged
 

@@ -1,30 +1,16 @@
 """What `load` and `compile_custom_ops` return. A library without ops needs no NumPy for it."""
 
-from collections.abc import Callable, Mapping
+from __future__ import annotations
+
 from types import ModuleType
-from typing import TYPE_CHECKING, Any
 
-from extdeps.loading.library import Library
-from extdeps.loading.options import Options
-from extdeps.ops.targets import OpProject
-
+TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Callable
+    from typing import Any
+
+    from extdeps.loading.library import Library
     from extdeps.runtime.functions import Op
-
-Unpickle = Callable[[object], Any]
-
-
-def reduce_ops(
-    unpickle: Unpickle,
-    project: OpProject,
-    options: Options,
-    op: str = "",
-    headers: Mapping[str, str] = {},
-) -> tuple[Any, ...]:
-    """The __reduce__ of the op with that name, or else of all the project's."""
-    from extdeps.ops.pickles import pickled
-
-    return unpickle, (pickled(project, options, op, headers),)
 
 
 class Ops(ModuleType):
@@ -37,7 +23,7 @@ class Ops(ModuleType):
         self,
         name: str,
         doc: str,
-        ops: "dict[str, Op]",
+        ops: dict[str, Op],
         reduce: Callable[[], tuple[Any, ...]],
         prefix: str = "",
     ) -> None:
@@ -62,8 +48,8 @@ class Ops(ModuleType):
     def __reduce__(self) -> tuple[Any, ...]:
         return self._reduce()
 
-    def __copy__(self) -> "Ops":
+    def __copy__(self) -> Ops:
         return self
 
-    def __deepcopy__(self, memo: object) -> "Ops":
+    def __deepcopy__(self, memo: object) -> Ops:
         return self

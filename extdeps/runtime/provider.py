@@ -1,15 +1,15 @@
 """Bringing built ops into this process."""
 
 import ctypes
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
 
 from extdeps.build.cache import Build, BuildTarget, Roots
-from extdeps.build.loading import open_kernel
+from extdeps.build.loading import code_file, open_kernel
 from extdeps.build.toolchain import Toolchain
 from extdeps.errors import CompileError
 from extdeps.hook.isolation import already_loaded
-from extdeps.loading.library import Library, cuda_runtime_among
+from extdeps.loading.library import cuda_runtime_among
 from extdeps.ops.building import OpBuilder, OpBuilds
 from extdeps.ops.implied import Built
 from extdeps.ops.snapshot import Headers, read_headers, take_snapshot, users_files
@@ -19,16 +19,17 @@ from extdeps.recipe.spec import LIBGOMP
 from extdeps.runtime.bridge import load_bridge
 from extdeps.runtime.calls import OpCall
 from extdeps.runtime.descriptions import CUDA, CallDescription
-from extdeps.runtime.functions import Op, load_ops, make_fork_safe
-from extdeps.runtime.ops_module import Unpickle, reduce_ops
+from extdeps.runtime.functions import Op, load_libraries, load_ops, loaded_ops, make_fork_safe
 from extdeps.runtime.recorder import recorder_for
 from extdeps.session import Session
-from extdeps.store.digests import digest_key, digest_text
+from extdeps.store.digests import digest_key
 from extdeps.store.layout import Store
 
 if TYPE_CHECKING:
     from extdeps.build.builder import Job
     from extdeps.runtime.cuda import CudaRuntime
+
+Unpickle = Callable[[object], Any]
 
 
 class OpProvider:
@@ -38,10 +39,7 @@ class OpProvider:
         self, session: Session, builds: OpBuilds, unpickle: Unpickle | None, headers: Headers
     ) -> None:
         self.project, self.op_library, self.headers = builds.project, builds.op_library, headers
-        self.key = _key_of(builds)
-        self.build_key = digest_key([self.op_library.identity, _digest(headers)])
-        # A recipe's ops may be updated under a saved graph.
-        self.headers_key = _digest({} if builds.project.recipe else headers)
+        self.key, self.build_key, self.headers_key = builds.keys(headers)
         self._unpickle = unpickle
         self.options = session.options.lasting
         self.recorder = recorder_for(session)
@@ -57,7 +55,9 @@ class OpProvider:
 
     def reduce(self, op: str) -> tuple[Any, ...]:
         assert self._unpickle, "the op that runs snippets is never handed out"
-        return reduce_ops(self._unpickle, self.project, self.options, op, self.headers_by_path())
+        from extdeps.ops.pickles import pickled
+
+        return self._unpickle, (pickled(self.project, self.options, op, self.headers_by_path()),)
 
     def headers_by_path(self) -> dict[str, str]:
         roots = _roots(self.project, self._store)
@@ -122,27 +122,6 @@ class OpProvider:
         return self._cuda_runtime
 
 
-_loaded: dict[str, list[tuple[OpProvider, dict[str, Op]]]] = {}
-"""By an op library's path: its ops, once for each SPEC and set of options."""
-
-
-def _key_of(builds: OpBuilds) -> str:
-    """A recipe's ops keep their key across releases, so that saved graphs still run."""
-    project = builds.project
-    libraries = [f"{library.name}=={library.version}" for library in project.libraries]
-    if project.recipe:
-        return libraries[0]
-    inputs = builds.op_library.manifest.inputs
-    # Saved graphs hold this key, in which no header from above the sources has ever had a part.
-    own = (name for name in inputs if name.startswith("source") and ":../" not in name)
-    headers = {name: inputs[name].sha256 for name in own}
-    return digest_key([project.sources.digests(), headers, project.sources.flags, libraries])
-
-
-def _digest(headers: Headers) -> str:
-    return digest_key(sorted(map(digest_text, headers.values())))
-
-
 def _roots(project: OpProject, store: Store) -> Roots:
     return Roots(store, project.folders(store))
 
@@ -151,10 +130,9 @@ def kernel_key_of(call: CallDescription) -> KernelKey:
     return KernelKey(call.op, "cuda" if call.device[0] == CUDA else "cpu", call.key or "")
 
 
-def load_libraries(libraries: Sequence[Library]) -> None:
-    for library in libraries:
-        for handle in library.load().values():
-            make_fork_safe(handle)  # it may have another OpenMP runtime than its ops
+def provider_of(ops: dict[str, Op]) -> OpProvider:
+    provider = next(iter(ops.values())).dispatcher.provider
+    return cast(OpProvider, getattr(provider, "whole", provider))
 
 
 def _with_todays_headers(session: Session, builds: OpBuilds) -> tuple[OpBuilds, Headers]:
@@ -162,8 +140,8 @@ def _with_todays_headers(session: Session, builds: OpBuilds) -> tuple[OpBuilds, 
     has changed since, the new ops need another library."""
     roots = _roots(builds.project, session.store)
     snapshot = take_snapshot(builds.project.sources, builds.op_library, roots)
-    while known := _loaded.get(builds.op_library.path):
-        earlier = known[0][0].headers
+    while known := loaded_ops.get(builds.op_library.path):
+        earlier = provider_of(next(iter(known.values()))).headers
         if (now := snapshot | read_headers(list(earlier), roots)) == earlier:
             return builds, earlier
         revision = digest_key([builds.project.revision, now])
@@ -181,21 +159,16 @@ def load_builds(
     if unpickle and not builds.project.is_shipped:
         builds, headers = _with_todays_headers(session, builds)
     op_library = builds.op_library
-    known = _loaded.setdefault(op_library.path, [])
-    for provider, ops in known:
-        if (provider.options, provider.compiles_all, provider.project.recipe) == (
-            session.options.lasting,
-            session.settings.compile_all,
-            builds.project.recipe,
-        ):
-            provider.recorder = recorder_for(session)
-            provider.compiled.clear()  # for the new recorder
-            provider.project = builds.project  # the same text, but its earlier folder may be gone
-            return ops
+    known, variant = loaded_ops.setdefault(op_library.path, {}), builds.variant(session)
+    if variant in known:
+        provider = provider_of(known[variant])
+        provider.recorder = recorder_for(session)
+        provider.compiled.clear()  # for the new recorder
+        provider.project = builds.project  # the same text, but its earlier folder may be gone
+        return known[variant]
     load_libraries(builds.project.libraries)
     if op_library.manifest.portable and not (system_copy(OPENMP) or already_loaded(OPENMP)):
         session.need(LIBGOMP).load()
     provider = kind(session, builds, unpickle, headers)
-    ops = load_ops(op_library, load_bridge(builds.bridge), provider)
-    known.append((provider, ops))
-    return ops
+    ops = load_ops(code_file(op_library), load_bridge(code_file(builds.bridge)), provider)
+    return known.setdefault(variant, ops)

@@ -8,10 +8,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Annotated, NamedTuple
 
-from extdeps.facts import fact
-
-_SECOND = 10**9
-_FINE_TICK = _SECOND // 100
+from extdeps.facts import SECOND, note_content, settled_after, stamp_of
 
 
 def digest_text(text: str) -> str:
@@ -31,17 +28,8 @@ def digest_file(path: str) -> str:
     return digest.hexdigest()
 
 
-@fact
-def stamp_of(path: str) -> str:
-    """Text that changes whenever the file does."""
-    status = os.stat(path)
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino}"
-
-
 def settled_at(stamp: str) -> int:
-    """The time from which a change is sure to give another stamp. Before, it may share the tick."""
-    changed = int(stamp.split()[2])
-    return changed + (_SECOND if changed % _SECOND == 0 else _FINE_TICK)
+    return settled_after(int(stamp.split()[2]))
 
 
 def coarse_tick_end(paths: Iterable[str], started: int) -> int:
@@ -50,8 +38,8 @@ def coarse_tick_end(paths: Iterable[str], started: int) -> int:
     for path in paths:
         with suppress(OSError):
             changed = os.stat(path).st_ctime_ns
-            if changed % _SECOND == 0 and changed <= min(started, time.time_ns()):
-                ends.append(changed + _SECOND)
+            if changed % SECOND == 0 and changed <= min(started, time.time_ns()):
+                ends.append(changed + SECOND)
     return max(ends)
 
 
@@ -66,7 +54,7 @@ def is_same_or_copied(stamp: str, recorded: str) -> bool:
         )
     except ValueError:
         return False
-    is_rounded = new_time % _SECOND == 0 and 0 < abs(new_time - old_time) < _SECOND
+    is_rounded = new_time % SECOND == 0 and 0 < abs(new_time - old_time) < SECOND
     is_copied = is_rounded or (new_time == old_time and inode != old_inode)
     return stamp == recorded or (size == old_size and is_copied)
 
@@ -94,6 +82,7 @@ _digests_by_stamp: dict[tuple[str, str], str] = {}
 def fingerprint(path: str) -> Fingerprint:
     stamp = stamp_of(path)
     if time.time_ns() < settled_at(stamp):
+        note_content(path)
         return Fingerprint(stamp, digest_file(path))
     if (path, stamp) not in _digests_by_stamp:
         _digests_by_stamp[path, stamp] = digest_file(path)

@@ -24,16 +24,17 @@ def unique_name() -> str:
     return os.urandom(6).hex()
 
 
-def write_atomically(path: str, text: str) -> None:
-    """Replaces the file at `path`, so that readers see all of the old text or all of the new."""
+def write_atomically(path: str, content: str | bytes) -> None:
+    """Replaces the file at `path`, so that readers see all of the old one or all of the new."""
+    data = content.encode("utf-8", "surrogateescape") if isinstance(content, str) else content
     temporary = f"{path}.{unique_name()}.tmp"
     try:
-        with open(temporary, "x", encoding="utf-8", errors="surrogateescape") as file:
+        with open(temporary, "xb") as file:
             with suppress(OSError):
                 old = os.stat(path)
                 os.fchmod(file.fileno(), stat.S_IMODE(old.st_mode))
                 os.fchown(file.fileno(), old.st_uid, old.st_gid)  # as root does in a container
-            file.write(text)
+            file.write(data)
         os.replace(temporary, path)
     except BaseException:
         with suppress(OSError):

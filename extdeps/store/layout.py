@@ -11,12 +11,11 @@ from extdeps import events, facts
 from extdeps.errors import StoreError
 from extdeps.platform import locks
 from extdeps.platform.swap import swap
-from extdeps.settings import EXPORTS, Settings
+from extdeps.settings import EXPORTS, LOADS, Settings, added_bases
 from extdeps.store.files import inodes, is_inside, list_folder, remove_tree, unique_name
 
 PREBUILT = os.path.join(os.path.dirname(os.path.dirname(__file__)), "prebuilt")
 """The base store in the wheel that `make wheel` builds."""
-added_bases: list[str] = []
 
 _ABANDONED_AFTER_SECONDS = 24 * 3600
 
@@ -33,8 +32,8 @@ class Store:
     """Each bucket's name ends in its format version."""
 
     def __init__(self, root: str, bases: Sequence[str] = ()) -> None:
-        self.root = os.path.realpath(root)
-        others = (path for path in dict.fromkeys(map(os.path.realpath, bases)) if path != self.root)
+        self.root = facts.real_path(root)
+        others = (path for path in dict.fromkeys(map(facts.real_path, bases)) if path != self.root)
         self.bases = [Store(path) for path in others if _can_serve(path)]
         """They are only read. What they hold is used where it lies."""
         self.layers = [self, *self.bases]
@@ -43,7 +42,7 @@ class Store:
         """An entry of an earlier release stays where it is, since programs hold its path."""
         self.prefixes = os.path.join(self.root, "prefixes-v1")
         self.solutions = os.path.join(self.root, "solutions-v1")
-        self.loads = os.path.join(self.root, "loads-v1")
+        self.loads = os.path.join(self.root, LOADS)
         self.builds = os.path.join(self.root, "builds-v1")
         self.kernels = os.path.join(self.root, "kernels-v1")
         self.exports = os.path.join(self.root, EXPORTS)
@@ -54,7 +53,7 @@ class Store:
         self.staging_area = os.path.join(self.root, "staging-v1")
         self.library_layers = [
             self,
-            *(base for base in self.bases if any(map(os.path.isdir, base.library_buckets))),
+            *(base for base in self.bases if any(map(facts.is_folder, base.library_buckets))),
         ]
 
     def layer_of(self, path: str) -> "Store | None":
@@ -76,11 +75,11 @@ class Store:
     def locate(self, name: str) -> str:
         """The path for such a name, in the first layer that has it."""
         paths = [f"{layer.root}/{name}" for layer in self.layers]
-        return next(filter(os.path.lexists, paths), paths[0]) if self.bases else paths[0]
+        return next(filter(facts.exists, paths), paths[0]) if self.bases else paths[0]
 
     def is_writable(self) -> bool:
         """False only for a store that exists and is closed to us; `writing` reports the rest."""
-        return _is_writable(self.root)
+        return not facts.is_closed(self.root)
 
     def library(self, name: str) -> str:
         """Where the entry of that name is, in any layer, or else where it would go."""
@@ -210,7 +209,8 @@ class Store:
 
     def remove_old_index(self) -> None:
         """Deletes the conda index that 0.1.0 cached, in which it left channels' passwords."""
-        if os.path.lexists(folder := os.path.join(self.downloads, "conda-index")):
+        if facts.exists(folder := os.path.join(self.downloads, "conda-index")):
+            facts.before_work()
             with locks.attempt(os.path.join(self.locks, "download-conda-index")) as is_free:
                 if is_free:
                     remove_tree(folder)
@@ -220,23 +220,13 @@ def open_store(settings: Settings, near: str = "") -> Store:
     """The user's store, over its bases. Those in the folder `near` come first among them."""
     bases = [*settings.paths("EXTDEPS_BASE_STORES"), *added_bases]
     bases.sort(key=lambda base: not (near and is_inside(base, near)))
-    return Store(settings.home, [*bases, *filter(os.path.isdir, [PREBUILT])])
+    return Store(settings.home, [*bases, *filter(facts.is_folder, [PREBUILT])])
 
 
 def _can_serve(base: str) -> bool:
-    if not (os.path.isdir(base) and os.access(base, os.R_OK | os.X_OK)):
-        problem = "it is not a folder that can be read"
-    elif os.statvfs(base).f_flag & os.ST_NOEXEC:
-        problem = "its file system is mounted noexec"
-    else:
-        return True
-    events.detail(f"Passing over the base store {base}: {problem}")
-    return False
-
-
-@facts.fact
-def _is_writable(root: str) -> bool:
-    return not os.path.isdir(root) or os.access(root, os.W_OK)
+    if problem := facts.why_nothing_runs(base):
+        events.detail(f"Passing over the base store {base}: {problem}")
+    return not problem
 
 
 def _owner_is_gone(folder: str) -> bool:

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from extdeps import facts
 from extdeps.errors import StoreError, some_of
-from extdeps.platform import locks
+from extdeps.platform import leases
 from extdeps.store.files import list_bucket, read_record, write_record
 from extdeps.store.layout import Store
 
@@ -153,7 +153,7 @@ def clash_warnings(clashes: Mapping[str, tuple[str, ...]]) -> list[str]:
 
 def lease(entry: str) -> None:
     """Keeps gc away from an entry until this process ends."""
-    locks.lease(os.path.join(entry, RECEIPT_FILE))
+    leases.lease(os.path.join(entry, RECEIPT_FILE))
 
 
 def files_entry(entry: str, receipt: Receipt) -> str:

@@ -17,7 +17,7 @@ from support.compilers import Wrapper
 from support.libraries import Recipes, library_files, write_tree
 
 from extdeps.cli.maintenance import parse_age, parse_size
-from extdeps.platform import locks
+from extdeps.platform import leases, locks
 from extdeps.store.files import tree_size
 
 DAY = 86400
@@ -67,6 +67,7 @@ def filled(request, store, monkeypatch):
     if "gc" in request.fixturenames:
         original = request.getfixturevalue("original")
         shutil.copytree(original / "store", store, symlinks=True)
+        shutil.rmtree(store / "loads-v1")  # which are dead in any other place
         monkeypatch.setenv("EXTDEPS_RECIPES", str(original / "recipes"))
 
 
@@ -247,7 +248,7 @@ def test_a_user_that_comes_after_the_survey_is_spared(gc, store, monkeypatch, ne
     def arrive():
         demo = entry(store, "demo")
         if newcomer == "lease":
-            locks.lease(str(demo / "receipt.json"))
+            leases.lease(str(demo / "receipt.json"))
         else:
             write_tree(store, {"exports-v1/x/uses.json": f'["{demo.relative_to(store)}"]'})
 
@@ -277,7 +278,7 @@ def test_a_user_that_loses_the_race_installs_again(gc, store):
 
 def test_a_lock_that_gc_removed_is_taken_anew(tmp_path):
     path = write_tree(tmp_path, {"lock": ""}) / "lock"
-    program = "import logging, sys\nfrom extdeps.platform import locks\n"
+    program = "import logging, sys\nfrom extdeps.platform import leases, locks\n"
     program += "logging.basicConfig(level=logging.INFO)\n"
     program += "with locks.exclusive(sys.argv[1], 'testing'): print(locks.is_held(sys.argv[1]))"
     with locks.attempt(str(path)):

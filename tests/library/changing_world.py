@@ -21,8 +21,10 @@ from support.server import Server
 import extdeps
 from extdeps.commands.gc import Collector
 from extdeps.commands.lock import lock_project
+from extdeps.loading.answers import read_answer
+from extdeps.loading.library import restore_libraries
 from extdeps.loading.options import Options, read_lock_text
-from extdeps.loading.record import read_answer
+from extdeps.loading.warm_call import WarmCall
 from extdeps.recipe.spec import parse_spec
 from extdeps.resolving.choosing import find_installed
 from extdeps.session import Session
@@ -142,9 +144,13 @@ def compare(spec, keys, first):
         assert answer, "the long way has work to do"
         assert [*map(described, recorded.libraries)] == [*map(described, answer.libraries)]
         assert recorded[1:] == answer[1:]
+    if whole := WarmCall("load", spec, keys["source"], keys["lock"]).recall():
+        answer, _ = find_installed(request, session.toolchain)
+        assert answer, "the long way has work to do"
+        assert [*map(described, restore_libraries(whole[0]))] == [*map(described, answer.libraries)]
     with suppress(extdeps.Error):
         extdeps.load(spec, **keys)
-    return HELD if recorded else MISSED
+    return HELD if recorded and whole else MISSED
 
 
 def main(seed, steps, folder):

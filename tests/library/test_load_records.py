@@ -8,6 +8,7 @@ import pytest
 from support.children import finish, run_cli, run_python, start
 
 import extdeps
+from extdeps.loading.record import read_records
 
 STEPS = 40
 
@@ -31,14 +32,20 @@ def test_a_warm_load_imports_neither_of_the_other_steps(recipes, specs):
     assert not steps.intersection(modules)
 
 
-@pytest.mark.parametrize("text", ["", "{}", "[1]", '[{"questions": 1}]', "\0\xff"])
-def test_a_damaged_record_is_made_again(text, recipes, store):
+@pytest.mark.parametrize(
+    "damage",
+    [lambda data: b"", lambda data: data[:-9], lambda data: data.replace(b"demo", b"\0\xffmo")],
+    ids=["empty", "cut short", "changed"],
+)
+def test_a_damaged_record_is_made_again(damage, recipes, store):
     recipes.write()
     entry = extdeps.install("demo").entry
-    [record] = store.glob("loads-v1/*")
-    sound = record.read_text()
-    record.write_text(text)
-    assert (extdeps.install("demo").entry, record.read_text()) == (entry, sound)
+    records = list(store.glob("loads-v1/*"))
+    for record in records:
+        record.write_bytes(damage(record.read_bytes()))
+    assert records and not any(map(read_records, records))
+    assert extdeps.install("demo").entry == entry
+    assert all(map(read_records, records))
 
 
 @pytest.mark.usefixtures("base_store")
