@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
-from typing import Any
+from typing import Any, NoReturn
 
 from extdeps import frameworks as frameworks  # which registers their adapters
 from extdeps.api.arguments import (
@@ -15,14 +15,16 @@ from extdeps.cxx.sources import read_source_text
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError, suggest
 from extdeps.loading.options import LockLike, lock_path_of
 from extdeps.ops.targets import DeviceName, Snippet
+from extdeps.runtime.descriptions import Bridge
 from extdeps.runtime.functions import Traceable
 from extdeps.runtime.hooks import backend_of
-from extdeps.runtime.inline import Gradients, Program, prepare
+from extdeps.runtime.inline import Gradients, InlineDispatcher, Program, prepare
 from extdeps.runtime.untraced import untraced
 from extdeps.settings import current_folder
 
 _prepared: dict[object, Callable[..., Any]] = {}
-_prepared_for_cpu_src: dict[str, Callable[..., Any]] = {}
+_plain_programs: dict[Bridge, dict[str, tuple[object, ...]]] = {}
+"""Those that are only a cpu_src, for a bridge to repeat without entering Python."""
 
 
 @untraced
@@ -39,13 +41,6 @@ def _code_in_any_form(*arguments: Any, **keywords: Any) -> Any:
     In the source, `@in0(i, j)` and `@out(i, j)` are elements, and `in0_shape0` is an extent.
     """
     try:
-        # The usual form is repeated from here, since passing arguments on costs as much as the op.
-        if len(arguments) == 3 and len(keywords) == 1:
-            shape, dtype, inputs = arguments
-            source = keywords.get("cpu_src")
-            run = _prepared_for_cpu_src.get(source) if type(source) is str else None
-            if run and type(dtype) is not list and type(dtype) is not tuple:
-                return run(inputs, (shape,), (dtype,))[0]
         if len(arguments) < 2 or type(arguments[1]) in SEQUENCES:
             arguments, keywords = (), by_name(arguments, keywords)
         return _code(*arguments, **keywords)
@@ -71,6 +66,18 @@ class _Code(Traceable):
 
 code: Callable[..., Any] = update_wrapper(_Code(_code_in_any_form), _code_in_any_form)
 code.__name__ = code.__qualname__ = "code"
+
+
+def _repeat_in_bridge(source: str, op: InlineDispatcher) -> None:
+    programs = _plain_programs.setdefault(op.bridge, {})
+    programs[source] = op.handle, *op.first_arguments
+    function = op.bridge.make_code_function(programs, _code_in_any_form, _raise_again)
+    code.__setstate__((function, (), {}, vars(code)))  # type: ignore[attr-defined]
+
+
+@untraced
+def _raise_again(error: BaseException) -> NoReturn:
+    raise (restate(error) if isinstance(error, ArgumentError) else error) from error.__cause__
 
 
 def _code(
@@ -109,8 +116,8 @@ def _code(
     except (KeyError, TypeError):
         run = prepare(read_program(*sources, extra_flags, needs, lock, offline), gradients)
         _prepared[identity] = run
-        if identity == (cpu_src, "", "", ""):
-            _prepared_for_cpu_src[cpu_src] = run
+        if identity == (cpu_src, "", "", "") and (op := getattr(run, "op", None)):
+            _repeat_in_bridge(cpu_src, op)
     is_several = type(dtype) in SEQUENCES
     if not is_several:
         shape, dtype = (shape,), (dtype,)

@@ -28,6 +28,7 @@ _is_before_dispatch: Callable[[], bool] = partial(
 class TorchBackend(ArrayBackend):
     may_be_claimed = True
     lends_device_memory = True
+    saves_arrays = True
 
     def device(self, array: Any, name: str) -> Device:
         if array.is_cpu:
@@ -114,14 +115,11 @@ class _TorchHooks(NamedTuple):
     empty: Callable[..., Any]
     empty_on_cpu: Callable[..., Any] | None
     """What torch's compiled code allocates with, in a third of the time."""
-    increment_version: Callable[..., Any]
-    is_grad_enabled: Callable[[], bool]
     is_autocast_enabled: Callable[[], bool]
     key_probes: tuple[object, ...]
     """Functions, each followed by its result when nothing is watching. These read dispatch keys."""
-    other_probes: tuple[object, ...]
-    storage_functions: tuple[int, ...]
-    """The addresses of those in torch's stable C interface that give an offset and a size."""
+    forward_ad: dict[str, Any]
+    """That module's variables."""
     library: int
     """A handle for dlsym."""
 
@@ -132,8 +130,6 @@ def introduce_to(bridge: Bridge) -> None:
     if not hasattr(torch.Tensor, "__dlpack_c_exchange_api__"):
         return
     library = ctypes.CDLL(torch._C.__file__)
-    storage = library.aoti_torch_get_storage_offset, library.aoti_torch_get_storage_size
-    tangent_level = partial(getattr, torch.autograd.forward_ad, "_current_level")
     means = _TorchHooks(
         TORCH,
         torch.Tensor.__dlpack_c_exchange_api__,
@@ -141,8 +137,6 @@ def introduce_to(bridge: Bridge) -> None:
         tuple(map(DTYPES.get, bridge.dtype_names)),
         torch.empty,
         getattr(torch._C._dynamo.guards, "_empty_strided_cpu", None),
-        torch._C._increment_version,
-        torch.is_grad_enabled,
         torch._C._is_any_autocast_enabled,
         (
             torch._C._len_torch_dispatch_stack,
@@ -152,8 +146,7 @@ def introduce_to(bridge: Bridge) -> None:
             _is_before_dispatch,
             False,
         ),
-        (is_profiling, False, tangent_level, -1),
-        tuple(ctypes.cast(function, ctypes.c_void_p).value or 0 for function in storage),
+        vars(torch.autograd.forward_ad),
         library._handle,
     )
     bridge.use_torch(*means)

@@ -21,7 +21,7 @@ DeviceName = Literal["cpu", "cuda"]
 NATIVE = os.path.join(os.path.dirname(os.path.realpath(__file__)), "native")
 # Where nothing can be compiled, a bridge that an earlier release built is used as it is. So this
 # must change with any change to what the bridge and the runtime say to each other.
-_BRIDGE_PROTOCOL = 7
+_BRIDGE_PROTOCOL = 8
 
 
 class KernelKey(NamedTuple):

@@ -65,6 +65,8 @@ class ArrayBackend:
     """If not, results are NumPy's."""
     lends_device_memory = False
     """Whether `empty` is quick on a GPU, and ordered on the stream that `stream` gives."""
+    saves_arrays = False
+    """Whether to ask `may_be_saved`."""
     wider_dtypes_hint = "Ask for another dtype."
 
     def device(self, array: Any, name: str) -> Device:

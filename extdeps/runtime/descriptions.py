@@ -90,3 +90,4 @@ class Bridge(NamedTuple):
     trace_gradient: Callable[..., Any]
     check_gradient_trace: Callable[..., Any]
     describe_address: Callable[..., Any]
+    make_code_function: Callable[..., Any]

@@ -34,12 +34,14 @@ class DlpackBackend(ArrayBackend):
         )
 
     def expose(self, array: Any, name: str, stream: int | None, writes: bool) -> object:
-        ordering = {} if stream is None else {"stream": stream or _LEGACY_STREAM}
+        ordering = None if stream is None else stream or _LEGACY_STREAM
         try:
             try:
-                return array.__dlpack__(max_version=(1, 0), **ordering)
+                if ordering is None:
+                    return array.__dlpack__(max_version=(1, 0))
+                return array.__dlpack__(max_version=(1, 0), stream=ordering)
             except TypeError:
-                return array.__dlpack__(**ordering)
+                return array.__dlpack__(stream=ordering) if ordering else array.__dlpack__()
         except (BufferError, RuntimeError, TypeError, ValueError) as error:
             raise cannot_export(name, error) from None
 

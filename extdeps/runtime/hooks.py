@@ -22,18 +22,19 @@ from extdeps.runtime.descriptions import (
 )
 from extdeps.runtime.untraced import untraced
 
-_backends: dict[type, ArrayBackend] = {}
+backends: dict[type, ArrayBackend] = {}
+"""The bridge reads it too, and counts on nothing being taken out."""
 
 
 @untraced
 def backend_of(value: object) -> ArrayBackend | None:
     """None if it is no array."""
     kind = type(value)
-    if backend := _backends.get(kind):
+    if backend := backends.get(kind):
         return backend
     backend = _find_backend(value)
     if backend and hasattr(kind, "__dlpack__"):  # else each object may answer differently
-        _backends[kind] = backend
+        backends[kind] = backend
     return backend
 
 
@@ -90,18 +91,17 @@ def is_any_framework_busy() -> bool:
 
 
 @untraced
-def new_array(
-    backend: ArrayBackend, model: Any, shape: tuple[int, ...], dtype: str, device: Device
-) -> Any:
-    try:
-        return backend.empty(model, shape, dtype)
-    except Error:
-        raise
-    except (MemoryError, RuntimeError, ValueError, OverflowError) as error:
-        raise OutOfMemoryError(
-            f"cannot allocate {dtype}{list(shape)} on {device_name(device)}: {error}",
-            "Check the shapes, or free memory.",
-        ) from None
+def refuse_allocation(
+    error: BaseException, shape: tuple[int, ...], dtype: str, device: Device
+) -> NoReturn:
+    """`error` is what a backend's `empty` raised."""
+    is_lack = isinstance(error, MemoryError | RuntimeError | ValueError | OverflowError)
+    if isinstance(error, Error) or not is_lack:
+        raise error
+    raise OutOfMemoryError(
+        f"cannot allocate {dtype}{list(shape)} on {device_name(device)}: {error}",
+        "Check the shapes, or free memory.",
+    )
 
 
 @untraced

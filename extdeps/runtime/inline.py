@@ -231,4 +231,5 @@ def _has_other_libraries(program: Program) -> bool:
 
 def _function(program: Program, gradients: Gradients) -> Callable[..., Any]:
     op = InlineDispatcher(program, gradients)
-    return partial(op.function, *op.first_arguments)
+    vars(function := partial(op.function, *op.first_arguments))["op"] = op
+    return function

@@ -27,13 +27,16 @@ struct Operand {
     PyObject* backend;  // its extdeps.runtime.arrays.ArrayBackend; None if it is no array
     ExtdepsTensor* tensor;
     bool is_described;
-    bool is_copy = false;  // whether the op gets a copy of `object`
+    bool is_copy = false;        // whether the op gets a copy of `object`
+    bool requires_grad = false;  // of a torch tensor that is described
 };
 
 inline PyObject* backend_of(PyObject* object, Arena& arena) {
     if (type_of(object) == array_type) return numpy_backend;
     if (is_torch_tensor(object)) return torch.backend;
-    return arena.own(ask(hooks, "backend_of", "(O)", object).release());
+    static PyObject* const by_type = PyObject_GetAttr(hooks, name("backends"));
+    if (PyObject* known = PyDict_GetItem(by_type, type_of(object))) return known;
+    return arena.own(ask_with(hooks, "backend_of", object).release());
 }
 
 // An integer that a tracer has not given a value yet.
@@ -182,8 +185,8 @@ private:
 
     bool convert(PyObject* object, int kind, int depth, ExtdepsValue& value) {
         if (depth == 0 && kind == EXTDEPS_VALUE_TENSOR) return convert_tensor(object, value);
-        if (depth == 0 && kind == EXTDEPS_VALUE_WORD && !is_usual_dtype(object) &&
-            strstr(argument_->name, "dtype")) {
+        if (depth == 0 && kind == EXTDEPS_VALUE_WORD && strstr(argument_->name, "dtype") &&
+            !is_usual_dtype(object)) {
             object = own(PyObject_CallMethod(hooks, "to_dtype", "(O)", object));
         }
         if (!is_builtin(object, kind, depth)) {

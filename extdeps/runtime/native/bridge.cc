@@ -105,6 +105,46 @@ PyObject* make_function(PyObject* arguments) {
     return Py_BuildValue("NO", PyCFunction_NewEx(&call_op_method, capsule, nullptr), capsule.get());
 }
 
+// extdeps.code. Its usual form, code(shape, dtype, inputs, cpu_src=...), is repeated from here,
+// since a Python function would cost as much as the op. `self` is as for make_code_function.
+PyObject* call_code(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
+                    PyObject* keywords) {
+    return entered_from_python([&] {
+        Py_ssize_t keyword_count = keywords ? PyTuple_Size(keywords) : 0;
+        bool is_usual = count == 3 && keyword_count == 1 &&
+                        PyTuple_GetItem(keywords, 0) == name("cpu_src") &&
+                        type_of(arguments[3]) == &PyUnicode_Type && !is_tuple_or_list(arguments[1]);
+        PyObject* known =
+            is_usual ? PyDict_GetItem(PyTuple_GetItem(self, 0), arguments[3]) : nullptr;
+        if (!known) {
+            Ref named(PyDict_New());
+            for (Py_ssize_t at = 0; at < keyword_count; at++) {
+                if (PyDict_SetItem(named, PyTuple_GetItem(keywords, at), arguments[count + at]) !=
+                    0)
+                    throw PythonError();
+            }
+            Ref positional(make_tuple(count, [&](int at) { return shared(arguments[at]); }));
+            return PyObject_Call(PyTuple_GetItem(self, 1), positional, named);
+        }
+        Ref held(shared(known));
+        auto item = [&](int at) { return PyTuple_GetItem(known, at); };
+        Ref shapes(make_tuple(1, [&](int) { return shared(arguments[0]); }));
+        Ref dtypes(make_tuple(1, [&](int) { return shared(arguments[1]); }));
+        PyObject* given[] = {item(1), item(2), item(3), arguments[2], shapes, dtypes};
+        PyObject* outputs = call_op(item(0), given, 6, nullptr);
+        if (outputs) return shared(PyTuple_GetItem(Ref(outputs), 0));
+        return PyObject_CallFunctionObjArgs(PyTuple_GetItem(self, 2), caught().get(), nullptr);
+    });
+}
+
+PyMethodDef call_code_method = {"code", (void*)call_code, METH_FASTCALL | METH_KEYWORDS, nullptr};
+
+// make_code_function({cpu_src: (a function, its first three arguments)}, what takes all other
+// calls, what raises an op's failure again) -> a builtin
+PyObject* make_code_function(PyObject* arguments) {
+    return PyCFunction_NewEx(&call_code_method, arguments, nullptr);
+}
+
 // describe_address(api, the address of a call that another host made) -> as for describe
 PyObject* describe_address(PyObject* arguments) {
     unsigned long long api, call;
@@ -139,8 +179,6 @@ PyObject* list_ops(PyObject* arguments) {
     });
 }
 
-PyObject* name(const char* text) { return checked(PyUnicode_InternFromString(text)); }
-
 // use_numpy(its ArrayBackend, its C API, a dtype or None for each of dtype_names)
 PyObject* use_numpy(PyObject* arguments) {
     PyObject *backend, *capsule, *dtypes;
@@ -160,18 +198,16 @@ PyObject* use_torch(PyObject* arguments) {
     auto means = torch;
     PyObject *capsule, *dtypes;
     static_assert(sizeof(void*) == sizeof(unsigned long long), "addresses are read as K");
-    parse(arguments, "OO(OO)OOOOOOOO(KK)K", &means.backend, &capsule, &means.tensor_type,
+    parse(arguments, "OO(OO)OOOOOOK", &means.backend, &capsule, &means.tensor_type,
           &means.parameter_type, &dtypes, &means.empty, &means.empty_on_cpu,
-          &means.increment_version, &means.is_grad_enabled, &means.is_autocast_enabled,
-          &means.key_probes, &means.other_probes, &means.storage_offset, &means.storage_size,
-          &means.library);
+          &means.is_autocast_enabled, &means.key_probes, &means.forward_ad, &means.library);
     means.exchange =
         static_cast<ExchangeApi*>(PyCapsule_GetPointer(capsule, "dlpack_exchange_api"));
     PyErr_Clear();
-    if (!means.exchange || means.exchange->major != 1 || !means.exchange->describe)
+    if (!means.exchange || means.exchange->major != 1 || !means.exchange->describe ||
+        !find_torch_functions(means)) {
         return shared(None);
-    means.names = {name("dtype"),  name("device"),  name("requires_grad"),
-                   name("is_neg"), name("is_conj"), name("_cdata")};
+    }
     for (int index = 0; index < dtype_count; index++) {
         means.dtypes[index] = checked(PyTuple_GetItem(dtypes, index));
     }
@@ -199,15 +235,15 @@ extern "C" __attribute__((visibility("default"))) PyObject* extdeps_bridge(PyObj
     hooks = shared(python_hooks);
     object_head_size = head_size;
     return entered_from_python([] {
-        traits = {name("may_be_claimed"), name("makes_arrays"), name("lends_device_memory")};
-        auto dtype = [](int index) { return name(dtype_table[index].name); };
-        return Py_BuildValue("NNNNNNNNNNN", make_tuple(dtype_count, dtype),
+        auto dtype = [](int index) { return shared(name(dtype_table[index].name)); };
+        return Py_BuildValue("NNNNNNNNNNNN", make_tuple(dtype_count, dtype),
                              method<use_numpy>("use_numpy"), method<use_torch>("use_torch"),
                              method<list_ops>("list_ops"), method<make_function>("make_function"),
                              method<run_stored>("run"), method<gradient_of_stored>("gradient"),
                              method<describe_stored>("describe"),
                              method<trace_stored>("trace_gradient"),
                              method<check_trace_of_stored>("check_gradient_trace"),
-                             method<describe_address>("describe_address"));
+                             method<describe_address>("describe_address"),
+                             method<make_code_function>("make_code_function"));
     });
 }

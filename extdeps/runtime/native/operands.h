@@ -6,13 +6,8 @@
 
 namespace bridge {
 
-// The names of an ArrayBackend's attributes.
-static struct {
-    PyObject *may_be_claimed, *makes_arrays, *lends_device_memory;
-} traits;
-
-inline bool has_trait(PyObject* backend, PyObject* trait) {
-    return Ref(PyObject_GetAttr(backend, trait)) == True;
+inline bool has_trait(PyObject* backend, const char* trait) {
+    return Ref(PyObject_GetAttr(backend, name(trait))) == True;
 }
 
 class Operands {
@@ -44,15 +39,15 @@ public:
         each([&](Operand& one) {
             if (one.backend == numpy_backend) return;
             if (!one.is_described) {
-                is_unusual |= has_trait(one.backend, traits.may_be_claimed);
+                is_unusual |= has_trait(one.backend, "may_be_claimed");
                 return;
             }
             has_tensors = true;
             has_halves |= one.tensor->dtype.bits == 16;
-            requires_grad |= !is_false(PyObject_GetAttr(one.object, torch.names.requires_grad));
+            requires_grad |= one.requires_grad;
         });
         auto is_on = [](PyObject* probe) { return !is_false(PyObject_CallNoArgs(probe)); };
-        return is_unusual || (requires_grad && is_on(torch.is_grad_enabled)) ||
+        return is_unusual || (requires_grad && torch.is_grad_enabled()) ||
                (has_halves && is_on(torch.is_autocast_enabled)) ||
                (has_tensors && may_be_watched());
     }
@@ -84,7 +79,7 @@ public:
     // Whether every buffer lies on the GPU already, with one library that orders its work there.
     bool stays_on_gpu() {
         if (home.type != EXTDEPS_CUDA) return false;
-        bool stays = has_trait(lead_->backend, traits.lends_device_memory);
+        bool stays = has_trait(lead_->backend, "lends_device_memory");
         for (Operand& input : inputs) stays &= input.backend == lead_->backend;
         for (Operand& out : outs) stays &= out.backend == lead_->backend;
         return stays && (has_outs || model_);
@@ -122,7 +117,7 @@ private:
         ExtdepsTensor& tensor = *one.tensor;
         one.is_described = one.backend == numpy_backend
                                ? describe_plain_array(one.object, tensor, numpy_flags)
-                               : describe_plain_tensor(one.object, tensor);
+                               : describe_plain_tensor(one.object, tensor, one.requires_grad);
         if (!one.is_described) return false;
         tensor.shape = binding_.copy(tensor.shape, tensor.rank);  // they last until Python runs
         tensor.strides = nullptr;
@@ -152,8 +147,9 @@ private:
             return;
         }
         if (!one.is_described || (device.type != EXTDEPS_CPU && device.type != EXTDEPS_CUDA)) {
-            parse(ask(one.backend, "device", "Os", one.object, one.name), "ii", &device.type,
-                  &device.id);
+            Ref found = ask_with(one.backend, "device", one.object, name_of(one));
+            device.type = to_integer(PyTuple_GetItem(found, 0));
+            device.id = to_integer(PyTuple_GetItem(found, 1));
         }
         if (device.type == EXTDEPS_CPU) device = host_device;
         if (!lead_) lead_ = &one, home = device;
@@ -171,11 +167,14 @@ private:
         if (PyErr_Occurred()) throw PythonError();
     }
 
+    static Ref name_of(const Operand& one) { return Ref(PyUnicode_FromString(one.name)); }
+
     Ref exposure(const Operand& one, bool writes) {
         Ref ordering(one.tensor->device.type == EXTDEPS_CUDA
                          ? PyLong_FromUnsignedLongLong(reinterpret_cast<uintptr_t>(stream))
                          : shared(None));
-        return ask(one.backend, "expose", "OsOi", one.object, one.name, ordering.get(), writes);
+        return ask_with(one.backend, "expose", one.object, name_of(one), ordering,
+                        writes ? True : False);
     }
 
     Access expose(Operand& one, bool writes) {
@@ -190,7 +189,7 @@ private:
             if (!model_ && input.backend != numpy_backend) model_ = &input;
         }
         if (!model_ || model_->backend == torch.backend) return;
-        if (model_->backend == numpy_backend || !has_trait(model_->backend, traits.makes_arrays)) {
+        if (model_->backend == numpy_backend || !has_trait(model_->backend, "makes_arrays")) {
             model_ = nullptr;
         }
     }
@@ -206,9 +205,15 @@ private:
 
     // Also when the bridge has failed to make one, since Python can say why.
     __attribute__((noinline)) PyObject* new_by_python(const Operand& model, ExtdepsTensor& layout) {
-        Ref made =
-            ask(hooks, "new_array", "OONs(ii)", model.backend, model.object, shape_tuple(layout),
-                dtype_name(layout), layout.device.type, layout.device.id);
+        PyObject* array = PyObject_CallMethodObjArgs(model.backend, name("empty"), model.object,
+                                                     Ref(shape_tuple(layout)).get(),
+                                                     name(dtype_name(layout)), nullptr);
+        if (!array) {
+            Ref error = caught();
+            raise_by(hooks, "refuse_allocation", "ONs(ii)", error.get(), shape_tuple(layout),
+                     dtype_name(layout), layout.device.type, layout.device.id);
+        }
+        Ref made(array);
         ExtdepsTensor actual = layout;
         Ref exposed = exposure({made, "an output", model.backend, &actual, false}, false);
         if (!read_exposure(exposed, "an output", binding_, actual).is_dense ||

@@ -28,6 +28,7 @@ int PyArg_ParseTuple(PyObject*, const char*, ...);
 PyObject* PyObject_CallMethod(PyObject*, const char*, const char*, ...);
 PyObject* PyObject_CallMethodObjArgs(PyObject*, PyObject*, ...);
 PyObject* PyObject_Call(PyObject*, PyObject*, PyObject*);
+PyObject* PyObject_CallFunction(PyObject*, const char*, ...);
 PyObject* PyObject_CallFunctionObjArgs(PyObject*, ...);
 PyObject* PyObject_CallNoArgs(PyObject*);
 PyObject* PyObject_GetAttr(PyObject*, PyObject*);
@@ -43,11 +44,15 @@ void* PyLong_AsVoidPtr(PyObject*);
 double PyFloat_AsDouble(PyObject*);
 const char* PyUnicode_AsUTF8AndSize(PyObject*, Py_ssize_t*);
 PyObject* PyUnicode_DecodeUTF8(const char*, Py_ssize_t, const char*);
+PyObject* PyUnicode_FromString(const char*);
 PyObject* PyUnicode_InternFromString(const char*);
 PyObject* PyTuple_New(Py_ssize_t);
 Py_ssize_t PyTuple_Size(PyObject*);
 PyObject* PyTuple_GetItem(PyObject*, Py_ssize_t);
 int PyTuple_SetItem(PyObject*, Py_ssize_t, PyObject*);
+PyObject* PyDict_New();
+PyObject* PyDict_GetItem(PyObject*, PyObject*);
+int PyDict_SetItem(PyObject*, PyObject*, PyObject*);
 PyObject* PyList_New(Py_ssize_t);
 int PyList_Append(PyObject*, PyObject*);
 Py_ssize_t PySequence_Size(PyObject*);
@@ -61,6 +66,8 @@ PyObject* PyErr_Occurred();
 PyObject* PyErr_NoMemory();
 void PyErr_Clear();
 void PyErr_Fetch(PyObject**, PyObject**, PyObject**);
+void PyErr_NormalizeException(PyObject**, PyObject**, PyObject**);
+int PyException_SetTraceback(PyObject*, PyObject*);
 void PyErr_Restore(PyObject*, PyObject*, PyObject*);
 void PyErr_WriteUnraisable(PyObject*);
 
@@ -111,11 +118,32 @@ PyObject* const NotImplemented = &_Py_NotImplementedStruct;
 // extdeps.runtime.hooks, which holds what is easier said in Python.
 static PyObject* hooks;
 
+// The string for a literal. Making it anew, and then looking it up, costs as much as a small op.
+__attribute__((noinline)) inline PyObject* name(const char* literal) {
+    constexpr size_t room = 256;  // for about 60
+    static struct {
+        const char* literal;
+        PyObject* string;
+    } known[room];
+    size_t at = reinterpret_cast<uintptr_t>(literal) % room;
+    while (known[at].literal && known[at].literal != literal) at = (at + 1) % room;
+    if (!known[at].literal) known[at] = {literal, checked(PyUnicode_InternFromString(literal))};
+    return known[at].string;
+}
+
 // Calls a method, with arguments as for Py_BuildValue.
 template <class... Arguments>
 __attribute__((noinline)) Ref ask(PyObject* object, const char* method, const char* format,
                                   Arguments... arguments) {
-    return Ref(PyObject_CallMethod(object, method, format, arguments...));
+    return Ref(
+        PyObject_CallFunction(Ref(PyObject_GetAttr(object, name(method))), format, arguments...));
+}
+
+// The same for objects, which need no format.
+template <class... Objects>
+Ref ask_with(PyObject* object, const char* method, const Objects&... objects) {
+    return Ref(PyObject_CallMethodObjArgs(object, name(method), static_cast<PyObject*>(objects)...,
+                                          nullptr));
 }
 
 // Calls a method that puts a failure into words, and raises it.
@@ -125,6 +153,17 @@ template <class... Arguments>
                                                            Arguments... arguments) {
     ask(object, method, format, arguments...);
     throw PythonError();
+}
+
+// Takes the exception that is set.
+inline Ref caught() {
+    PyObject *type, *error, *traceback;
+    PyErr_Fetch(&type, &error, &traceback);
+    PyErr_NormalizeException(&type, &error, &traceback);
+    if (traceback) PyException_SetTraceback(error, traceback);
+    Py_DecRef(type);
+    Py_DecRef(traceback);
+    return Ref(error);
 }
 
 template <class... Targets>

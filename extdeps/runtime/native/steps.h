@@ -72,7 +72,10 @@ inline bool must_watch_inputs(const Operands& operands, const Placement& placeme
         bool is_cheap = input.tensor->device.type == EXTDEPS_CUDA ||  // watched only once
                         byte_count(*input.tensor) <= quicker_to_read_than_to_ask;
         if (input.backend == torch.backend && is_cheap) return true;
-        if (ask(input.backend, "may_be_saved", "(O)", input.object) == True) return true;
+        if (has_trait(input.backend, "saves_arrays") &&
+            ask_with(input.backend, "may_be_saved", input.object) == True) {
+            return true;
+        }
     }
     return false;
 }
@@ -129,10 +132,9 @@ inline void run(Call& call, Binding& binding, Operands& operands, bool watches_i
     for (size_t index = 0; index < count; index++) {
         Operand& out = operands.outs[index];
         if (operands.has_outs && out.backend == torch.backend) {
-            Ref tensors(make_tuple(1, [&](int) { return shared(out.object); }));
-            Ref(PyObject_CallFunctionObjArgs(torch.increment_version, tensors.get(), nullptr));
+            if (!bump_version(out.object)) ask_with(out.backend, "written", out.object);
         } else if (operands.has_outs && out.backend != numpy_backend) {
-            ask(out.backend, "written", "(O)", out.object);
+            ask_with(out.backend, "written", out.object);
         }
         const ExtdepsTensor& final = call.output(index).tensor;
         if (same_layout(final, *out.tensor)) continue;

@@ -22,15 +22,37 @@ struct ExchangeApi {
 static struct {
     const ExchangeApi* exchange;
     PyObject *backend, *tensor_type, *parameter_type, *dtypes[dtype_count];
-    PyObject *empty, *empty_on_cpu, *increment_version;
-    PyObject *is_grad_enabled, *is_autocast_enabled, *key_probes, *other_probes;
+    PyObject *empty, *empty_on_cpu, *is_autocast_enabled, *key_probes, *forward_ad;
+    void* library;
+
+    // Through Python each of these would cost as much as the op. A `tensor` is an at::Tensor's
+    // address, and that holds only the address of its `implementation`.
     int32_t (*storage_offset)(void* tensor, int64_t* elements);
     int32_t (*storage_size)(void* tensor, int64_t* bytes);
-    void* library;
-    struct {
-        PyObject *dtype, *device, *requires_grad, *is_neg, *is_conj, *implementation;
-    } names;
+    bool (*is_neg)(void* tensor), (*is_conj)(void* tensor), (*is_inference)(void* tensor);
+    void (*bump_version)(void* tensor);
+    bool (*requires_grad)(void* implementation);
+    bool (*is_grad_enabled)(), (*is_profiling)();
 } torch;
+
+// A C++ name spells out its parameters, so a torch that changes them lacks the name.
+inline bool find_torch_functions(decltype(torch)& means) {
+    auto find = [&](auto& function, const char* symbol) {
+        void* address = dlsym(means.library, symbol);
+        memcpy(&function, &address, sizeof address);
+        if (!address) dlerror();  // or its next reader would report this
+        return address != nullptr;
+    };
+    return find(means.storage_offset, "aoti_torch_get_storage_offset") &&
+           find(means.storage_size, "aoti_torch_get_storage_size") &&
+           find(means.is_neg, "_ZN2at6native6is_negERKNS_6TensorE") &&
+           find(means.is_conj, "_ZN2at6native7is_conjERKNS_6TensorE") &&
+           find(means.is_inference, "_ZN2at6native12is_inferenceERKNS_6TensorE") &&
+           find(means.bump_version, "_ZN5torch8autograd4impl12bump_versionERKN2at6TensorE") &&
+           find(means.requires_grad, "_ZNK3c1010TensorImpl13requires_gradEv") &&
+           find(means.is_grad_enabled, "_ZN3c108GradMode10is_enabledEv") &&
+           find(means.is_profiling, "_ZN5torch8profiler4impl15profilerEnabledEv");
+}
 
 inline bool is_torch_tensor(PyObject* object) {
     PyObject* type = type_of(object);
@@ -65,17 +87,30 @@ inline bool may_be_watched() {
         if (!is_quiet(torch.key_probes)) return true;
         if (keys) memcpy(quiet_keys, keys, sizeof quiet_keys);
     }
-    return !is_quiet(torch.other_probes);
+    static PyObject* const no_level = PyLong_FromLongLong(-1);
+    return torch.is_profiling() ||
+           PyDict_GetItem(torch.forward_ad, name("_current_level")) != no_level;
+}
+
+inline void* implementation_of(PyObject* object) {
+    PyObject* address = PyObject_GetAttr(object, name("_cdata"));
+    void* held = address ? PyLong_AsVoidPtr(address) : nullptr;
+    Py_DecRef(address);
+    if (!held) PyErr_Clear();
+    return held;
+}
+
+// Tells autograd that a tensor was written. False if that is left to Python.
+inline bool bump_version(PyObject* object) {
+    void* held = is_torch_tensor(object) ? implementation_of(object) : nullptr;
+    if (held && !torch.is_inference(&held)) torch.bump_version(&held);
+    return held;
 }
 
 // A slice of a tensor that has no memory, or has lost it, still has an address: its bare offset.
-inline bool has_its_memory(PyObject* object, const ExtdepsTensor& tensor) {
+inline bool has_its_memory(void* held, const ExtdepsTensor& tensor) {
     int64_t bytes = byte_count(tensor), first, room;
     if (bytes == 0) return true;
-    PyObject* address = PyObject_GetAttr(object, torch.names.implementation);
-    void* held = address ? PyLong_AsVoidPtr(address) : nullptr;  // all that an at::Tensor holds
-    Py_DecRef(address);
-    if (!held) return PyErr_Clear(), false;
     if (torch.storage_offset(&held, &first) != 0) return false;
     int64_t start = first * (tensor.dtype.bits / 8);
     return reinterpret_cast<intptr_t>(tensor.data) != start &&
@@ -92,22 +127,20 @@ inline bool describe_tensor(PyObject* object, ExtdepsTensor& tensor) {
     return true;
 }
 
-inline bool describe_plain_tensor(PyObject* object, ExtdepsTensor& tensor) {
-    if (!is_torch_tensor(object)) return false;
-    auto lacks = [&](PyObject* bit) {
-        return is_false(PyObject_CallMethodObjArgs(object, bit, nullptr));
-    };
+inline bool describe_plain_tensor(PyObject* object, ExtdepsTensor& tensor, bool& requires_grad) {
+    void* held = is_torch_tensor(object) ? implementation_of(object) : nullptr;
     // DLPack says nothing of a negation that is still to come, and shows a 4-bit integer as a byte.
-    if (!lacks(torch.names.is_neg) || !describe_tensor(object, tensor)) return false;
+    if (!held || torch.is_neg(&held) || !describe_tensor(object, tensor)) return false;
     int index = extdeps::find_dtype(tensor.dtype);
-    if (index < 0 || (tensor.dtype.code == EXTDEPS_DTYPE_COMPLEX && !lacks(torch.names.is_conj))) {
+    if (index < 0 || (tensor.dtype.code == EXTDEPS_DTYPE_COMPLEX && torch.is_conj(&held))) {
         return false;
     }
     if (tensor.dtype.bits == 8 &&
-        identity_of(PyObject_GetAttr(object, torch.names.dtype)) != torch.dtypes[index]) {
+        identity_of(PyObject_GetAttr(object, name("dtype"))) != torch.dtypes[index]) {
         return false;
     }
-    return is_dense(tensor) && has_its_memory(object, tensor);
+    requires_grad = torch.requires_grad(held);
+    return is_dense(tensor) && has_its_memory(held, tensor);
 }
 
 inline PyObject* dense_strides(const ExtdepsTensor& layout) {
@@ -130,8 +163,8 @@ inline PyObject* new_tensor(const ExtdepsTensor& layout, PyObject* model, void**
             tensor = PyObject_CallFunctionObjArgs(torch.empty_on_cpu, extents.get(),
                                                   Ref(dense_strides(layout)).get(), dtype, nullptr);
         } else {
-            Ref keywords(Py_BuildValue("{OOON}", torch.names.dtype, dtype, torch.names.device,
-                                       PyObject_GetAttr(model, torch.names.device)));
+            Ref keywords(Py_BuildValue("{OOON}", name("dtype"), dtype, name("device"),
+                                       PyObject_GetAttr(model, name("device"))));
             Ref arguments(layout.rank ? shared(extents) : Py_BuildValue("(())"));
             tensor = PyObject_Call(torch.empty, arguments, keywords);
         }
