@@ -55,7 +55,7 @@ def _first_bind() -> list[Row]:
     extdeps.install("cublas", ops=False)
 
     def first() -> float:
-        for folder in Path(os.environ["EXTDEPS_HOME"]).glob("builds-v1/binding-*"):
+        for folder in Path(os.environ["XDG_CACHE_HOME"]).glob("extdeps/builds-v1/binding-*"):
             shutil.rmtree(folder)
         return run([sys.executable, "-c", "import extdeps; extdeps.bind('cublas', 'cublas_v2.h')"])[
             0

@@ -32,8 +32,10 @@ def main() -> None:
         for group in groups:
             subprocess.run([sys.executable, __file__, group], check=True)
         return
-    with tempfile.TemporaryDirectory() as store:
-        os.environ["EXTDEPS_HOME"] = store
+    with tempfile.TemporaryDirectory() as cache:
+        # An empty store in its default place, since finding that is part of a user's time.
+        os.environ.pop("EXTDEPS_HOME", None)
+        os.environ["XDG_CACHE_HOME"] = cache
         run_group(groups[0])
 
 
