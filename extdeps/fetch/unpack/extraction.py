@@ -62,15 +62,18 @@ def unpack(
         os.makedirs(folder := os.path.join(destination, f".unpacking-{unique_name()}"))
         try:
             writer = _Writer(folder, progress, len(archives))
-            steps = [partial(writer.read_tree, archive, source) for archive, source in archives]
+            # The largest first, so that no thread is left to work alone at the end.
+            order = sorted(range(len(archives)), key=lambda at: -(archives[at][0].size or 0))
+            steps = [partial(writer.read_tree, *archives[at]) for at in order]
             # Over conda's many small files, more threads would only take turns at the GIL.
             is_conda = any(archive.subdir for archive, _ in archives)
             threads = min(
                 _MOST_THREADS, len(os.sched_getaffinity(0)) if is_conda else _MOST_THREADS
             )
-            trees = tasks.run_all(steps, threads)
+            trees = dict(zip(order, tasks.run_all(steps, threads), strict=True))
             merged: dict[Parts, Node] = {}
-            for (archive, _), tree in zip(archives, trees, strict=True):
+            for at, (archive, _) in enumerate(archives):
+                tree = trees[at]
                 if archive.is_whole_package:
                     _note_package(archive, tree, merged, unpacked)
                 merged.update(tree)
