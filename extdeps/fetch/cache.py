@@ -58,7 +58,7 @@ class Downloads:
     """The files of one fetch. They stay open until it ends, and `folder` holds its work."""
 
     def __init__(self, store: Store, machine: str, folder: str, cleanup: ExitStack) -> None:
-        self.store, self.machine, self.folder, self._cleanup = store, machine, folder, cleanup
+        self.store, self.machine, self.folder, self.cleanup = store, machine, folder, cleanup
 
     def new_path(self) -> str:
         return os.path.join(self.folder, unique_name())
@@ -82,4 +82,4 @@ class Downloads:
             # On NFS, an open file goes stale when another machine removes its last name.
             with suppress(OSError):
                 os.link(path, self.new_path())
-        return self._cleanup.enter_context(OpenFile(path))
+        return self.cleanup.enter_context(OpenFile(path))

@@ -20,7 +20,6 @@ from extdeps.fetch.http import Client, RetryableError
 from extdeps.fetch.open_file import CHUNK, OpenFile
 from extdeps.fetch.pins import ExpectedFile, MismatchError, SourceError, describe_file, too_long
 from extdeps.fetch.unpack.members import MAX_BYTES
-from extdeps.settings import Settings
 
 _HASH_EVERY = 4 << 20
 
@@ -110,12 +109,11 @@ def download(
     url: str,
     pin: ExpectedFile,
     path: str,
-    settings: Settings,
+    client: Client,
     shared: str = "",
     task: events.StartTask = events.task,
 ) -> None:
     """Leaves the pinned file at `path`, or raises and leaves what came at `shared`."""
-    client = Client(settings)
     with (
         task(f"Downloading {pin.file}") as progress,
         PartialFile.resume(path, shared) as partial,

@@ -1,4 +1,4 @@
-"""One HTTP request, and what its failures mean."""
+"""HTTP requests, and what their failures mean."""
 
 import ssl
 import time
@@ -45,6 +45,28 @@ class Client:
     def __init__(self, settings: Settings) -> None:
         self._timeout = download_timeout(settings)
         self._variable, self._authorities = authorities(settings)
+        self._idle: list[requests.Session] = []
+
+    def close(self) -> None:
+        while self._idle:
+            self._idle.pop().close()
+
+    @contextmanager
+    def _session(self) -> Iterator[requests.Session]:
+        """Its connection serves the next file too: a new one costs more than a small file does."""
+        try:
+            session = self._idle.pop()
+        except IndexError:
+            session = requests.Session()
+            if self._variable in ("", "SSL_CERT_FILE"):  # which OpenSSL adds to SSL_CERT_DIR
+                session.mount("https://", _SystemTrust())
+        try:
+            yield session
+        except BaseException:
+            session.close()
+            raise
+        session.cookies.clear()
+        self._idle.append(session)
 
     @contextmanager
     def get(self, url: str, start: int) -> Iterator[requests.Response]:
@@ -52,9 +74,7 @@ class Client:
         headers = {"Accept-Encoding": "identity"}
         if start:
             headers["Range"] = f"bytes={start}-"
-        with requests.Session() as session:
-            if self._variable in ("", "SSL_CERT_FILE"):  # which OpenSSL adds to SSL_CERT_DIR
-                session.mount("https://", _SystemTrust())
+        with self._session() as session:
             try:
                 login: Any = login_in(url)  # requests takes bytes, though its stubs do not
                 response = session.get(

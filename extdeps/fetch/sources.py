@@ -3,9 +3,9 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from extdeps import events, tasks
 from extdeps.credentials import shown_url
@@ -21,8 +21,12 @@ from extdeps.fetch.pins import (
 )
 from extdeps.fetch.pip import PackageFile, fetch_packages
 from extdeps.fetch.urls import in_mirror, local_path
+from extdeps.forks import cached_property
 from extdeps.recipe.schema import Archive, Container
 from extdeps.settings import Settings
+
+if TYPE_CHECKING:
+    from extdeps.fetch.http import Client
 
 _AT_ONCE = 6
 
@@ -37,6 +41,12 @@ class FileLocation(NamedTuple):
 class Source(ABC):
     def __init__(self, downloads: Downloads, settings: Settings, offline: bool) -> None:
         self._downloads, self._settings, self._offline = downloads, settings, offline
+
+    @cached_property
+    def _client(self) -> "Client":
+        from extdeps.fetch.http import Client
+
+        return self._downloads.cleanup.enter_context(closing(Client(self._settings)))
 
     @abstractmethod
     def offers(self, archive: Archive) -> list[FileLocation]:
@@ -71,7 +81,7 @@ class Source(ABC):
 
         path = downloads.new_path()
         shared = partial_path(pin, downloads.store)
-        download(offer.location, pin, path, self._settings, shared, task)
+        download(offer.location, pin, path, self._client, shared, task)
         return downloads.keep(path, pin)
 
 

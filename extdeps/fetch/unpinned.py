@@ -3,10 +3,12 @@
 import os
 import shutil
 import tempfile
+from contextlib import closing
 
 from extdeps.credentials import shown_url
 from extdeps.errors import FetchError
 from extdeps.fetch.download import download
+from extdeps.fetch.http import Client
 from extdeps.fetch.open_file import OpenFile
 from extdeps.fetch.pins import ExpectedFile, SourceError
 from extdeps.fetch.urls import local_path
@@ -41,7 +43,8 @@ def _save(url: str, pin: ExpectedFile, path: str, settings: Settings) -> None:
     elif settings.offline:
         raise SourceError("EXTDEPS_OFFLINE is set", "Unset it, or give a file:// URL.")
     else:
-        download(url, pin, path, settings)
+        with closing(Client(settings)) as client:
+            download(url, pin, path, client)
 
 
 def _file_name(url: str) -> str:

@@ -380,3 +380,15 @@ def test_a_failed_unpinned_download_leaves_nothing(server, tmp_path, reply, envi
     with pytest.raises(FetchError, match=words):
         download_unpinned(server.serve("/demo.zip", reply), str(tmp_path), Settings(environ))
     assert list(tmp_path.iterdir()) == []
+
+
+def test_many_files_share_a_few_connections_and_no_cookie(fetcher, server):
+    headers = ("Connection", "keep-alive"), ("Set-Cookie", "visitor=1")
+    files = {f"{number}.tar.gz": DATA + bytes(number) for number in range(30)}
+    archives = [
+        pinned(data, urls=(server.serve(f"/{name}", Reply(data, headers=headers)),))
+        for name, data in files.items()
+    ]
+    assert [Path(path).read_bytes() for path in fetcher.paths(*archives)] == [*files.values()]
+    assert len(server.clients) <= 6
+    assert not any("Cookie" in request.headers for request in server.requests)

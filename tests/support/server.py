@@ -39,6 +39,7 @@ class Server:
 
     def __init__(self, tls_folder=None):
         self.requests = []
+        self.clients = set()  # the port of each connection
         self.login = ""  # "name:password", without which every answer is 401
         self.stalled = threading.Event()
         self._released = threading.Event()
@@ -132,12 +133,15 @@ class _Handler(BaseHTTPRequestHandler):
     def handle(self):
         with suppress(OSError):  # clients hang up on purpose
             self.handle_one_request()
+            while not self.close_connection:
+                self.handle_one_request()
 
     def log_message(self, *arguments):
         """Keeps the tests' output clean."""
 
     def do_GET(self):
         owner = self.server.owner
+        owner.clients.add(self.client_address[1])
         reply = self._apply_range(owner._next_reply(Request(self.path, self.headers)))
         framing = {
             "length": {"Content-Length": str(len(reply.body))},
