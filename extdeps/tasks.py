@@ -9,6 +9,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from typing import Any, NamedTuple, TypeVar, cast
 
 from extdeps import facts
@@ -34,6 +35,7 @@ _RUNNER = 'marker=$1; cd -P "$2" && shift 2 && (exec "$@" 2>&1); echo "$marker$?
 _lifelines: dict[int, int] = {}
 """By process group, our end of its watchdog's pipe."""
 
+_has_workers = ContextVar("extdeps workers", default=False)
 _semaphores: dict[tuple[str, int], threading.Semaphore] = {}
 
 
@@ -70,6 +72,10 @@ def thread_limit(name: str, count: int = 1) -> Iterator[None]:
         checkpoint()
     try:
         yield
+    except KeyboardInterrupt:
+        if _has_workers.get():
+            stop_all()  # now, or one of them would take its turn
+        raise
     finally:
         semaphore.release()
 
@@ -298,6 +304,8 @@ def run_both(first: Callable[[], Result], second: Callable[[], Other]) -> tuple[
 @contextmanager
 def joining(workers: Sequence[Worker]) -> Iterator[None]:
     """Waits at the end for those of `workers` that were started; but after Ctrl-C, not for long."""
+    outer = _has_workers.get()
+    _has_workers.set(True)
     try:
         try:
             yield
@@ -311,6 +319,8 @@ def joining(workers: Sequence[Worker]) -> Iterator[None]:
             # One that waits for a server ends at its next checkpoint, or with us.
             _join(workers, time.monotonic() + _SECONDS_TO_TIDY_UP)
         raise
+    finally:
+        _has_workers.set(outer)
 
 
 def _join(workers: Sequence[Worker], deadline: float = float("inf")) -> None:
