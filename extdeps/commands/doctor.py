@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any, Literal
 
+from extdeps import facts
 from extdeps.build.builder import Builder, Unit
 from extdeps.build.compiler import probe
 from extdeps.build.toolchain import Nvcc, Toolchain
@@ -56,7 +57,8 @@ class Doctor:
         report |= {"environment": self._environment()}
         report |= {"compiler": self._compiler(), "driver": self._driver()}
         report |= {"gpus": [gpu._asdict() for gpu in driver.gpus()], "cuda": self._cuda()}
-        report |= {"libraries": [self._library(file) for file in files]}
+        with facts.Watch():  # so that each folder and header is read once
+            report |= {"libraries": [self._library(file) for file in files]}
         report |= {"installed": [row for row in overview(self._session)[0] if row["installed"]]}
         report |= {"nvcc": self._nvcc() if report["compiler"] else None}
         return report | {"problems": self._problems}

@@ -162,16 +162,16 @@ def _library_files(name: str, folders: Iterable[str]) -> Iterator[str]:
 def read_version(macros: VersionMacros, include_dirs: Sequence[str]) -> str:
     facts.note_content(path := _find_file(macros.header, include_dirs))
     try:
-        with open(path, errors="replace") as header:
+        with open(path, "rb") as header:
             text = header.read()
     except OSError:
         return UNKNOWN_VERSION
     parts = []
     for macro in macros.macros:
-        match = re.search(rf'#\s*define\s+{re.escape(macro)}[\s("]+(\d[\d.]*)', text)
+        match = re.search(rf'#\s*define\s+{re.escape(macro)}[\s("]+(\d[\d.]*)'.encode(), text)
         if not match:
             return UNKNOWN_VERSION
-        parts.append(match[1])
+        parts.append(match[1].decode())
     if macros.divisors and parts[0].isdecimal():
         number, parts = int(parts[0]), []
         for divisor in macros.divisors:
