@@ -2,6 +2,7 @@
 
 
 def main() -> None:
+    import gc
     import io
     import os
     import sys
@@ -16,6 +17,7 @@ def main() -> None:
         if saved := WarmCall("command", sys.argv[1:]).recall():
             sys.stderr.writelines(saved["lines"])
             return
+    gc.set_threshold(20_000)  # at the usual one, collecting takes a tenth of the imports' time
     from extdeps.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):
