@@ -1,5 +1,6 @@
 import gc
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -67,10 +68,21 @@ def forks():
 def shared_base(shared_store):
     """A base store with what all ops need: the bridge, the runtime, and the op for inline code."""
     folder = shared_store.with_name("base")
-    OpBuilder(Session(EXTDEPS_HOME=str(folder), CXX="", CXXFLAGS="", LDFLAGS="")).build_ops(
-        code_project()
-    )
+    session = Session(EXTDEPS_HOME=str(folder), CXX="", CXXFLAGS="", LDFLAGS="")
+    OpBuilder(session).build_ops(code_project())
     return folder
+
+
+@pytest.fixture(scope="session")
+def fill(shared_base):
+    """Copies the bridge and the runtime into a store that must hold them itself."""
+
+    def copy(store):
+        for label in ("bridge", "runtime"):
+            [key] = shared_base.glob(f"builds-v1/{label}-*")
+            shutil.copytree(key, store / "builds-v1" / key.name, dirs_exist_ok=True)
+
+    return copy
 
 
 @pytest.fixture

@@ -49,7 +49,7 @@ CALL = "print(extdeps.load('demo', install=False).answer()[0])"
 
 
 @pytest.fixture(scope="module")
-def original(tmp_path_factory):
+def original(tmp_path_factory, fill):
     """Recipes and a store: demo, with an op and a kernel, needs base; spare stands alone."""
     folder = tmp_path_factory.mktemp("gc")
     recipes = Recipes(folder / "recipes")
@@ -58,6 +58,7 @@ def original(tmp_path_factory):
     files = {**library_files("spare"), "bulk": noise(1_000_000)}
     recipes.write("spare", [recipes.variant("spare", files=files)])
     env = {"EXTDEPS_HOME": folder / "store", "EXTDEPS_RECIPES": recipes.folder}
+    fill(folder / "store")
     run_python("extdeps.install('spare'); extdeps.load('demo').answer()", env=env)
     return folder
 

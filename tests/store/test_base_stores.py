@@ -29,13 +29,14 @@ def state_of(folder):
 
 
 @pytest.fixture(scope="module")
-def cluster(tmp_path_factory):
+def cluster(tmp_path_factory, fill):
     """A store that has the library, its op with one kernel, and one piece of inline code."""
     folder = tmp_path_factory.mktemp("cluster")
     recipes = Recipes(folder / "recipes")
     recipes.write(files=demo_ops.FILES)
     recipes.write("other")
     settings = {"EXTDEPS_HOME": folder / "base", "EXTDEPS_RECIPES": recipes.folder}
+    fill(folder / "base")
     run_python(demo_ops.USE, env=settings)
     run_python(INLINE % 1, env=settings)
     return folder

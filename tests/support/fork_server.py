@@ -26,9 +26,8 @@ _context.set_forkserver_preload(
     [
         *("asyncio", "rattler.package_streaming", "tomlkit", "platformdirs", __name__),
         *("pip._internal.cli.main", "pip._internal.commands.install"),
-        *("pip._internal.resolution.resolvelib.resolver", "extdeps.api.libraries"),
-        *(f"extdeps.cli.{name}" for name in ("app", "exports", "install", "libraries", "projects")),
-        *("extdeps.installing.pipeline", "extdeps.export.environment", "extdeps.commands.sync"),
+        *("pip._internal.resolution.resolvelib.resolver", "pip._internal.commands.download"),
+        "support.preloaded",
     ]
 )
 
@@ -68,6 +67,8 @@ def fork_solvers(set_attribute):
 
 
 def _run(arguments, environ, cwd, outputs):
+    global _context
+    _context = multiprocessing.get_context("fork")  # or it would start a server of its own
     fork_solvers(setattr)
     for descriptor, path in enumerate(outputs, 1):
         with open(path, "ab") as file:

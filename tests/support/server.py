@@ -43,6 +43,7 @@ class Server:
         self.login = ""  # "name:password", without which every answer is 401
         self.stalled = threading.Event()
         self._released = threading.Event()
+        self._is_closing = False
         self._scripts = {}
         self._links = {}
         self._tunnels = {}
@@ -55,13 +56,21 @@ class Server:
             self._use_tls(tls_folder)
 
     def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.002,), daemon=True).start()
+        self._thread = threading.Thread(target=self._serve, daemon=True)
+        self._thread.start()
         return self
 
     def __exit__(self, *exception):
         self.release()
-        self._http.shutdown()
+        self._is_closing = True
+        self._http.socket.shutdown(socket.SHUT_RDWR)  # which wakes the thread
+        self._thread.join()
         self._http.server_close()
+
+    def _serve(self):
+        """serve_forever would poll, and either be slow to stop or keep a processor busy."""
+        while not self._is_closing:
+            self._http.handle_request()
 
     def serve(self, path, *replies):
         """Answers `path` with each of `replies` (a Reply or bytes) in turn, then with the last."""
