@@ -15,6 +15,7 @@ from extdeps.build.toolchain import INCLUDE, Nvcc, Toolchain
 from extdeps.errors import CompileError, SmokeTestError
 from extdeps.installing.opening import smoke_timeout
 from extdeps.loading.library import Library, flags_of, nvcc_among, with_needs
+from extdeps.loading.loadable import why_unbound
 from extdeps.platform.elf import SharedObject
 from extdeps.platform.portable_elf import restore_program
 from extdeps.recipe.catalogue import RecipeFile
@@ -26,6 +27,10 @@ from extdeps.store.receipt import SMOKE_PROGRAM, SmokeRecord, SmokeResult
 
 NO_GPU_STATUS = 77
 _LACKS_ANOTHER = "No such file|file not found|undefined reference|undefined symbol"
+_TRY_ANOTHER = (
+    "That copy does not work on this machine. Try another version or `--source`; "
+    "`extdeps doctor` shows the choices."
+)
 
 
 def build_and_run(
@@ -57,6 +62,12 @@ def build_and_run(
             os.path.join(folder, SMOKE_PROGRAM), trial := os.path.join(base.folder, SMOKE_PROGRAM)
         )
         result, note = run(library, file.recipe.smoke.gpu, toolchain.settings, trial, folder)
+        # The linker has left this to the loader, and a run binds only the functions that it calls.
+        is_checked = file.recipe.is_generated  # all its libraries have been opened
+        if not is_checked and (problem := why_unbound(base.folder, toolchain.settings)):
+            raise SmokeTestError(
+                f"{_subject(library)} failed its smoke test: {problem}", _TRY_ANOTHER
+            )
         if is_published:
             os.replace(trial, os.path.join(library.entry, SMOKE_PROGRAM))
     needs = tuple(need.identity for need in with_needs(library.needs))
@@ -196,8 +207,7 @@ def run(
         f"{excerpt}".rstrip(),
         "If it needs longer, raise EXTDEPS_SMOKE_TIMEOUT (seconds)."
         if ended.timed_out
-        else "That copy does not work on this machine. Try another version or `--source`; "
-        "`extdeps doctor` shows the choices.",
+        else _TRY_ANOTHER,
     )
 
 

@@ -8,7 +8,7 @@ import pytest
 from support.archives import Symlink, tree
 from support.children import COMMAND, finish, is_running, start, wait_until
 from support.compilers import Wrapper, script
-from support.libraries import header_text, library_files, smoke_text, source_text
+from support.libraries import header_text, library_files, shared_object, smoke_text, source_text
 
 import extdeps
 
@@ -53,6 +53,13 @@ def test_a_failed_smoke_test_installs_nothing(smoke, words, recipes, refused, se
     recipes.write(variants=variants)
     assert extdeps.install("demo").smoke == "ran"
     assert len(server.requests) == 1
+
+
+def test_a_symbol_that_is_missing_but_never_called_fails_the_smoke_test(recipes, refused):
+    source = source_text() + 'extern "C" int lost(); int unused() { return lost(); }'
+    files = library_files() | {"lib/libdemo.so.1": shared_object(source, "libdemo.so.1")}
+    recipes.write(variants=[recipes.variant(files=files)])
+    assert "failed its smoke test: undefined symbol: lost" in refused(extdeps.SmokeTestError)
 
 
 @pytest.mark.parametrize("leaves_group", [False, True])
