@@ -179,7 +179,6 @@ class Builder:
             lib = os.path.relpath(f"{fetched}/lib", self.toolchain.store.root)
             command += [f"-Wl,-rpath,$ORIGIN/../../{lib}:$ORIGIN/../../../{lib}"]
             command += [f"-L{fetched}/lib"]  # the libstdc++ there has a private name
-            command += ["-Wl,--allow-shlib-undefined"]  # its C library is older than the machine's
         work = f"link {self._target.description if self._target else os.path.basename(output)}"
         run_tool(self.toolchain, [*command, "-o", output], self.folder, work)
 

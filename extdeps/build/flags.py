@@ -39,6 +39,13 @@ _AGAINST_OUR_HEADERS = (
 )
 _OLD_STANDARDS = ("98", "03", "0x", "11", "1y", "14")
 
+LEAVE_NEEDS_TO_LOADER = "-Wl,--allow-shlib-undefined"
+"""Without it, a program links only if the linker too finds all that its libraries need.
+
+One with a sysroot, such as conda's, does not. It takes the machine's folders and every run path
+for folders of the sysroot, whose C library may also be older than the one that they need.
+"""
+
 
 class LibraryFlags(NamedTuple):
     """What it takes to compile and link against one library. All folders are absolute."""
@@ -103,6 +110,7 @@ def link_flags(libraries: Sequence[LibraryFlags], base: RunPathBase | None = Non
         # Some libraries open others late, by bare name, and find only those already loaded.
         flags += ["-Wl,--disable-new-dtags", "-Wl,--push-state,--no-as-needed"]
         flags += [*(f"-l{name}" for name in names), "-Wl,--pop-state"]
+    flags += [LEAVE_NEEDS_TO_LOADER] if any(library.lib_dirs for library in libraries) else []
     return [*flags, *(flag for library in libraries for flag in library.ldflags)]
 
 

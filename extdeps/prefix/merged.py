@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from extdeps.build.flags import run_path_flags, unique
+from extdeps.build.flags import LEAVE_NEEDS_TO_LOADER, run_path_flags, unique
 from extdeps.build.formats import SEARCH_PATH, Format, Responses
 from extdeps.loading.library import Library, with_needs
 from extdeps.prefix import pkgconfig, toolkit
@@ -139,7 +139,7 @@ class Prefix:
                 ],
                 "LIBRARY_PATH": [lib],
                 "LD_RUN_PATH": run_path,
-                "LDFLAGS": [f"-L{lib}", *run_path_flags(":".join(run_path))],
+                "LDFLAGS": [f"-L{lib}", *run_path_flags(":".join(run_path)), LEAVE_NEEDS_TO_LOADER],
             }
         if has_cuda:
             for name, items in toolkit.variables(folder, self._all).items():

@@ -5,6 +5,7 @@ import re
 from collections.abc import Collection, Iterator, Sequence
 from string import Template
 
+from extdeps.build.flags import LEAVE_NEEDS_TO_LOADER
 from extdeps.build.formats import Format, Responses
 from extdeps.loading.library import Library, linker_flags, with_needs
 from extdeps.recipe.names import file_name_of
@@ -70,7 +71,8 @@ def _corrected(path: str, library: Library, responses: Responses) -> str:
         line = line.replace(library.root, _words([library.root]))
         if line.lower().startswith("libs:") and line[5:].strip():
             finding = ("-L", "-Wl,-rpath,", "--for-linker=", "-Wl,--disable-new-dtags")
-            own = [flag for flag in linker_flags([library]) if flag.startswith(finding)]
+            kept = (*finding, LEAVE_NEEDS_TO_LOADER)
+            own = [flag for flag in linker_flags([library]) if flag.startswith(kept)]
             line = f"Libs: {_flags(own, responses)} {line[5:].strip()}"
         lines.append(line)
     return "".join(f"{line}\n" for line in lines)

@@ -10,10 +10,7 @@ pytestmark = pytest.mark.tools
 
 COMPILERS = {
     "clang++, whose OpenMP is not oneDNN's": {"CXX": "clang++"},
-    "g++ 11 for glibc 2.28": {
-        "CXX": f"{os.uname().machine}-conda-linux-gnu-g++",
-        "LDFLAGS": "-Wl,--allow-shlib-undefined",  # as activating its environment sets
-    },
+    "g++ 11 for glibc 2.28": {"CXX": f"{os.uname().machine}-conda-linux-gnu-g++"},
 }
 PROGRAM = """
     import multiprocessing, os, numpy as np
