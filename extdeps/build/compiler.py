@@ -53,7 +53,7 @@ class RejectedError(CompileError):
     """What it printed. The copy in `log_folder` is for people, and gc may take it at any time."""
 
 
-_probed: WeakKeyDictionary[Settings, CompilerFacts] = WeakKeyDictionary()
+_probed: WeakKeyDictionary[Settings, dict[tuple[str, ...], CompilerFacts]] = WeakKeyDictionary()
 
 
 def run_tool(
@@ -184,9 +184,11 @@ def keep_for_rerun(error: Error, staged: str, kept: str) -> None:
 
 def probe(toolchain: Toolchain, folder: str) -> CompilerFacts:
     """Asks the C++ compiler what it is and where it looks, once for each command or API call."""
-    if toolchain.settings not in _probed:
-        _probed[toolchain.settings] = _probe(toolchain, folder)
-    return _probed[toolchain.settings]
+    # One call can meet two: a fetched compiler is tested in staging, and then used from its entry.
+    known = _probed.setdefault(toolchain.settings, {})
+    if toolchain.cxx not in known:
+        known[toolchain.cxx] = _probe(toolchain, folder)
+    return known[toolchain.cxx]
 
 
 def _probe(toolchain: Toolchain, folder: str) -> CompilerFacts:

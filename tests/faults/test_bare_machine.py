@@ -76,6 +76,9 @@ def test_the_demo_runs_where_there_is_no_compiler_no_header_and_no_openmp(store,
     first = on_a_bare_machine(tmp_path / "1", *COMMAND, "install", "mkl")
     assert first.stderr.count("g++ is being fetched") == 1
     assert "mkl 3.2.0 is ready" in first.stderr
+    assert first.stderr.count("Compiling the op runtime") == 1
+    again = on_a_bare_machine(tmp_path / "again", *COMMAND, "install", "mkl")
+    assert "Compiling" not in again.stderr
     env = {"EXTDEPS_OFFLINE": 1, "EXTDEPS_HOME": store.rename(tmp_path / "moved")}
     for name in ("matmul_and_conv.py", "inline_code.py"):
         assert on_a_bare_machine(tmp_path / name, sys.executable, EXAMPLES / name, env=env).stdout
