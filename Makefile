@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --quiet --disable-pip-version-check
 # What needs torch, NVIDIA's libraries or other programs is left to .ci/run.
-QUICK := not (torch or packaging or slow or tools or cuda or gpu or real_packages)
+QUICK := not (torch or packaging or slow or tools or cuda or gpu or real_packages or platforms)
 # Which of the real packages: all of them, or with ci_sample those that .ci/run takes.
 PACKAGES ?= real_packages
 # Where `make wheel` puts it.
@@ -12,7 +12,7 @@ DIST ?= dist
 KIT_PYTHON ?= 3.12
 KIT_ARCH ?= x86_64
 
-.PHONY: demo test test-oldest test-packages lint soak bench wheel gpu-kit clean
+.PHONY: demo test test-oldest test-packages test-platforms lint soak bench wheel gpu-kit clean
 
 demo: $(VENV)/.installed
 	$(BIN)/extdeps install mkl
@@ -34,6 +34,12 @@ test-packages: $(VENV)/.installed-test
 	scratch=$$(mktemp -d) && trap 'chmod -R u+w "$$scratch"; rm -rf "$$scratch"' EXIT && \
 	$(BIN)/python -m pytest -n auto --maxprocesses 4 --dist loadgroup --basetemp "$$scratch/tests" \
 		-m "$(PACKAGES)" tests/real_packages $(TESTS)
+
+# The platforms take gigabytes, so they are removed at once unless TEST_PLATFORMS_DIR keeps them.
+test-platforms: $(VENV)/.installed-test
+	scratch=$$(mktemp -d) && trap 'chmod -R u+w "$$scratch"; rm -rf "$$scratch"' EXIT && \
+	$(BIN)/python -m pytest -rP --durations 0 --basetemp "$$scratch/tests" \
+		-m platforms tests/platforms $(TESTS)
 
 lint: $(VENV)/.installed-test $(VENV)/.installed-lint
 	$(BIN)/ruff check .
