@@ -132,6 +132,8 @@ class Prefix:
             "PATH": self._program_dirs(folder),
         }
         if self._merged:
+            # Our own builds ignore a word that names the folder, as a response file's does too.
+            for_needs = LEAVE_NEEDS_TO_LOADER + ("" if "," in lib else f",-rpath-link,{lib}")
             prepended |= {
                 "CPATH": [
                     include,
@@ -139,7 +141,7 @@ class Prefix:
                 ],
                 "LIBRARY_PATH": [lib],
                 "LD_RUN_PATH": run_path,
-                "LDFLAGS": [f"-L{lib}", *run_path_flags(":".join(run_path)), LEAVE_NEEDS_TO_LOADER],
+                "LDFLAGS": [f"-L{lib}", *run_path_flags(":".join(run_path)), for_needs],
             }
         if has_cuda:
             for name, items in toolkit.variables(folder, self._all).items():

@@ -67,7 +67,7 @@ def test_github_files_get_plain_lines_once(recipes, store, github):
         f"CPATH={folder}/include",
         f"LIBRARY_PATH={lib}",
         f"LD_RUN_PATH={own_lib}:{lib}",
-        f"LDFLAGS=-L{lib} -Wl,-rpath,{own_lib}:{lib} -Wl,--allow-shlib-undefined",
+        f"LDFLAGS=-L{lib} -Wl,-rpath,{own_lib}:{lib} -Wl,--allow-shlib-undefined,-rpath-link,{lib}",
     ]
     assert programs == ["EARLIER=1", str(next(store.glob("libraries-v2/*/root/bin")))]
     shell("extdeps env demo --github", env={"CMAKE_PREFIX_PATH": prefixes})
