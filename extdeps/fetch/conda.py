@@ -8,6 +8,8 @@ import sys
 from base64 import b64encode
 from collections.abc import Sequence
 from contextlib import ExitStack
+from functools import partial
+from importlib import import_module
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
@@ -31,7 +33,7 @@ from extdeps.recipe.spec import Spec
 from extdeps.settings import Settings
 from extdeps.store.digests import digest_key
 from extdeps.store.layout import Store
-from extdeps.tasks import thread_limit
+from extdeps.tasks import run_both, thread_limit
 
 _SUBDIRS = {"x86_64": "linux-64", "aarch64": "linux-aarch64"}
 _CHILD = os.path.join(os.path.dirname(__file__), "rattler_child.py")
@@ -172,7 +174,9 @@ class Channel:
                 request["cache"] = os.path.join(self._store.downloads, _CACHE)
             else:
                 folder = request["cache"] = cleanup.enter_context(TemporaryDirectory())
-            answer = self._run({**request, "arguments": arguments}, os.path.join(folder, "request"))
+            run = partial(self._run, {**request, "arguments": arguments}, f"{folder}/request")
+            # Downloads are likely to follow, and requests is slow to import.
+            answer, _ = run_both(run, partial(import_module, "extdeps.fetch.download"))
         _urls[self._channel] = answer["url"]
         return answer
 

@@ -38,6 +38,7 @@ from extdeps.store.files import files_under, link_or_copy, remove_tree, unique_n
 _MOST_THREADS = 8
 _WORTH_A_THREAD = 16 << 20
 _CHUNKS_AHEAD = 4
+_BUFFER = 4096  # given, or Python would ask of each file whether it is a terminal
 
 
 class Unpacked(NamedTuple):
@@ -144,7 +145,7 @@ class _Writer:
         mode = 0o777 if member.executable else 0o666
         with (
             closing(_read(member)) as chunks,
-            open(path, "xb", opener=partial(os.open, mode=mode)) as file,
+            open(path, "xb", _BUFFER, opener=partial(os.open, mode=mode)) as file,
         ):
             for chunk in chunks:
                 tasks.checkpoint()

@@ -140,7 +140,16 @@ def _tar_members(source: Any) -> Iterator[Member]:
 
 
 def _tar_chunks(archive: Any, info: tarfile.TarInfo) -> Iterator[bytes]:
-    return iter(partial(archive.extractfile(info).read, CHUNK), b"")
+    if info.issparse():
+        yield from iter(partial(archive.extractfile(info).read, CHUNK), b"")
+        return
+    # extractfile's two layers of buffers would take as long as writing a small file does.
+    archive.fileobj.seek(info.offset_data)
+    for start in range(0, info.size, CHUNK):
+        chunk = archive.fileobj.read(size := min(CHUNK, info.size - start))
+        if len(chunk) < size:
+            raise EOFError("unexpected end of data")
+        yield chunk
 
 
 class _TarReader:
