@@ -24,9 +24,11 @@ if TYPE_CHECKING:
     Saved = tuple[Any, Sequence[str]] | None
     """Plain data from which to make the call's result, and the libraries that it opens."""
 
-# What a process has opened cannot change under it. So a repeated call looks only at what chooses
-# among libraries: recipes, lock files and the store's folders.
-_CHOOSING = {f"facts:{name}" for name in ("_content", "names_in", "exists", "is_file", "is_folder")}
+# A repeated call looks at recipes, lock files and the libraries' files. It leaves out the hundreds
+# of headers that a build has read, since a process keeps the code that it has opened.
+_LOOKED_AT = {
+    f"facts:{name}" for name in ("_content", "names_in", "exists", "is_file", "is_folder", "size")
+}
 
 _repeated: dict[str, tuple[dict[str, Any], list[str], object]] = {}
 """By each call that has been made: its record, the paths to look at, and how all stood then."""
@@ -101,7 +103,7 @@ class WarmCall:
         return found, record
 
     def _remember(self, record: dict[str, Any], started: int) -> None:
-        paths = list({asked[1] for asked in record["questions"] if asked[0] in _CHOOSING})
+        paths = list({asked[1] for asked in record["questions"] if asked[0] in _LOOKED_AT})
         state = _state_of(paths)
         if all(facts.settled_after(changed) < started for changed in state[0]):
             _repeated[self._key] = record, paths, state

@@ -92,7 +92,7 @@ def load_until_repeated(spec):
         time.sleep(0.01)
 
 
-@pytest.mark.parametrize("change", ["recipe", "variable", "removal", "folder"])
+@pytest.mark.parametrize("change", ["recipe", "variable", "removal", "damage", "folder"])
 def test_a_second_load_notices(change, recipes, tmp_path, monkeypatch):
     name = f"second{change}"
     folder = recipes.write(name, [recipes.variant(name, files=library_files(name))])
@@ -105,6 +105,8 @@ def test_a_second_load_notices(change, recipes, tmp_path, monkeypatch):
         monkeypatch.setenv(f"EXTDEPS_{name.upper()}_ROOT", str(tmp_path / "nowhere"))
     elif change == "removal":
         Path(extdeps.load(spec).library.entry, "receipt.json").unlink()
+    elif change == "damage":
+        Path(extdeps.load(spec).library.root, f"include/{name}.h").unlink()
     else:
         monkeypatch.chdir(tmp_path)
     with pytest.raises(extdeps.Error):
