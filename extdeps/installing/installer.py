@@ -32,6 +32,7 @@ from extdeps.resolving.resolver import Task
 from extdeps.resolving.search import download_name
 from extdeps.resolving.solutions import Solution
 from extdeps.store.files import inodes, read_record, write_record
+from extdeps.store.layout import is_of_format_1
 from extdeps.store.receipt import clash_warnings, lease, read_receipt
 
 
@@ -149,7 +150,7 @@ class Installer(Chooser):
                     os.makedirs(self._store.logs, exist_ok=True)
                     failure = status.Failure(conditions, reason, library.identity)
                     write_record(status.failure_path(candidate, self._toolchain), failure)
-        is_current = os.path.dirname(library.entry).endswith("-v2") and library.receipt.is_solved
+        is_current = not is_of_format_1(library.entry) and library.receipt.is_solved
         is_new = self.options.recheck or not self._store.is_in_base(library.entry)
         if planned.solution and is_current and is_new and self._store.is_writable():
             self._save_solution(planned, planned.solution._replace(entry=library.identity))

@@ -18,6 +18,7 @@ from extdeps.resolving.lockfile import files_of
 from extdeps.resolving.places import Places
 from extdeps.resolving.plan import Candidate, Lock, PlannedLibrary
 from extdeps.store.digests import digest_key
+from extdeps.store.layout import is_of_format_1
 from extdeps.store.receipt import TREE, read_receipt, why_damaged
 from extdeps.store.users import library_holding
 
@@ -159,7 +160,7 @@ class Search:
         entry = self._store.library(name)
         if found.serves_this_python and found.place.origin != "python":
             # Its entry keeps the real SONAMEs, so it is not the one that another Python needs.
-            is_old = os.path.dirname(entry).endswith("-v1")
+            is_old = is_of_format_1(entry)
             entry = entry if is_old else self._store.library(f"{name[:-16]}{digest_key(name)[:16]}")
         return Candidate(entry, found)
 

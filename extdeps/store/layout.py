@@ -223,6 +223,10 @@ def open_store(settings: Settings, near: str = "") -> Store:
     return Store(settings.home, [*bases, *filter(facts.is_folder, [PREBUILT])])
 
 
+def is_of_format_1(entry: str) -> bool:
+    return os.path.dirname(entry).endswith("-v1")
+
+
 def _can_serve(base: str) -> bool:
     if problem := facts.why_nothing_runs(base):
         events.detail(f"Passing over the base store {base}: {problem}")
