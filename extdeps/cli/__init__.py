@@ -10,13 +10,8 @@ def main() -> None:
     for name in ("stdout", "stderr"):
         if getattr(sys, name) is None:  # closed; and no file of ours must get its number
             setattr(sys, name, open(os.devnull, "w", errors="replace"))  # noqa: SIM115
-    if sys.argv[1:2] == ["install"]:
-        # CI runs it when all is installed already, and importing click would take most of the time.
-        from extdeps.loading.warm_call import WarmCall
-
-        if saved := WarmCall("command", sys.argv[1:]).recall():
-            sys.stderr.writelines(saved["lines"])
-            return
+    if sys.argv[1:2] == ["install"] and _repeat_install(sys.argv[1:]):
+        return
     gc.set_threshold(20_000)  # at the usual one, collecting takes a tenth of the imports' time
     from extdeps.cli.app import app
 
@@ -25,3 +20,19 @@ def main() -> None:
         is_utf8 = sys.stdout.encoding == "utf-8"
         sys.stdout.reconfigure(errors="surrogateescape" if is_utf8 else "backslashreplace")
     app(prog_name="extdeps", obj=sys.argv[1:])
+
+
+def _repeat_install(words: list[str]) -> bool:
+    """CI runs it when all is installed already, and importing click would take most of the time."""
+    import sys
+
+    from extdeps.errors import Error
+    from extdeps.loading.warm_call import WarmCall
+
+    try:
+        saved = WarmCall("command", words).recall()
+    except (Error, OSError):  # which the command reports
+        return False
+    if saved:
+        sys.stderr.writelines(saved["lines"])
+    return bool(saved)
