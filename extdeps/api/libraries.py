@@ -71,7 +71,8 @@ def load(
     lock: LockLike = None,
 ) -> Ops:
     """A library's ops, with the library itself as `.library`. Installs it if it is missing."""
-    call = WarmCall("load", spec, source, lock)
+    # Only our own recipes' ops are recorded, and nobody edits their headers under a process.
+    call = WarmCall("load", spec, source, lock, follows_headers=False)
     if saved := call.recall():
         return _load_recorded(saved, install, offline)
     from extdeps.ops import load_records
@@ -92,15 +93,18 @@ def load(
 
 
 def _load_recorded(saved: Any, install: bool, offline: bool) -> Ops:
-    libraries, summary, saved_ops, pickled = saved
+    libraries, summary, saved_ops, lock_files, pickled = saved
     [library] = restore_libraries(libraries)
     library.load()
+    lock_contents = []
+    for path in lock_files:  # now, since an op keeps the lock file that it was loaded under
+        with open(path, "rb") as file:
+            lock_contents.append(file.read())
 
     def details() -> Any:
-        import pickle
+        from extdeps.ops.load_records import restore
 
-        options, store, project, builds = pickle.loads(pickled)
-        return project, options._replace(install=install, offline=offline), store, builds
+        return restore(pickled, lock_contents, install, offline)
 
     def make_provider() -> OpProvider:
         from extdeps.runtime.provider import OpProvider

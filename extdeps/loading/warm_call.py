@@ -24,18 +24,20 @@ if TYPE_CHECKING:
     Saved = tuple[Any, Sequence[str]] | None
     """Plain data from which to make the call's result, and the libraries that it opens."""
 
-# A repeated call looks at recipes, lock files and the libraries' files. It leaves out the hundreds
-# of headers that a build has read, since a process keeps the code that it has opened.
+# A repeated call looks only at whether the paths of these facts have changed.
 _LOOKED_AT = {
     f"facts:{name}" for name in ("_content", "names_in", "exists", "is_file", "is_folder", "size")
 }
+_STAMP = "facts:stamp_of"
 
 _repeated: dict[str, tuple[dict[str, Any], list[str], object]] = {}
 """By each call that has been made: its record, the paths to look at, and how all stood then."""
 
 
 class WarmCall:
-    def __init__(self, *arguments: object) -> None:
+    def __init__(self, *arguments: object, follows_headers: bool = True) -> None:
+        """A build has read hundreds of headers, which a repeated call need not always check."""
+        self._looked_at = {*_LOOKED_AT, _STAMP} if follows_headers else _LOOKED_AT
         words = ([os.fspath(item)] if isinstance(item, os.PathLike) else item for item in arguments)
         self._key = ascii([*words, added_bases])
 
@@ -103,7 +105,7 @@ class WarmCall:
         return found, record
 
     def _remember(self, record: dict[str, Any], started: int) -> None:
-        paths = list({asked[1] for asked in record["questions"] if asked[0] in _LOOKED_AT})
+        paths = list({asked[1] for asked in record["questions"] if asked[0] in self._looked_at})
         state = _state_of(paths)
         if all(facts.settled_after(changed) < started for changed in state[0]):
             _repeated[self._key] = record, paths, state

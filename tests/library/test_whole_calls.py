@@ -122,3 +122,33 @@ def test_a_warm_install_notices_that_there_is_work(recipes, store):
     with open(folder / "ops/demo_add_op.cc", "a") as file:
         file.write("#error edited")
     assert "edited" in run_cli("install", "demo").stderr
+
+
+def test_a_bad_setting_is_reported_before_any_record():
+    result = run_cli("install", "mkl", env={"EXTDEPS_OFFLINE": "perhaps"})
+    assert result.returncode == 1 and result.stderr.startswith("error: EXTDEPS_OFFLINE is")
+
+
+def test_a_second_bind_follows_its_header(recipes, tmp_path):
+    recipes.write("rebound")
+    (header := tmp_path / "own.h").write_text("#define NUMBER 1\n")
+    warm_call._repeated.clear()
+    while extdeps.bind("rebound", str(header)).NUMBER == 1 and not warm_call._repeated:
+        time.sleep(0.01)
+    header.write_text("#define NUMBER 2\n")
+    assert extdeps.bind("rebound", str(header)).NUMBER == 2
+
+
+def test_a_record_holds_nothing_of_the_project(recipes, store, tmp_path):
+    recipes.write()
+    project = '[tool.extdeps]\nlibraries = ["demo"]\n[tool.uv]\nindex-url = "https://me:SECRET@x"\n'
+    (tmp_path / "pyproject.toml").write_text(project)
+    assert [run_cli(word, cwd=tmp_path).returncode for word in ("lock", "install")] == [0, 0]
+    program = """
+        import pickle
+        ops = extdeps.load("demo", lock=True)
+        assert "extdeps.session" not in sys.modules
+        print(pickle.loads(pickle.dumps(ops)).library.version)
+    """
+    assert run_python(program, cwd=tmp_path) == "1.0"
+    assert not any(b"SECRET" in path.read_bytes() for path in store.glob("loads-v1/*"))
