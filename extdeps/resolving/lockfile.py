@@ -10,6 +10,7 @@ from extdeps import records
 from extdeps.errors import RecipeError
 from extdeps.loading.options import RESTORE_LOCK
 from extdeps.recipe.channels import channel_name
+from extdeps.recipe.names import index_of
 from extdeps.recipe.schema import (
     Archive,
     Container,
@@ -250,6 +251,8 @@ def _file_changes(
 
 
 def _outline(pinned: LockedLibrary) -> str:
+    if index_of(pinned.name) and not pinned.archive:
+        return "to be solved again"
     return f"{pinned.version or 'any version'} from {files_of(pinned) or 'the machine'}"
 
 

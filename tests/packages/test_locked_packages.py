@@ -222,3 +222,11 @@ def test_versions_that_follow_cuda_are_no_surprise(ask_for, run):
     said = run("lock", "--offline").stderr
     assert re.search(r"  cuda 12[\d.]+ for CUDA 12; 13[\d.]+ for CUDA 13\n", said)
     assert "different versions" not in said
+
+
+def test_a_check_says_that_a_changed_package_is_to_be_solved(channel, lock, ask_for, run):
+    for version in ("1.0", "2.0"):
+        channel.add("demo", version)
+    lock("conda:demo==1.0", platforms=["x86_64"])
+    ask_for("conda:demo==2.0", platforms=["x86_64"])
+    assert "and is now to be solved again" in run("lock", "--check", status=1).stderr
