@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 # A repeated call looks only at whether the paths of these facts have changed.
 _LOOKED_AT = {
-    f"facts:{name}" for name in ("_content", "names_in", "exists", "is_file", "is_folder", "size")
+    *(f"facts:{name}" for name in ("_content", "names_in", "exists", "is_file", "is_folder")),
+    *(f"facts:{name}" for name in ("size", "real_path", "why_nothing_runs")),
 }
 _STAMP = "facts:stamp_of"
 
@@ -106,6 +107,9 @@ class WarmCall:
 
     def _remember(self, record: dict[str, Any], started: int) -> None:
         paths = list({asked[1] for asked in record["questions"] if asked[0] in self._looked_at})
+        for asked in (asked for asked in record["questions"] if asked[0] == "facts:nearest_file"):
+            parts = current_folder().split("/")
+            paths += ["/".join([*parts[: at + 1], asked[1]]) for at in range(len(parts))]
         state = _state_of(paths)
         if all(facts.settled_after(changed) < started for changed in state[0]):
             _repeated[self._key] = record, paths, state

@@ -66,7 +66,7 @@ def test_all_that_a_record_rests_on_is_read_through_facts(function):
 
 @pytest.mark.usefixtures("with_mkl")
 def test_ops_from_a_record_are_the_same_ops(tmp_path):
-    extdeps.install("mkl")
+    run_python("extdeps.install('mkl')")
     program = """
         import pickle, numpy
         ops = extdeps.load("mkl", offline=True)
