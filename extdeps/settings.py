@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 EXPORTS, LOADS = "exports-v1", "loads-v1"
 added_bases: list[str] = []
 """What `add_base_store` was given."""
+_COMPILERS_PATHS = {"CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH"}
 _SWITCH_VALUES = {
     **dict.fromkeys(("1", "true", "yes", "on"), True),
     **dict.fromkeys(("0", "false", "no", "off"), False),
@@ -33,6 +34,9 @@ class Settings:
                 joint = separator_of(name)
                 items = (item for item in value.split(joint) if f"/{EXPORTS}/" not in item)
                 self.environ[name] = joint.join(items)
+        for name in () if keep_exports else self.environ.keys() & _COMPILERS_PATHS:
+            folders = self.environ[name].split(":")  # compilers run in another folder
+            self.environ[name] = ":".join(map(_from_here, folders))
         # Read now, so that a bad value is refused at once.
         self.offline = self.switch("EXTDEPS_OFFLINE")
         self.switch("EXTDEPS_NO_COMPILE")
@@ -147,6 +151,10 @@ def current_folder() -> str:
         return os.getcwd()
     except FileNotFoundError:
         return ""
+
+
+def _from_here(path: str) -> str:
+    return path if path.lstrip()[:1] in ("", "/", "~") else os.path.join(current_folder(), path)
 
 
 def separator_of(variable: str) -> str:

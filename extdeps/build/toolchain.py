@@ -19,7 +19,7 @@ INCLUDE = os.path.join(PACKAGE, "include")
 
 _SEARCH_VARIABLES = (
     *("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH"),
-    *("COMPILER_PATH", "GCC_EXEC_PREFIX"),
+    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "CFLAGS"),  # the last for bindings, which are C
     # Those of clang's driver and of Open MPI's wrapper, which are not scripts that we can read.
     *("CCC_OVERRIDE_OPTIONS", "OMPI_CXX", "OMPI_CPPFLAGS", "OMPI_CXXFLAGS", "OMPI_LDFLAGS"),
 )
