@@ -1,5 +1,6 @@
 """extdeps.code, and the reading of its arguments."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any, NoReturn
@@ -13,14 +14,17 @@ from extdeps.api.arguments import (
 )
 from extdeps.cxx.sources import read_source_text
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError, suggest
-from extdeps.loading.options import LockLike, lock_path_of
+from extdeps.loading.options import LockLike, lock_path_of, nearest_pyproject
 from extdeps.ops.targets import DeviceName, Snippet
 from extdeps.runtime.descriptions import Bridge
 from extdeps.runtime.functions import Traceable
 from extdeps.runtime.hooks import backend_of
-from extdeps.runtime.inline import Gradients, InlineDispatcher, Program, prepare
+from extdeps.runtime.inline import COMPILER_VARIABLES, Gradients, InlineDispatcher, Program, prepare
 from extdeps.runtime.untraced import untraced
-from extdeps.settings import current_folder
+from extdeps.settings import Settings, current_folder
+
+_NAMES = tuple(map(os.fsencode, COMPILER_VARIABLES))
+_environ = vars(os.environ)["_data"]  # os.environ itself takes a microsecond for each
 
 _prepared: dict[object, Callable[..., Any]] = {}
 _plain_programs: dict[Bridge, dict[str, tuple[object, ...]]] = {}
@@ -68,10 +72,16 @@ code: Callable[..., Any] = update_wrapper(_Code(_code_in_any_form), _code_in_any
 code.__name__ = code.__qualname__ = "code"
 
 
+def _variables() -> tuple[bytes | None, ...]:
+    return tuple(map(_environ.get, _NAMES))
+
+
 def _repeat_in_bridge(source: str, op: InlineDispatcher) -> None:
     programs = _plain_programs.setdefault(op.bridge, {})
-    programs[source] = op.handle, *op.first_arguments
-    function = op.bridge.make_code_function(programs, _code_in_any_form, _raise_again)
+    programs[source] = op.handle, *op.first_arguments, _variables()
+    function = op.bridge.make_code_function(
+        programs, _code_in_any_form, _raise_again, _environ, _NAMES
+    )
     code.__setstate__((function, (), {}, vars(code)))  # type: ignore[attr-defined]
 
 
@@ -100,23 +110,25 @@ def _code(
     offline: bool = False,
 ) -> Any:
     sources = cpu_src, cpu_header, cuda_src, cuda_header
-    identity: object = sources
+    variables = _variables()
+    identity: object = sources, variables
     gradients: Gradients = (), ()
     if cpu_grad_src or cuda_grad_src:
         gradients = (
             read_gradients("cpu", cpu_grad_src, inputs),
             read_gradients("cuda", cuda_grad_src, inputs),
         )
-        identity = sources, gradients
+        identity = identity, gradients
     if extra_flags or needs or offline or lock is not None:
         # Relative paths in flags, SPECs and `lock` start from the current folder.
-        identity = identity, repr((extra_flags, needs, offline, lock)), current_folder()
+        project = nearest_pyproject() if lock is True else None
+        identity = identity, repr((extra_flags, needs, offline, lock)), current_folder(), project
     try:
         run = _prepared[identity]
     except (KeyError, TypeError):
         run = prepare(read_program(*sources, extra_flags, needs, lock, offline), gradients)
         _prepared[identity] = run
-        if identity == (cpu_src, "", "", "") and (op := getattr(run, "op", None)):
+        if identity == ((cpu_src, "", "", ""), variables) and (op := getattr(run, "op", None)):
             _repeat_in_bridge(cpu_src, op)
     is_several = type(dtype) in SEQUENCES
     if not is_several:
@@ -202,7 +214,9 @@ def read_program(
     if not (cpu_src or cuda_src):
         raise ArgumentValueError("code: there is no source", "Give cpu_src, cuda_src or both.")
     given = {device: snippet for device, snippet in snippets.items() if snippet.body}
-    return Program(given, tuple(read_needs(needs)), lock_path_of(lock), bool(offline))
+    settings = Settings()
+    variables = {name: settings.text(name) for name in COMPILER_VARIABLES}
+    return Program(given, tuple(read_needs(needs)), lock_path_of(lock), bool(offline), variables)
 
 
 def read_data(data: Mapping[str, float] | None) -> tuple[list[str], list[float]]:

@@ -9,14 +9,14 @@ from itertools import count, starmap
 from typing import Any, NamedTuple
 
 from extdeps import records
-from extdeps.build.cache import Build
+from extdeps.build.cache import Build, Roots, why_shadowed
 from extdeps.cxx.sources import OpSources, read_source_text
-from extdeps.errors import OpError
+from extdeps.errors import CompileError, OpError
 from extdeps.forks import cached_property
 from extdeps.loading.options import PROJECT_FILE, Options, read_lock_text
 from extdeps.ops.building import OpBuilder
 from extdeps.ops.implied import Built
-from extdeps.ops.snapshot import users_files
+from extdeps.ops.snapshot import header_paths, users_files
 from extdeps.ops.targets import DeviceName, Snippet
 from extdeps.recipe.spec import Spec
 from extdeps.runtime.calls import ARRAY, ON_ZEROS, Dispatcher, GradientOf, OpCall
@@ -24,9 +24,14 @@ from extdeps.runtime.descriptions import CUDA, CallDescription, Device
 from extdeps.runtime.functions import load_libraries, publish
 from extdeps.runtime.provider import OpProvider, kernel_key_of, load_builds
 from extdeps.session import Session
+from extdeps.settings import Settings, added_bases
 from extdeps.store.digests import Fingerprint, digest_key, fingerprint, is_unchanged
+from extdeps.store.layout import Store
 
 _OWN_INCLUDE = re.compile(r'include\s*("|</)')
+_ANY_INCLUDE = re.compile(r'include\s*["<]')
+
+COMPILER_VARIABLES = ("CXX", "CXXFLAGS", "LDFLAGS", "CPATH", "CPLUS_INCLUDE_PATH")
 
 _revisions = count(1)
 
@@ -36,12 +41,19 @@ class Program(NamedTuple):
     needs: tuple[Spec, ...]
     lock: str | None = None
     offline: bool = False
+    variables: Mapping[str, str] = {}
+    """COMPILER_VARIABLES at its first call. Its later kernels and its gradients keep them."""
     revision: int = 0
-    """Tells it from the same program before its headers or its libraries changed."""
+    """Tells it from the same program with other headers, libraries, variables or options."""
     files: dict[str, Fingerprint] | None = None
     """The user's files that its kernels and their gradients' have read, if they can read any."""
     libraries: list[str] | None = None
     """The entries that `needs` stood for when its last kernel was found."""
+    kernels: list[Build] | None = None
+
+    def session(self) -> Session:
+        options = Options(offline=self.offline, lock=read_lock_text(self.lock))
+        return Session(options, **self.variables)
 
     @property
     def name(self) -> str:
@@ -66,18 +78,14 @@ class _SnippetProvider(OpProvider):
         key = kernel_key_of(call)
         program = _programs[key.pairs["snippet"]]
         snippet = program.snippets[key.device]
-        builder = OpBuilder(self.session())
+        builder = OpBuilder(self.session(**program.variables))
         project = builder.project(OpSources((), snippet.flags), program.needs)
         if program.libraries is not None:
             program.libraries[:] = [library.entry for library in project.libraries]
         project = builder.for_device(project, key)
         load_libraries(project.libraries)
         project, kernel = builder.kernel(project, self.op_library, key, snippet, self._earlier())
-        if program.files is not None:
-            # Not the manifest's, which never holds for a file whose clock is ahead of ours.
-            for path in users_files(kernel):
-                with suppress(OSError):
-                    program.files.setdefault(path, fingerprint(path))
+        _note_files(program, kernel)
         if self.recorder:
             self.recorder.call(project, [], call, key, snippet)
         is_global = any(flag.partition("=")[0] == "-DGLOBAL_VAR" for flag in snippet.flags)
@@ -96,6 +104,23 @@ class _SnippetProvider(OpProvider):
         ]
 
 
+def _note_files(program: Program, kernel: Build) -> None:
+    if program.files is None or program.kernels is None:
+        return
+    # A manifest counts those on CPATH among the compiler's own.
+    folders = tuple(f"{os.path.realpath(folder)}/" for folder in _header_folders(program))
+    searched = (path for path in kernel.manifest.toolchain if path.startswith(folders))
+    for path in (*users_files(kernel), *searched):
+        # Not the manifest's, which never holds for a file whose clock is ahead of ours.
+        with suppress(OSError):
+            if not is_unchanged(path, program.files.setdefault(path, fingerprint(path))):
+                raise CompileError(
+                    f"cannot compile a kernel of inline code: {path} has changed since the call",
+                    "Run the forward pass again, or trace the graph again.",
+                )
+    program.kernels.append(kernel)
+
+
 Gradients = tuple[tuple[str, ...], tuple[str, ...]]
 """The gradient sources for the CPU, and those for CUDA."""
 
@@ -108,7 +133,7 @@ class InlineDispatcher(Dispatcher):
     def __init__(self, program: Program, gradients: Gradients = ((), ())) -> None:
         name = program.name
         _programs[name] = program
-        session = Session(Options(offline=program.offline, lock=read_lock_text(program.lock)))
+        session = program.session()
         builds = OpBuilder(session).code_op(program.snippets.values())
         op = load_builds(session, builds, None, _SnippetProvider)["code"]
         super().__init__(op.dispatcher.library, "code")
@@ -182,24 +207,31 @@ class InlineDispatcher(Dispatcher):
 
 def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
     """A function of the inputs, the shapes, the dtypes, and the data's names and values."""
-    snippets = program.snippets.values()
-    has_files = any(item.flags or _OWN_INCLUDE.search(item.header + item.body) for item in snippets)
+    snippets, first = program.snippets.values(), _programs.get(program.name, program)
+    if (first.offline, first.variables) != (program.offline, program.variables):
+        program = program._replace(revision=next(_revisions))
+    include = _ANY_INCLUDE if any(program.variables.values()) else _OWN_INCLUDE
+    has_files = any(item.flags or include.search(item.header + item.body) for item in snippets)
     has_libraries = bool(program.needs or program.lock)
     if not (has_files or has_libraries):
         return _function(program, gradients)
 
     def afresh(program: Program) -> Program:
-        return program._replace(files={} if has_files else None, libraries=[])
+        return program._replace(files={} if has_files else None, libraries=[], kernels=[])
 
     # With other gradient sources it has the same name, and so the same kernels and files.
     program = _programs.setdefault(program.name, afresh(program))
-    watched = _watched_files(program) if has_libraries else []
-    function, seen = _function(program, gradients), object()
+    function, watched = _function(program, gradients), _watched_files(program)
+    folders = _header_folders(program) if has_files else []
+    seen, seen_folders = object(), None
 
     def as_of_today(*arguments: Any, **keywords: Any) -> Any:
-        nonlocal program, function, seen
+        nonlocal program, function, watched, seen, seen_folders
         is_stale = program.files and not all(starmap(is_unchanged, list(program.files.items())))
-        if has_libraries and (now := _surroundings(watched)) != seen:
+        if folders and (times := _change_times(folders)) != seen_folders:
+            is_stale, seen_folders = is_stale or _has_hidden_header(program), times
+        if has_libraries and _surroundings(watched) != seen:
+            now = _surroundings(watched := _watched_files(program))
             is_stale, seen = is_stale or _has_other_libraries(program), now
         if is_stale:
             program = afresh(program._replace(revision=next(_revisions)))
@@ -209,23 +241,39 @@ def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
     return as_of_today
 
 
+def _header_folders(program: Program) -> list[str]:
+    settings = Settings(program.variables)
+    flags = [*settings.words("CXXFLAGS"), *next(iter(program.snippets.values())).flags]
+    return [*header_paths(flags), *settings.paths("CPATH"), *settings.paths("CPLUS_INCLUDE_PATH")]
+
+
+def _has_hidden_header(program: Program) -> bool:
+    """Whether a new file would now be found before one that a kernel has read."""
+    return any(why_shadowed(kernel, Roots(Session().store, {})) for kernel in program.kernels or ())
+
+
 def _watched_files(program: Program) -> list[str]:
-    beside = os.path.join(os.path.dirname(program.lock or ""), PROJECT_FILE)
-    return [program.lock, beside] if program.lock else [Session().store.solutions]
+    if program.lock:
+        return [program.lock, os.path.join(os.path.dirname(program.lock), PROJECT_FILE)]
+    settings = Settings()
+    roots = [settings.home, *settings.paths("EXTDEPS_BASE_STORES"), *added_bases]
+    return [Store(root).solutions for root in roots]
+
+
+def _change_times(paths: Sequence[str]) -> list[int]:
+    return [os.stat(path).st_ctime_ns for path in paths if os.access(path, os.F_OK)]
 
 
 def _surroundings(files: Sequence[str]) -> object:
     """Changes with a variable or one of the files. Checking a load record takes too long here."""
-    stamps = [os.stat(path).st_ctime_ns for path in files if os.access(path, os.F_OK)]
-    return stamps, vars(os.environ)["_data"].copy()
+    return _change_times(files), vars(os.environ)["_data"].copy(), len(added_bases)
 
 
 def _has_other_libraries(program: Program) -> bool:
     """Raises if the lock file is stale."""
     if not (program.libraries or program.lock):
         return False
-    session = Session(Options(offline=program.offline, lock=read_lock_text(program.lock)))
-    entries = [library.entry for library in session.libraries(program.needs)]
+    entries = [library.entry for library in program.session().libraries(program.needs)]
     return bool(program.libraries) and entries != program.libraries
 
 

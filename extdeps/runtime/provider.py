@@ -49,9 +49,9 @@ class OpProvider:
         self._store = session.store
         self._cuda_runtime: CudaRuntime | None = None
 
-    def session(self) -> Session:
+    def session(self, **variables: str) -> Session:
         """Today's settings, with the store that the op library lies in."""
-        return Session(self.options, EXTDEPS_HOME=self._store.root)
+        return Session(self.options, EXTDEPS_HOME=self._store.root, **variables)
 
     def reduce(self, op: str) -> tuple[Any, ...]:
         assert self._unpickle, "the op that runs snippets is never handed out"

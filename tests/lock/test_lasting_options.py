@@ -1,6 +1,7 @@
 """A call's lock and offline reach all that it causes, also at a later kernel."""
 
 import json
+import shutil
 
 import pytest
 from support.children import run_python
@@ -86,3 +87,35 @@ def test_each_load_keeps_its_own_options_for_later_calls(recipes, server):
     with pytest.raises(extdeps.ChecksumError):
         online.late()
     assert extdeps.load("later").late is online.late
+
+
+def test_each_call_of_inline_code_has_its_own_offline(recipes, server, base_store):
+    recipes.write(variants=[recipes.variant(server=server)])
+    source = {"cpu_src": "@out(0) = 5;", "needs": "demo"}
+    program = f"""
+        try:
+            extdeps.code((1,), "int32", offline=True, **{source})
+        except extdeps.FetchError:
+            print(extdeps.code((1,), "int32", **{source})[0])
+    """
+    assert run_python(program) == "5"
+
+
+def test_repeated_calls_take_a_nearer_project(two_versions, lock, project, tmp_path):
+    shutil.copytree(lock("demo==2.0").parent, tmp_path / "newer")
+    lock("demo==1.0")
+    (project / "inner").mkdir()
+    program = f"""
+        import shutil, time
+        def versions():
+            time.sleep(0.05)  # for the file system's clock
+            header = {{"cpu_header": "#include <demo.h>", "needs": "demo", "lock": True}}
+            inline = extdeps.code((1,), "int32", cpu_src={VERSION!r}, **header)[0]
+            return extdeps.load("demo", lock=True).library.version, int(inline)
+        versions(), versions()
+        before = versions()
+        for name in ("pyproject.toml", "extdeps.lock"):
+            shutil.copy(f"{{sys.argv[1]}}/{{name}}", name)
+        print(before, versions())
+    """
+    assert run_python(program, tmp_path / "newer", cwd=project / "inner") == "('1.0', 1) ('2.0', 2)"

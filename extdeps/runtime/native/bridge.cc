@@ -105,6 +105,16 @@ PyObject* make_function(PyObject* arguments) {
     return Py_BuildValue("NO", PyCFunction_NewEx(&call_op_method, capsule, nullptr), capsule.get());
 }
 
+inline bool are_unchanged(PyObject* values, PyObject* self) {
+    PyObject *variables = PyTuple_GetItem(self, 3), *names = PyTuple_GetItem(self, 4);
+    for (Py_ssize_t at = 0, count = PyTuple_Size(names); at < count; at++) {
+        PyObject* value = PyDict_GetItem(variables, PyTuple_GetItem(names, at));
+        if (PyObject_RichCompareBool(value ? value : None, PyTuple_GetItem(values, at), Py_EQ) != 1)
+            return false;
+    }
+    return true;
+}
+
 // extdeps.code. Its usual form, code(shape, dtype, inputs, cpu_src=...), is repeated from here,
 // since a Python function would cost as much as the op. `self` is as for make_code_function.
 PyObject* call_code(PyObject* self, PyObject* const* arguments, Py_ssize_t count,
@@ -116,7 +126,7 @@ PyObject* call_code(PyObject* self, PyObject* const* arguments, Py_ssize_t count
                         type_of(arguments[3]) == &PyUnicode_Type && !is_tuple_or_list(arguments[1]);
         PyObject* known =
             is_usual ? PyDict_GetItem(PyTuple_GetItem(self, 0), arguments[3]) : nullptr;
-        if (!known) {
+        if (!known || !are_unchanged(PyTuple_GetItem(known, 4), self)) {
             Ref named(PyDict_New());
             for (Py_ssize_t at = 0; at < keyword_count; at++) {
                 if (PyDict_SetItem(named, PyTuple_GetItem(keywords, at), arguments[count + at]) !=
@@ -139,8 +149,9 @@ PyObject* call_code(PyObject* self, PyObject* const* arguments, Py_ssize_t count
 
 PyMethodDef call_code_method = {"code", (void*)call_code, METH_FASTCALL | METH_KEYWORDS, nullptr};
 
-// make_code_function({cpu_src: (a function, its first three arguments)}, what takes all other
-// calls, what raises an op's failure again) -> a builtin
+// make_code_function({cpu_src: (a function, its first three arguments, the variables' values)},
+// what takes all other calls, what raises an op's failure again, the environment, the variables'
+// names) -> a builtin
 PyObject* make_code_function(PyObject* arguments) {
     return PyCFunction_NewEx(&call_code_method, arguments, nullptr);
 }

@@ -15,7 +15,7 @@ struct PyMethodDef {
     int flags;
     const char* doc;
 };
-enum { METH_VARARGS = 0x1, METH_KEYWORDS = 0x2, METH_FASTCALL = 0x80 };
+enum { METH_VARARGS = 0x1, METH_KEYWORDS = 0x2, METH_FASTCALL = 0x80, Py_EQ = 2 };
 
 extern PyObject _Py_NoneStruct, _Py_TrueStruct, _Py_FalseStruct;
 extern PyObject _Py_EllipsisObject, _Py_NotImplementedStruct;
@@ -34,6 +34,7 @@ PyObject* PyObject_CallNoArgs(PyObject*);
 PyObject* PyObject_GetAttr(PyObject*, PyObject*);
 PyObject* PyObject_GetAttrString(PyObject*, const char*);
 PyObject* PyCFunction_NewEx(PyMethodDef*, PyObject*, PyObject*);
+int PyObject_RichCompareBool(PyObject*, PyObject*, int);
 int PyType_IsSubtype(PyObject*, PyObject*);
 
 PyObject* PyLong_FromLongLong(long long);

@@ -1,0 +1,63 @@
+"""What inline code and bindings give when something changes between two calls of one process."""
+
+import numpy as np
+import pytest
+from support.libraries import write_tree
+
+import extdeps
+
+
+def number(tag, dtype="int32", **keywords):
+    return extdeps.code((1,), dtype, [], cpu_src=f"@out(0) = NUMBER; // {tag}", **keywords)[0]
+
+
+@pytest.mark.slow
+def test_inline_code_follows_the_compilers_variables(monkeypatch):
+    for value in (1, 2, 1):
+        monkeypatch.setenv("CXXFLAGS", f"-DNUMBER={value}")
+        assert [number("flags"), number("flags"), number("flags", "int64")] == [value] * 3
+
+
+def test_inline_code_finds_a_relative_cpath_and_follows_it(tmp_path, monkeypatch):
+    monkeypatch.chdir(write_tree(tmp_path, {"own/number.h": "#define NUMBER 1"}))
+    monkeypatch.setenv("CPATH", "own")
+    assert number("path", cpu_header="#include <number.h>") == 1
+    write_tree(tmp_path, {"own/number.h": "#define NUMBER 22"})
+    assert number("path", cpu_header="#include <number.h>") == 22
+
+
+def test_inline_code_takes_a_header_that_hides_another(tmp_path):
+    write_tree(tmp_path, {"first/other.h": "", "second/number.h": "#define NUMBER 1"})
+    flags = [f"-I{tmp_path}/first", f"-I{tmp_path}/second"]
+    keywords = {"cpu_header": "#include <number.h>", "extra_flags": flags}
+    assert [number("hidden", **keywords) for _ in range(2)] == [1, 1]
+    write_tree(tmp_path, {"first/number.h": "#define NUMBER 2"})
+    assert number("hidden", **keywords) == 2
+
+
+@pytest.mark.torch
+def test_a_gradient_is_not_compiled_from_another_header_than_its_forward_pass(tmp_path):
+    import torch
+
+    def forward():
+        sources = {"cpu_src": "@out(0) = @in0(0) * N;", "cpu_grad_src": ["@out(0) = @dout(0) * N;"]}
+        keywords = {"cpu_header": "#include <n.h>", "extra_flags": [f"-I{tmp_path}"]}
+        return extdeps.code(x.shape, x.dtype, [x], **sources, **keywords)
+
+    x = torch.ones(1, requires_grad=True)
+    write_tree(tmp_path, {"n.h": "#define N 2"})
+    y = forward()
+    write_tree(tmp_path, {"n.h": "#define N 30"})
+    with pytest.raises(extdeps.CompileError, match=r"n\.h has changed"):
+        y.backward()
+    forward().backward()
+    assert np.array_equal(x.grad, [30])
+
+
+def test_a_binding_follows_cflags(tmp_path, monkeypatch):
+    write_tree(
+        tmp_path, {"width.h": "#ifdef WIDE\nenum { BITS = 64 };\n#else\nenum { BITS };\n#endif"}
+    )
+    assert extdeps.bind("mkl", f"{tmp_path}/width.h").BITS == 0
+    monkeypatch.setenv("CFLAGS", "-DWIDE")
+    assert extdeps.bind("mkl", f"{tmp_path}/width.h").BITS == 64
