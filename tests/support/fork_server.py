@@ -67,9 +67,7 @@ def fork_solvers(set_attribute):
 
 
 def _run(arguments, environ, cwd, outputs):
-    global _context
-    _context = multiprocessing.get_context("fork")  # or it would start a server of its own
-    fork_solvers(setattr)
+    """Its own solvers are not forked, since that would start another server for each command."""
     for descriptor, path in enumerate(outputs, 1):
         with open(path, "ab") as file:
             os.dup2(file.fileno(), descriptor)
