@@ -2,10 +2,13 @@
 
 import ctypes
 import math
+import tempfile
 from ctypes import POINTER, PYFUNCTYPE, c_int, c_int32, c_int64, c_void_p, py_object
 from types import SimpleNamespace
 
 import numpy as np
+
+from support.libraries import shared_object
 
 _CUDA, _FLOAT, _UINT = 2, 2, 1
 _CAPSULE_NAME = b"dlpack_exchange_api"
@@ -42,8 +45,6 @@ class _Exchange(ctypes.Structure):
 class Tensor:
     """Wraps an array of a MockCupy."""
 
-    requires_grad = False
-
     def __init__(self, array):
         self.array, self.dtype, self.device = array, array.dtype, array.device.id
         self.extents = (c_int64 * len(array.shape))(*array.shape)
@@ -52,25 +53,31 @@ class Tensor:
         strides = (7 if size == 1 else step for size, step in zip(array.shape, steps, strict=True))
         self.strides = type(self.extents)(*strides)
 
-    def is_neg(self):
-        return False
-
     @property
     def _cdata(self):
         """Here, the size of its storage."""
         return math.prod(self.extents) * self.dtype.itemsize
 
 
-@PYFUNCTYPE(c_int32, POINTER(c_int64), POINTER(c_int64))
-def _storage_offset(held, result):
-    result[0] = 0
-    return 0
-
-
-@PYFUNCTYPE(c_int32, POINTER(c_int64), POINTER(c_int64))
-def _storage_size(held, result):
-    result[0] = held[0]
-    return 0
+# The functions that the bridge looks up in torch's libraries.
+_FUNCTIONS = """
+extern "C" int aoti_torch_get_storage_offset(long*, long* result) { return *result = 0; }
+extern "C" int aoti_torch_get_storage_size(long* held, long* result) { return *result = *held, 0; }
+namespace at { struct Tensor; }
+namespace at::native {
+bool is_neg(const Tensor&) { return false; }
+bool is_conj(const Tensor&) { return false; }
+bool is_inference(const Tensor&) { return false; }
+}
+namespace torch::autograd::impl { void bump_version(const at::Tensor&) {} }
+namespace torch::profiler::impl { bool profilerEnabled() { return false; } }
+namespace c10 {
+struct TensorImpl { bool requires_grad() const; };
+bool TensorImpl::requires_grad() const { return false; }
+struct GradMode { static bool is_enabled(); };
+bool GradMode::is_enabled() { return true; }
+}
+"""
 
 
 class MockTensors:
@@ -84,9 +91,11 @@ class MockTensors:
         known = ("float64", "uint8")
         dtypes = tuple(np.dtype(name) if name in known else None for name in bridge.dtype_names)
         backend = SimpleNamespace(lends_device_memory=True, empty=self._fail)
-        functions = self._empty, None, len, lambda: True, lambda: False
-        storage = [ctypes.cast(one, c_void_p).value for one in (_storage_offset, _storage_size)]
-        bridge.use_torch(backend, capsule, (Tensor, Tensor), dtypes, *functions, (), (), storage, 0)
+        with tempfile.NamedTemporaryFile(buffering=0) as file:
+            file.write(shared_object(_FUNCTIONS, ""))
+            library = ctypes.CDLL(file.name)._handle
+        others = self._empty, None, lambda: False, (), {"_current_level": -1}, library
+        bridge.use_torch(backend, capsule, (Tensor, Tensor), dtypes, *others)
 
     def _fail(self, model, shape, dtype):
         raise MemoryError("the bridge asks for this only once `_empty` has failed")
