@@ -108,9 +108,9 @@ PyObject* make_function(PyObject* arguments) {
 inline bool are_unchanged(PyObject* values, PyObject* self) {
     PyObject *variables = PyTuple_GetItem(self, 3), *names = PyTuple_GetItem(self, 4);
     for (Py_ssize_t at = 0, count = PyTuple_Size(names); at < count; at++) {
-        PyObject* value = PyDict_GetItem(variables, PyTuple_GetItem(names, at));
-        if (PyObject_RichCompareBool(value ? value : None, PyTuple_GetItem(values, at), Py_EQ) != 1)
-            return false;
+        PyObject* value = PyDict_GetItemWithError(variables, PyTuple_GetItem(names, at));
+        PyObject *now = value ? value : None, *before = PyTuple_GetItem(values, at);
+        if (now != before && PyObject_RichCompareBool(now, before, Py_EQ) != 1) return false;
     }
     return true;
 }

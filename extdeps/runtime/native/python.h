@@ -53,6 +53,7 @@ PyObject* PyTuple_GetItem(PyObject*, Py_ssize_t);
 int PyTuple_SetItem(PyObject*, Py_ssize_t, PyObject*);
 PyObject* PyDict_New();
 PyObject* PyDict_GetItem(PyObject*, PyObject*);
+PyObject* PyDict_GetItemWithError(PyObject*, PyObject*);
 int PyDict_SetItem(PyObject*, PyObject*, PyObject*);
 PyObject* PyList_New(Py_ssize_t);
 int PyList_Append(PyObject*, PyObject*);
