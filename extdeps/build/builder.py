@@ -327,7 +327,7 @@ class Builder:
                 for path in sorted(self._inputs)
             },
             toolchain={portable(path): self._fingerprint(path) for path in sorted(self._tools)},
-            environment=self.toolchain.environment(with_nvcc=self._nvcc is not None),
+            environment=self.toolchain.environment(self._nvcc is not None, self._target.label),
             cuda_archs=self.cuda_archs,
             cpu_features=tuple(sorted(cpu_features())) if self._is_tuned else (),
         )

@@ -118,7 +118,8 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     if must_be_ours and is_of_another_release(manifest, roots):
         return "another release of extdeps built it"
     if is_renewed:
-        now = toolchain.environment(with_nvcc=bool(manifest.cuda_archs))
+        label = build.folder.split("/")[-2].rpartition("-")[0]
+        now = toolchain.environment(bool(manifest.cuda_archs), label)
         for name in sorted({*now, *manifest.environment}):
             if now.get(name) != manifest.environment.get(name):
                 return f"{name} changed from {manifest.environment.get(name)} to {now.get(name)}"

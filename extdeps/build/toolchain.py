@@ -19,7 +19,7 @@ INCLUDE = os.path.join(PACKAGE, "include")
 
 _SEARCH_VARIABLES = (
     *("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH"),
-    *("COMPILER_PATH", "GCC_EXEC_PREFIX", "CFLAGS"),  # the last for bindings, which are C
+    *("COMPILER_PATH", "GCC_EXEC_PREFIX"),
     # Those of clang's driver and of Open MPI's wrapper, which are not scripts that we can read.
     *("CCC_OVERRIDE_OPTIONS", "OMPI_CXX", "OMPI_CPPFLAGS", "OMPI_CXXFLAGS", "OMPI_LDFLAGS"),
 )
@@ -27,7 +27,7 @@ _NVCC_VARIABLES = (
     *("CUDA_HOME", "EXTDEPS_NVCC_ROOT", "nvcc_path"),
     *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
 )
-PORTABLE = "portable"
+PORTABLE, BINDING = "portable", "binding"
 STEERING = ("CXXFLAGS", "LDFLAGS")
 _PER_SHELL = {"HOME", "LANG", "LC_ALL", "OLDPWD", "PATH", "PWD", "SHLVL", "TMPDIR", "USER"}
 GET_A_COMPILER = (
@@ -129,10 +129,12 @@ class Toolchain:
         can_build = not is_in_base and self.can_build
         return gpu_archs.why_not_covered(archs, files, self.settings, can_build)
 
-    def environment(self, with_nvcc: bool) -> dict[str, str]:
+    def environment(self, with_nvcc: bool, label: str = "") -> dict[str, str]:
         """What decides which compilers and system files a build uses."""
         names = _SEARCH_VARIABLES + _NVCC_VARIABLES if with_nvcc else _SEARCH_VARIABLES
         values = {name: self.settings.text(name) for name in names}
+        if label == BINDING:  # which is C
+            values["CFLAGS"] = self.settings.text("CFLAGS")
         programs = [which(word, self.settings) or word for word in self.cxx]
         for name in {name for program in programs for name in variables_read_by(program)}:
             if name not in (*values, *_PER_SHELL) and (value := self.settings.text(name)):
