@@ -91,10 +91,14 @@ def lock_path_of(lock: LockLike) -> str | None:
     return os.path.join(path, LOCK_FILE) if facts.is_folder(path) else path
 
 
+def project_beside(lock_path: str) -> str:
+    return os.path.join(os.path.dirname(lock_path), PROJECT_FILE)
+
+
 def read_lock_text(lock: LockLike) -> LockText | None:
     if not (path := lock_path_of(lock)):
         return None
-    beside = os.path.join(os.path.dirname(path), PROJECT_FILE)
+    beside = project_beside(path)
     project = records.read_text(beside) if facts.is_file(beside) else None
     try:
         return LockText(path, records.read_text(path) if facts.exists(path) else None, project)

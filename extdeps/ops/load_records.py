@@ -1,6 +1,5 @@
 """The long way of `extdeps.load`, and what its load record keeps."""
 
-import os
 import pickle
 from collections.abc import Sequence
 from functools import partial
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from extdeps.build.loading import code_file
 from extdeps.loading.library import save_libraries
-from extdeps.loading.options import PROJECT_FILE, LockLike, Options, SourceChoice, read_lock_text
+from extdeps.loading.options import LockLike, Options, SourceChoice, project_beside, read_lock_text
 from extdeps.loading.warm_call import WarmCall
 from extdeps.ops.building import Installed, OpBuilder, OpBuilds
 from extdeps.ops.targets import OpProject
@@ -45,7 +44,7 @@ def save(found: tuple[Session, Installed]) -> "Saved":
     libraries, opened = save_libraries([library])
     options, lock_files = session.options, []
     if lock := options.lock:  # without its texts: a pyproject.toml may hold an index's password
-        beside = os.path.join(os.path.dirname(lock.path), PROJECT_FILE)
+        beside = project_beside(lock.path)
         lock_files = [lock.path] if lock.project is None else [lock.path, beside]
         options = options._replace(lock=lock._replace(text=None, project=None))
     rest = pickle.dumps((project, options, session.store.root, builds))

@@ -13,7 +13,7 @@ from extdeps.build.cache import Build, Roots, why_shadowed
 from extdeps.cxx.sources import OpSources, read_source_text
 from extdeps.errors import CompileError, OpError
 from extdeps.forks import cached_property
-from extdeps.loading.options import PROJECT_FILE, Options, read_lock_text
+from extdeps.loading.options import Options, project_beside, read_lock_text
 from extdeps.ops.building import OpBuilder
 from extdeps.ops.implied import Built
 from extdeps.ops.snapshot import header_paths, users_files
@@ -221,7 +221,8 @@ def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
 
     # With other gradient sources it has the same name, and so the same kernels and files.
     program = _programs.setdefault(program.name, afresh(program))
-    function, watched = _function(program, gradients), _watched_files(program)
+    function = _function(program, gradients)
+    watched: list[str] = []  # until the first call
     folders = _header_folders(program) if has_files else []
     seen, seen_folders = object(), None
 
@@ -254,7 +255,7 @@ def _has_hidden_header(program: Program) -> bool:
 
 def _watched_files(program: Program) -> list[str]:
     if program.lock:
-        return [program.lock, os.path.join(os.path.dirname(program.lock), PROJECT_FILE)]
+        return [program.lock, project_beside(program.lock)]
     settings = Settings()
     roots = [settings.home, *settings.paths("EXTDEPS_BASE_STORES"), *added_bases]
     return [Store(root).solutions for root in roots]
