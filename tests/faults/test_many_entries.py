@@ -26,7 +26,7 @@ def test_memory_for_each_entry(format, recipes):
         recipes.write(name, [{"version": "1.0", "archive": [archive]}])
     code = f"for name in ('small', 'large'): extdeps.install(name); print({PEAK})"
     small, large = map(int, run_python(code).split())
-    assert small + (large - small) * MAX_ENTRIES / ENTRIES < {"tar": 150e6, "zip": 280e6}[format]
+    assert (large - small) / ENTRIES < {"tar": 700, "zip": 1000}[format]  # as the manual says
 
 
 def test_verify_reads_each_build_once_however_many_libraries(recipes, store, cli):

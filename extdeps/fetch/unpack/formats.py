@@ -176,7 +176,11 @@ class _ZipReader(io.BufferedReader):
 
 def _zip_members(stream: io.BufferedReader) -> Iterator[Member]:
     with zipfile.ZipFile(_ZipReader(stream.detach())) as archive:
-        for info in archive.infolist():
+        # Each is let go once it is read, so that the caller's own list takes its memory.
+        infos = archive.filelist[::-1]
+        archive.filelist, archive.NameToInfo = [], {}
+        while infos:
+            info = infos.pop()
             name, mode = _zip_name(info), info.external_attr >> 16
             chunks = partial(_chunks, name, _zip_chunks, archive, info)
             if name.endswith("/") or stat.S_ISDIR(mode):
