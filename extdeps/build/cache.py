@@ -134,9 +134,14 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     return toolchain.why_not_covered(manifest.cuda_archs, [build.path], is_in_base)
 
 
+def searched_in_vain(build: "Build") -> dict[str, Absent] | None:
+    """What the compiler or the linker did not find, by folder."""
+    return read_record(dict[str, Absent], os.path.join(build.folder, ABSENT_FILE))
+
+
 def why_shadowed(build: "Build", roots: Roots) -> str:
     """Names a file that has appeared where the compiler or the linker looked in vain."""
-    folders = read_record(dict[str, Absent], os.path.join(build.folder, ABSENT_FILE))
+    folders = searched_in_vain(build)
     if folders is None:
         return f"its {ABSENT_FILE} is missing"
     for portable, absent in folders.items():

@@ -9,7 +9,7 @@ from itertools import count, starmap
 from typing import Any, NamedTuple
 
 from extdeps import records
-from extdeps.build.cache import Build, Roots, why_shadowed
+from extdeps.build.cache import Build, Roots, searched_in_vain, why_shadowed
 from extdeps.cxx.sources import OpSources, read_source_text
 from extdeps.errors import CompileError, OpError
 from extdeps.forks import cached_property
@@ -50,6 +50,8 @@ class Program(NamedTuple):
     libraries: list[str] | None = None
     """The entries that `needs` stood for when its last kernel was found."""
     kernels: list[Build] | None = None
+    folders: list[str] | None = None
+    """The user's folders in which a new file could hide one of `files`."""
 
     def session(self) -> Session:
         options = Options(offline=self.offline, lock=read_lock_text(self.lock))
@@ -105,7 +107,7 @@ class _SnippetProvider(OpProvider):
 
 
 def _note_files(program: Program, kernel: Build) -> None:
-    if program.files is None or program.kernels is None:
+    if program.files is None or program.kernels is None or program.folders is None:
         return
     # A manifest counts those on CPATH among the compiler's own.
     folders = tuple(f"{os.path.realpath(folder)}/" for folder in _header_folders(program))
@@ -119,6 +121,12 @@ def _note_files(program: Program, kernel: Build) -> None:
                     "Run the forward pass again, or trace the graph again.",
                 )
     program.kernels.append(kernel)
+    # An include in quotes looks beside its own file, and any may name a subfolder or `..`.
+    starts = (*_header_folders(program), *folders, *map(os.path.dirname, program.files))
+    prefixes = tuple(os.path.join(start, "") for start in starts)
+    for folder in {*(searched_in_vain(kernel) or ())} - {*program.folders}:
+        if f"{folder}/".startswith(prefixes):
+            program.folders.append(folder)
 
 
 Gradients = tuple[tuple[str, ...], tuple[str, ...]]
@@ -217,19 +225,21 @@ def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
         return _function(program, gradients)
 
     def afresh(program: Program) -> Program:
-        return program._replace(files={} if has_files else None, libraries=[], kernels=[])
+        folders = _header_folders(program) if has_files else []
+        return program._replace(
+            files={} if has_files else None, libraries=[], kernels=[], folders=folders
+        )
 
     # With other gradient sources it has the same name, and so the same kernels and files.
     program = _programs.setdefault(program.name, afresh(program))
     function = _function(program, gradients)
     watched: list[str] = []  # until the first call
-    folders = _header_folders(program) if has_files else []
     seen, seen_folders = object(), None
 
     def as_of_today(*arguments: Any, **keywords: Any) -> Any:
         nonlocal program, function, watched, seen, seen_folders
         is_stale = program.files and not all(starmap(is_unchanged, list(program.files.items())))
-        if folders and (times := _change_times(folders)) != seen_folders:
+        if program.folders and (times := _change_times(program.folders)) != seen_folders:
             is_stale, seen_folders = is_stale or _has_hidden_header(program), times
         if has_libraries and _surroundings(watched) != seen:
             now = _surroundings(watched := _watched_files(program))

@@ -26,12 +26,22 @@ def test_inline_code_finds_a_relative_cpath_and_follows_it(tmp_path, monkeypatch
     assert number("path", cpu_header="#include <number.h>") == 22
 
 
-def test_inline_code_takes_a_header_that_hides_another(tmp_path):
-    write_tree(tmp_path, {"first/other.h": "", "second/number.h": "#define NUMBER 1"})
+@pytest.mark.parametrize(
+    ("included", "hidden", "hiding"),
+    [
+        ("<number.h>", "second/number.h", "first/number.h"),
+        ("<deep/number.h>", "second/deep/number.h", "first/deep/number.h"),
+        ('"ROOT/apart/outer.h"', "second/number.h", "apart/number.h"),
+    ],
+)
+def test_inline_code_takes_a_header_that_hides_another(included, hidden, hiding, tmp_path):
+    others = {"first/deep/other.h": "", "apart/outer.h": '#include "number.h"'}
+    write_tree(tmp_path, {**others, hidden: "#define NUMBER 1"})
     flags = [f"-I{tmp_path}/first", f"-I{tmp_path}/second"]
-    keywords = {"cpu_header": "#include <number.h>", "extra_flags": flags}
+    header = f"#include {included}".replace("ROOT", str(tmp_path))
+    keywords = {"cpu_header": header, "extra_flags": flags}
     assert [number("hidden", **keywords) for _ in range(2)] == [1, 1]
-    write_tree(tmp_path, {"first/number.h": "#define NUMBER 2"})
+    write_tree(tmp_path, {hiding: "#define NUMBER 2"})
     assert number("hidden", **keywords) == 2
 
 
