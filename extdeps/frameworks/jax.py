@@ -24,6 +24,7 @@ class JaxBackend(ArrayApiBackend):
     """Arrays that have values. A call on them is made at once, unless it may keep state."""
 
     may_be_claimed = True
+    is_immutable = True
     wider_dtypes_hint = "For JAX, set JAX_ENABLE_X64=1; or ask for another dtype."
 
     def expose(self, array: Any, name: str, stream: int | None, writes: bool) -> object:

@@ -1,6 +1,7 @@
 """Arrays of any library, seen as dense memory."""
 
 import math
+import mmap
 import sys
 from typing import Any, NamedTuple, NoReturn
 
@@ -67,6 +68,8 @@ class ArrayBackend:
     """Whether `empty` is quick on a GPU, and ordered on the stream that `stream` gives."""
     saves_arrays = False
     """Whether to ask `may_be_saved`."""
+    is_immutable = False
+    """Whether every array is read-only, though `expose` may not say so."""
     wider_dtypes_hint = "Ask for another dtype."
 
     def device(self, array: Any, name: str) -> Device:
@@ -83,7 +86,8 @@ class ArrayBackend:
         values = _values(array, name)
         dtype, flags = known_dtype(values.dtype.name, name), values.flags
         is_dense = flags.c_contiguous and values.dtype.isnative
-        return View(values, values.ctypes.data, values.shape, dtype, is_dense, flags.writeable)
+        is_writable = flags.writeable and not isinstance(array, numpy.generic)
+        return View(values, values.ctypes.data, values.shape, dtype, is_dense, is_writable)
 
     def dense_copy(self, array: Any, name: str) -> Any:
         """On the same device, and of any library."""
@@ -104,6 +108,12 @@ class ArrayBackend:
         raise ArgumentTypeError(
             f"an output is {wanted}, which this array library {problem}", self.wider_dtypes_hint
         )
+
+    def is_protected(self, array: Any) -> bool:
+        """Whether the system stops a write. A mapped file may be too large to read at each call."""
+        while isinstance(array, numpy.ndarray | memoryview):
+            array = array.obj if isinstance(array, memoryview) else array.base
+        return isinstance(array, mmap.mmap) and memoryview(array).readonly
 
     def may_be_saved(self, array: Any) -> bool:
         """Whether a backward pass may yet read it, and so must be told if it is written."""

@@ -195,6 +195,12 @@ class Dispatcher:
             "Pass a dense array that lies on the op's device and overlaps no output.",
         )
 
+    def refuse_read_only_write(self, name: str) -> NoReturn:
+        raise ArgumentValueError(
+            f"{self.name} wrote into {name}, which is read-only and has now been changed",
+            "Pass a NumPy array or a tensor that can be written, or have the op write an output.",
+        )
+
     def refuse_out_count(self, wanted: int, given: int) -> NoReturn:
         raise ArgumentValueError(
             f"{self.name} has {wanted} outputs, and out holds {given}",

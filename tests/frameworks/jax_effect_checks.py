@@ -144,6 +144,13 @@ def test_a_checkpoint_of_a_pure_op_without_inputs():
     assert jax.grad(jax.checkpoint(scaled))(1.0) == 3
 
 
+@pytest.mark.parametrize("length", [1, 1 << 16])
+def test_an_eager_write_into_an_array_is_an_error(writing, length):
+    assert writing.clip(jnp.ones(length), 1).sum() == length
+    with pytest.raises(extdeps.ArgumentValueError, match="wrote into x, which is read-only"):
+        writing.clip(jnp.full(length, 2.0), 1)
+
+
 def test_a_write_into_an_input_is_caught_though_the_output_is_unused(writing):
     def step(x):
         y = x + 0.5

@@ -9,6 +9,7 @@ from support.traced_ops import EACH, SOURCES, effects_of, stateful_ops, writing_
 
 import extdeps
 from extdeps.api import inline
+from extdeps.runtime.arrays import NUMPY
 from extdeps.runtime.calls import ARRAY, OpCall
 from extdeps.runtime.descriptions import HOST, MAY_KEEP_STATE, MAY_WRITE_INPUTS, Layout
 from extdeps.runtime.inline import InlineDispatcher
@@ -118,6 +119,35 @@ def test_a_write_into_a_copy_is_an_error(length):
     x[-1] = 2
     with pytest.raises(extdeps.ArgumentValueError, match="wrote into x, but only got a copy"):
         writing_ops().clip(x, 1)
+
+
+@pytest.mark.parametrize("length", [1, 1 << 16])
+@pytest.mark.parametrize("kind", ["flag", "bytes", "buffer"])
+def test_a_write_into_a_read_only_array_is_an_error(kind, length):
+    def read_only(value):
+        x = np.full(length, value, "f4")
+        x.flags.writeable = False
+        kinds = {"bytes": np.frombuffer(x.tobytes(), "f4"), "buffer": x.data}
+        return kinds.get(kind, x)
+
+    assert writing_ops().clip(read_only(1), 1).sum() == length
+    with pytest.raises(extdeps.ArgumentValueError, match="wrote into x, which is read-only"):
+        writing_ops().clip(read_only(2), 1)
+
+
+def test_a_write_into_a_numpy_scalar_is_an_error():
+    with pytest.raises(extdeps.ArgumentValueError, match="wrote into x, which is read-only"):
+        writing_ops().clip(np.float32(2), 1)
+
+
+def test_only_a_file_that_is_mapped_read_only_goes_unwatched(tmp_path):
+    np.save(tmp_path / "x.npy", np.full(1 << 16, 2, "f4"))
+    protected, private = (np.load(tmp_path / "x.npy", mode) for mode in "rc")
+    private.flags.writeable = False
+    assert NUMPY.is_protected(np.asarray(protected)[1:].data)
+    assert writing_ops().clip(protected, 2).sum() == 2 << 16
+    with pytest.raises(extdeps.ArgumentValueError, match="which is read-only"):
+        writing_ops().clip(private, 1)
 
 
 def test_flipping_every_sign_is_noticed():

@@ -29,6 +29,7 @@ struct Operand {
     bool is_described;
     bool is_copy = false;        // whether the op gets a copy of `object`
     bool requires_grad = false;  // of a torch tensor that is described
+    bool is_read_only = false;   // of an input that its backend has exposed
 };
 
 inline PyObject* backend_of(PyObject* object, Arena& arena) {

@@ -128,7 +128,10 @@ private:
         each([&](Operand& one) { locate(one); });
         if (home.type == EXTDEPS_CUDA) find_stream();
         for (Operand& input : inputs) {
-            if (!input.is_described && !expose(input, false).is_dense) copy(input);
+            if (input.is_described) continue;
+            Access access = expose(input, false);
+            input.is_read_only = !access.is_writable;
+            if (!access.is_dense) copy(input);
         }
         for (size_t index = 0; index < outs.size(); index++) {
             if (outs[index].is_described) continue;

@@ -63,14 +63,26 @@ inline bool make_outs(const Call& call, Binding& binding, Operands& operands) {
     return forwarded > 0 && forwarded == call.info->output_count;
 }
 
-// Whether a write into an input would be lost with a copy, or would escape torch's autograd.
+inline bool is_read_only(const Operand& input) {
+    if (type_of(input.object) == array_type)
+        return !(fields_of(input.object).flags & NumpyArray::writeable);
+    return input.is_read_only ||
+           (input.backend != torch.backend && has_trait(input.backend, "is_immutable"));
+}
+
+// Whether a write into an input would be lost with a copy, change a read-only array, or escape
+// torch's autograd.
 inline bool must_watch_inputs(const Operands& operands, const Placement& placement) {
     constexpr size_t quicker_to_read_than_to_ask = 8192;
     for (const Operand& input : operands.inputs) {
         if (input.is_copy || !placement.is_in_place(*input.tensor)) return true;
-        if (input.backend == numpy_backend) continue;
         bool is_cheap = input.tensor->device.type == EXTDEPS_CUDA ||  // watched only once
                         byte_count(*input.tensor) <= quicker_to_read_than_to_ask;
+        if (is_read_only(input) &&
+            (is_cheap || ask_with(input.backend, "is_protected", input.object) != True)) {
+            return true;
+        }
+        if (input.backend == numpy_backend) continue;
         if (input.backend == torch.backend && is_cheap) return true;
         if (has_trait(input.backend, "saves_arrays") &&
             ask_with(input.backend, "may_be_saved", input.object) == True) {
@@ -89,6 +101,8 @@ inline void report_written_inputs(const Call& call, Operands& operands,
         const Operand& input = operands.inputs[index];
         if (input.is_copy || !placement.is_in_place(*input.tensor))
             raise_by(call.function.owner, "refuse_lost_write", "(s)", input.name);
+        if (is_read_only(input))
+            raise_by(call.function.owner, "refuse_read_only_write", "(s)", input.name);
         ask(input.backend, "written", "(O)", input.object);
         operands.written_input = input.name;
     }
