@@ -138,9 +138,10 @@ def _content(path: str, limit: int = -1) -> bytes:
 
 def _words_in(path: str, blanks: str = "") -> list[str]:
     """Nothing for a binary."""
-    text = os.fsdecode(_content(path, _LARGEST_SCRIPT))
+    if b"\0" in (data := _content(path, _LARGEST_SCRIPT)):
+        return []
+    spaced = os.fsdecode(data).translate(dict.fromkeys(map(ord, blanks), " "))
     try:
-        spaced = text.translate(dict.fromkeys(map(ord, blanks), " "))
-        return [] if "\0" in text else list(filter(None, shlex.split(spaced)))
+        return list(filter(None, shlex.split(spaced)))
     except ValueError:
         return []
