@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 from support import fork_server
+from support.known_compiler import remember_compiler
 
 import extdeps
 from extdeps.ops.building import OpBuilder
@@ -36,6 +37,10 @@ os.environ.update(OPENBLAS_NUM_THREADS="1", OMP_WAIT_POLICY="passive")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+# At the usual threshold, a tenth of the time goes on collections that find nothing.
+gc.set_threshold(50_000)
+
+
 def pytest_runtest_logfinish():
     # What is left after a test is mostly there to stay, and collections would walk it each time.
     gc.collect()
@@ -62,6 +67,14 @@ def shared_store(tmp_path_factory):
 def forks():
     with fork_server.serving():
         yield
+
+
+@pytest.fixture(autouse=True)
+def shortcuts(request, monkeypatch):
+    """Not for the tests that are about those steps, or about the real thing from end to end."""
+    if request.path.parent.name not in ("build", "faults", "fetch", "real_packages"):
+        remember_compiler(monkeypatch.setattr)
+        fork_server.fork_solvers(monkeypatch.setattr)
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,14 @@
 import json
 
-from cyclonedx.schema import SchemaVersion
-from cyclonedx.validation.json import JsonStrictValidator
 from support.channel import Channel
 from support.libraries import detection, library_files, write_tree
 
 
 def valid(text):
+    # Here, since every worker collects this file and the import takes seconds.
+    from cyclonedx.schema import SchemaVersion
+    from cyclonedx.validation.json import JsonStrictValidator
+
     assert JsonStrictValidator(SchemaVersion.V1_6).validate_str(text) is None
     document = json.loads(text)
     names = {one["bom-ref"]: one["name"] for one in document["components"]}

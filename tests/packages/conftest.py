@@ -2,13 +2,12 @@ import os
 
 import pytest
 from support.channel import Channel
-from support.fork_server import fork_solvers
 from support.project_fixtures import *  # noqa: F403
 
 
 @pytest.fixture(autouse=True)
-def quickly(base_store, monkeypatch):
-    fork_solvers(monkeypatch.setattr)
+def quickly(base_store):
+    pass
 
 
 @pytest.fixture

@@ -20,6 +20,8 @@ from unittest import mock
 from extdeps import tasks
 from extdeps.fetch import conda, wheels
 
+_server = multiprocessing.forkserver._forkserver
+_WAY_TO_SERVER = "_forkserver_address", "_forkserver_authkey"
 _context = multiprocessing.get_context("forkserver")
 # None of these starts a thread, or reads a variable that a test sets.
 _context.set_forkserver_preload(
@@ -38,7 +40,7 @@ def serving():
     with mock.patch.dict(os.environ, PYTHONPATH=os.pathsep.join(sys.path)):
         multiprocessing.forkserver.ensure_running()
     yield
-    multiprocessing.forkserver._forkserver._stop()
+    _server._stop()
 
 
 def run_forked(arguments, environ, cwd=None, timeout=None):
@@ -46,7 +48,8 @@ def run_forked(arguments, environ, cwd=None, timeout=None):
     with tempfile.TemporaryDirectory() as folder:
         outputs = [Path(folder, name) for name in ("stdout", "stderr")]
         place = os.path.abspath(cwd or ".")
-        child = _context.Process(target=_run, args=(arguments, environ, place, outputs))
+        server = {name: getattr(_server, name, None) for name in _WAY_TO_SERVER}
+        child = _context.Process(target=_run, args=(arguments, environ, place, outputs, server))
         child.start()
         child.join(timeout)
         child.kill()
@@ -66,8 +69,10 @@ def fork_solvers(set_attribute):
         set_attribute(module, "tasks", SimpleNamespace(run=_run_solver))
 
 
-def _run(arguments, environ, cwd, outputs):
-    """Its own solvers are not forked, since that would start another server for each command."""
+def _run(arguments, environ, cwd, outputs, server):
+    # Its solvers come from the same server, which multiprocessing would start anew.
+    vars(_server).update(server, ensure_running=lambda: None)
+    fork_solvers(setattr)
     for descriptor, path in enumerate(outputs, 1):
         with open(path, "ab") as file:
             os.dup2(file.fileno(), descriptor)
