@@ -120,7 +120,7 @@ class Session:
         if not force and (found := target.find()):
             return found
         facts.before_work()
-        from extdeps.build.builder import build
+        from extdeps.build.publishing import build
 
         if target.toolchain.no_compiler_error:
             target = target.with_toolchain(self.with_compiler(target.toolchain, target.work()))

@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING
 from extdeps import facts
 from extdeps.build.cache import Build, BuildTarget
 from extdeps.build.loading import code_file
-from extdeps.build.toolchain import BINDING
 from extdeps.errors import ArgumentValueError
 from extdeps.loading.library import Library, save_libraries, with_needs
 from extdeps.ops.targets import as_downloads, identities, library_folders
@@ -44,7 +43,7 @@ def build_binding(
     folders = library_folders([library], session.store)
     target = BuildTarget(
         session.toolchain,
-        BINDING,
+        "binding",
         f"a binding of {headers[0]}",
         inputs,
         folders,

@@ -72,7 +72,7 @@ def _build(
         start = header.read() + unit.text + _EMBEDDING
     # The questions are in expanded words, and a macro may have the name of any of those.
     start += "".join(f"#undef {name}\n" for name in sorted(source.all_macros) if name[:2] != "__")
-    base = flags.RunPathBase(builder.destination, builder.toolchain.store.root)
+    base = flags.RunPathBase(builder.inputs.destination, builder.toolchain.store.root)
     linking = ["-shared", "-Wl,--as-needed", *flags.link_flags(used, base), "-ldl", "-pthread"]
 
     def build(questions: str) -> None:

@@ -56,6 +56,8 @@ class Manifest(NamedTuple):
     versions: tuple[str, ...] = ()
     """Of the machine's runtimes, such as GLIBC_2.34."""
     portable: Portable | None = None
+    has_c: bool = False
+    """Whether CFLAGS had a part in it."""
 
     @property
     def our_files(self) -> dict[str, Fingerprint]:
@@ -118,8 +120,7 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     if must_be_ours and is_of_another_release(manifest, roots):
         return "another release of extdeps built it"
     if is_renewed:
-        label = build.folder.split("/")[-2].rpartition("-")[0]
-        now = toolchain.environment(bool(manifest.cuda_archs), label)
+        now = toolchain.environment(bool(manifest.cuda_archs), manifest.has_c)
         for name in sorted({*now, *manifest.environment}):
             if now.get(name) != manifest.environment.get(name):
                 return f"{name} changed from {manifest.environment.get(name)} to {now.get(name)}"

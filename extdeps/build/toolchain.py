@@ -27,7 +27,7 @@ _NVCC_VARIABLES = (
     *("CUDA_HOME", "EXTDEPS_NVCC_ROOT", "nvcc_path"),
     *("NVCC_PREPEND_FLAGS", "NVCC_APPEND_FLAGS", "NVCC_CCBIN"),
 )
-PORTABLE, BINDING = "portable", "binding"
+PORTABLE = "portable"
 STEERING = ("CXXFLAGS", "LDFLAGS")
 _PER_SHELL = {"HOME", "LANG", "LC_ALL", "OLDPWD", "PATH", "PWD", "SHLVL", "TMPDIR", "USER"}
 GET_A_COMPILER = (
@@ -129,11 +129,11 @@ class Toolchain:
         can_build = not is_in_base and self.can_build
         return gpu_archs.why_not_covered(archs, files, self.settings, can_build)
 
-    def environment(self, with_nvcc: bool, label: str = "") -> dict[str, str]:
+    def environment(self, with_nvcc: bool, with_c: bool = False) -> dict[str, str]:
         """What decides which compilers and system files a build uses."""
         names = _SEARCH_VARIABLES + _NVCC_VARIABLES if with_nvcc else _SEARCH_VARIABLES
         values = {name: self.settings.text(name) for name in names}
-        if label == BINDING:  # which is C
+        if with_c:
             values["CFLAGS"] = self.settings.text("CFLAGS")
         programs = [which(word, self.settings) or word for word in self.cxx]
         for name in {name for program in programs for name in variables_read_by(program)}:

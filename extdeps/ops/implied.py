@@ -87,7 +87,8 @@ class Implied:
         )
 
     def _write_note(self, names: Sequence[str], built: Build) -> None:
-        from extdeps.build.builder import Job, build
+        from extdeps.build.builder import Job
+        from extdeps.build.publishing import build
 
         def write(builder: "Builder", objects: list[str]) -> str:
             with open(os.path.join(builder.folder, _NOTE_FILE), "w", encoding="utf-8") as file:

@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from functools import partial
 
 from extdeps.build import flags
-from extdeps.build.builder import Builder, Job, Unit, build
+from extdeps.build.builder import Builder, Job, Unit
 from extdeps.build.cache import Build, BuildTarget, why_shadowed
+from extdeps.build.publishing import build
 from extdeps.build.toolchain import INCLUDE, PACKAGE
 from extdeps.cxx.conditionals import with_cuda_macros
 from extdeps.cxx.declarations import OpDeclaration
@@ -224,10 +225,10 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
             runtime = runtime_target(builder.toolchain)
             objects.append((runtime.find() or build(runtime, runtime_job())).path)
         given = flags.sort_flags(project.sources.flags).link
-        builder.depend_on(flags.linked_files(given))
-        base = flags.RunPathBase(builder.destination, builder.toolchain.store.root)
+        builder.inputs.add_files(flags.linked_files(given))
+        base = flags.RunPathBase(builder.inputs.destination, builder.toolchain.store.root)
         # Each build has a name of its own, since the loader takes a known name for that file.
-        name = f"lib{label}-{os.path.basename(builder.destination)}.so"
+        name = f"lib{label}-{os.path.basename(builder.inputs.destination)}.so"
         linking = ["-shared", "-fopenmp", f"-Wl,-soname,{name}", "-Wl,-Bsymbolic", "-Wl,-z,defs"]
         linking += marks
         for built in linked:
