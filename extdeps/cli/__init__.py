@@ -2,6 +2,7 @@
 
 
 def main() -> None:
+    import atexit
     import gc
     import io
     import os
@@ -13,6 +14,7 @@ def main() -> None:
     if sys.argv[1:2] == ["install"] and _repeat_install(sys.argv[1:]):
         return
     gc.set_threshold(20_000)  # at the usual one, collecting takes a tenth of the imports' time
+    atexit.register(gc.freeze)  # and the collections at exit take as long again
     from extdeps.cli.app import app
 
     if isinstance(sys.stdout, io.TextIOWrapper):
