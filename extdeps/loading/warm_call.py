@@ -118,13 +118,22 @@ class WarmCall:
 
 
 def _state_of(paths: Sequence[str]) -> tuple[list[int], object]:
+    return change_times(paths), (variables(), sys.path.copy(), current_folder())
+
+
+def change_times(paths: Sequence[str]) -> list[int]:
     times = []
     for path in paths:
         try:
             times.append(os.stat(path).st_ctime_ns)
         except OSError:
             times.append(0)
-    return times, (vars(os.environ)["_data"].copy(), sys.path.copy(), current_folder())
+    return times
+
+
+def variables() -> object:
+    """The environment as it stands, to compare. `os.environ.copy` would decode every item."""
+    return vars(os.environ)["_data"].copy()
 
 
 def _say(messages: Sequence[tuple[int, str]]) -> None:

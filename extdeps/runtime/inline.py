@@ -14,6 +14,7 @@ from extdeps.cxx.sources import OpSources, read_source_text
 from extdeps.errors import CompileError, OpError
 from extdeps.forks import cached_property
 from extdeps.loading.options import Options, project_beside, read_lock_text
+from extdeps.loading.warm_call import change_times, variables
 from extdeps.ops.building import OpBuilder
 from extdeps.ops.implied import Built
 from extdeps.ops.snapshot import header_paths, users_files
@@ -239,7 +240,7 @@ def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
     def as_of_today(*arguments: Any, **keywords: Any) -> Any:
         nonlocal program, function, watched, seen, seen_folders
         is_stale = program.files and not all(starmap(is_unchanged, list(program.files.items())))
-        if program.folders and (times := _change_times(program.folders)) != seen_folders:
+        if program.folders and (times := change_times(program.folders)) != seen_folders:
             is_stale, seen_folders = is_stale or _has_hidden_header(program), times
         if has_libraries and _surroundings(watched) != seen:
             now = _surroundings(watched := _watched_files(program))
@@ -271,13 +272,9 @@ def _watched_files(program: Program) -> list[str]:
     return [Store(root).solutions for root in roots]
 
 
-def _change_times(paths: Sequence[str]) -> list[int]:
-    return [os.stat(path).st_ctime_ns for path in paths if os.access(path, os.F_OK)]
-
-
 def _surroundings(files: Sequence[str]) -> object:
     """Changes with a variable or one of the files. Checking a load record takes too long here."""
-    return _change_times(files), vars(os.environ)["_data"].copy(), len(added_bases)
+    return change_times(files), variables(), len(added_bases)
 
 
 def _has_other_libraries(program: Program) -> bool:
