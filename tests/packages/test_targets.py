@@ -3,6 +3,7 @@
 import json
 import pickle
 import shutil
+import time
 import tomllib
 from pathlib import Path
 
@@ -253,3 +254,33 @@ def test_inline_code_follows_a_change_of_its_library(channel, lock, ask_for, run
     ask_for("conda:demo=1", **X86)
     with pytest.raises(extdeps.RecipeError, match="stale"):
         call(lock=True)
+
+
+@pytest.mark.slow
+def test_repeated_calls_follow_the_base_stores(channel, shared_base, tmp_path, monkeypatch):
+    def install(version, store):
+        channel.add("demo", str(version), package_files("demo", version))
+        spec, home = f"conda:demo={version}", {"EXTDEPS_HOME": tmp_path / store}
+        assert run_cli("install", spec, env=home).returncode == 0
+
+    def answers():
+        source = {"cpu_header": "#include <demo.h>", "cpu_src": "@out(0) = demo_answer(); // base"}
+        time.sleep(0.05)  # a call is repeated only once its files are older than a tick
+        return {
+            number
+            for _ in range(3)
+            for number in (
+                extdeps.load("conda:demo", offline=True).library.cdll.demo_answer(),
+                extdeps.code((1,), "int32", needs=["conda:demo"], offline=True, **source)[0],
+            )
+        }
+
+    install(1, "second")
+    monkeypatch.setenv("EXTDEPS_BASE_STORES", f"{shared_base}:{tmp_path}/first:{tmp_path}/second")
+    assert answers() == {1}
+    install(2, "second")
+    assert answers() == {2}
+    install(3, "first")
+    assert answers() == {3}
+    (tmp_path / "first").rename(tmp_path / "away")
+    assert answers() == {2}
