@@ -24,6 +24,7 @@ LIVE_ENVIRON, DLOPEN_FLAGS = "environ~extdeps", "dlopen-flags~extdeps"
 DLOPEN_FLAGS_SIZE = 4096
 LIBC = ctypes.CDLL("libc.so.6")
 _isolated: set[tuple[str, str]] = set()
+_are_imports_shielded = False
 made_global: list[str] = []
 """The isolated libraries that a Python package has opened with RTLD_GLOBAL."""
 
@@ -68,9 +69,7 @@ def can_isolate() -> bool:
 
 def isolate_plugins(root: str, folders: Iterable[str]) -> None:
     """Comes before the libraries in those folders are loaded. Their plugins lie under `root`."""
-    if not _isolated:
-        _isolated.add(("", ""))  # even if there are no folders
-        _shield_imports()
+    _shield_imports()
     for folder in (folder for folder in folders if (root, folder) not in _isolated):
         if os.path.exists(path := f"{folder}/{LIVE_ENVIRON}"):
             _load_once(LIVE_ENVIRON, path)
@@ -90,7 +89,10 @@ def has_gone_global() -> bool:
 
 
 def _shield_imports() -> None:
-    create_dynamic = _imp.create_dynamic
+    global _are_imports_shielded
+    if _are_imports_shielded:
+        return
+    _are_imports_shielded, create_dynamic = True, _imp.create_dynamic
 
     def create(spec: ModuleSpec, *arguments: object) -> object:
         if spec.origin and has_gone_global():
