@@ -54,11 +54,7 @@ class Lack(NamedTuple):
 
 def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]:
     """What `sync` has attached counts as present."""
-    installed: dict[str, metadata.Distribution] = {}
-    for found in metadata.distributions(path=environment.search_path):
-        # pip may leave empty folders
-        if found.read_text("METADATA") or found.read_text("PKG-INFO"):
-            installed.setdefault(canonicalize_name(found.metadata["Name"] or ""), found)
+    installed = _installed_packages(environment)
     files = {name: list(_native_files(found)) for name, found in installed.items()}
     machine, table = Machine(environment.python), python_packages()
     # One package may load a library for another, as torch does.
@@ -81,14 +77,7 @@ def find_lacks(environment: PythonEnvironment, settings: Settings) -> list[Lack]
         row = table.packages.get(name, PythonPackage(()))
         if installed.keys() & row.unless:
             continue
-        # Its other libraries are plugins, unless only its Python code can be what loads them.
-        # With no code either, it holds them for another package, as NVIDIA's and Qt's do.
-        modules = [path for path in files[name] if _EXTENSION.search(path)]
-        if files[name] and not modules and _CODE.search(found.read_text("RECORD") or ""):
-            modules = files[name]
-        direct = {need for path in modules for need in outside_needs(path)} - present
-        if direct:  # a wheel cannot hold the link that has a library's SONAME
-            direct -= {file.soname for file in map(read_native, files[name]) if file}
+        direct = _direct_needs(found, files[name], present)
         needed = [
             need
             for need, path in sorted(machine.closure(direct).items())
@@ -113,6 +102,28 @@ def unlisted_specs(lacks: Iterable[Lack]) -> list[str]:
         by_name[name] = max(by_name.get(name, ""), spec, key=len)  # one that limits the version
     listed = {spec.name for spec in nearest_specs()}
     return [spec for name, spec in by_name.items() if name not in listed]
+
+
+def _installed_packages(environment: PythonEnvironment) -> dict[str, metadata.Distribution]:
+    installed: dict[str, metadata.Distribution] = {}
+    for found in metadata.distributions(path=environment.search_path):
+        # pip may leave empty folders
+        if found.read_text("METADATA") or found.read_text("PKG-INFO"):
+            installed.setdefault(canonicalize_name(found.metadata["Name"] or ""), found)
+    return installed
+
+
+def _direct_needs(found: metadata.Distribution, files: list[str], present: set[str]) -> set[str]:
+    """The SONAMEs that a package's own binaries ask for, and that no package has."""
+    # Its other libraries are plugins, unless only its Python code can be what loads them.
+    # With no code either, it holds them for another package, as NVIDIA's and Qt's do.
+    modules = [path for path in files if _EXTENSION.search(path)]
+    if files and not modules and _CODE.search(found.read_text("RECORD") or ""):
+        modules = files
+    needs = {need for path in modules for need in outside_needs(path)} - present
+    if needs:  # a wheel cannot hold the link that has a library's SONAME
+        needs -= {file.soname for file in map(read_native, files) if file}
+    return needs
 
 
 def _native_files(found: metadata.Distribution) -> Iterator[str]:
