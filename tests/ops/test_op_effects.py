@@ -28,8 +28,8 @@ def effects_of_code(source, header="", flags=""):
     ("source", "effects"),
     [
         (EACH + "@out(i) = std::tanh(@in0(i)) + lgamma(i + 1.0); // rand()", 0),
-        ("static float table[] = {1, 2, 3}; auto* x = in0_p; @out(0) = table[int(*x)];", 0),
-        ("vector<float> v(in0_p, in0_p + 3); std::sort(v.begin(), v.end()); @out(0) = v[0];", 0),
+        ("static float table[] = {1, 2, 3}; auto x = in0_p[0]; @out(0) = table[int(x)];", 0),
+        ("vector<float> v(3, @in0(0)); std::sort(v.begin(), v.end()); *out_p = v[0];", 0),
         ("#pragma omp parallel for\n" + EACH + "{ ASSERT(i < 9) << i; @out(i) = i; }", 0),
         ("static int n; @out(0) = ++n;", MAY_KEEP_STATE),
         ("thread_local int n; @out(0) = ++n;", MAY_KEEP_STATE),
@@ -39,11 +39,27 @@ def effects_of_code(source, header="", flags=""):
         ("float* x = in0_p; x[0] = 1;", MAY_WRITE_INPUTS),
         ("float& x = @in0(0); x = 1;", MAY_WRITE_INPUTS),
         ("*(float*)in0_p = 1;", MAY_WRITE_INPUTS),
+        ("*(float*)(size_t)in0_p = 1;", MAY_WRITE_INPUTS),
+        ("*(float*)(size_t)&@in0(0) = 1;", MAY_WRITE_INPUTS),
         ("*in0->ptr<float>() = 1;", MAY_WRITE_INPUTS),
     ],
 )
 def test_inline_code(source, effects):
     assert effects_of_code(source) == effects
+
+
+@pytest.mark.parametrize(
+    ("header", "value"),
+    [
+        ("int f(float*) { return 1; } int f(const float*) { return 0; }", "f(in0_p)"),
+        ("int f(float&) { return 1; } int f(const float&) { return 0; }", "f(@in0(0))"),
+        ("template <class T> int f(T&&) { return std::is_assignable_v<T, int>; }", "f(@in0(0))"),
+        ("", "std::is_assignable_v<decltype(@in0(0)), int>"),
+    ],
+)
+def test_code_never_sees_its_inputs_as_const(header, value):
+    header = f"#include <type_traits>\n{header}"
+    assert extdeps.code((), "int32", [X], f"@out() = {value};", [], header) == 1
 
 
 @pytest.mark.slow
