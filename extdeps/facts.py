@@ -200,7 +200,11 @@ def names_in(folder: str, start: str) -> Sequence[str]:
 
 @fact
 def absolute_path(path: str) -> str:
-    return os.path.abspath(path)
+    plain = os.path.abspath(path)
+    # After a link, `..` leads to the parent of its target.
+    if ".." in path and (real := os.path.realpath(path)) != os.path.realpath(plain):
+        return real
+    return plain
 
 
 @fact

@@ -179,6 +179,8 @@ class Builder:
         if not self.compiler.is_clang:
             # Else two libraries would share their inline functions' statics, even RTLD_LOCAL.
             given.compile.append("-fno-gnu-unique")
+            # Else it lists a link's target in the link's place, and we would miss a change of it.
+            given.compile.append("-fno-canonical-system-headers")
         if self._inputs and self.toolchain.portable is not None:
             # The last one that fits is taken.
             places = [*self._inputs.target.roots.folders, (".", self.folder)]

@@ -216,14 +216,14 @@ def _probe(toolchain: Toolchain, folder: str) -> CompilerFacts:
 
 
 def include_path(toolchain: Toolchain, flags: Sequence[str], folder: str) -> list[str]:
-    """Where the compiler looks for headers under these flags, with the folders that are missing."""
+    """Where the compiler looks for headers under these flags, with missing and repeated folders."""
     command = [*toolchain.cxx, *flags, "-E", "-v", "-o", os.devnull, os.devnull]
     environ = {**toolchain.settings.environ, "LC_ALL": "C", "LANGUAGE": "C"}
     limit = toolchain.settings.number("EXTDEPS_COMPILE_TIMEOUT", _DEFAULT_TIMEOUT_SECONDS)
     # Its status does not count: the compile itself says what is wrong with the flags.
     output = tasks.run(command, environ=environ, cwd=folder, timeout=limit).output
-    missing = re.findall(r'^ignoring nonexistent directory "(.*)"$', output, re.MULTILINE)
-    return [*_search_list(output), *missing]
+    left_out = re.findall(r'^ignoring \w+ directory "(.*)"$', output, re.MULTILINE)
+    return [*_search_list(output), *left_out]
 
 
 def _search_list(output: str) -> list[str]:

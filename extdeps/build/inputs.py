@@ -50,6 +50,8 @@ class BuildInputs:
                 continue
             if self._is_tool(real):
                 self._tools.add(real)
+                if os.path.isabs(path) and os.path.normpath(path) != real:
+                    self._add_links([path])
             else:
                 # By the name that was opened, so that a link that is turned elsewhere is noticed.
                 self._files.add(path if os.path.isabs(path) else real)
@@ -84,6 +86,11 @@ class BuildInputs:
         found = lookups.header_lookups(paths, folders, flags)
         self._looked_up.update(self._outside_store(found.included | found.tested))
         self.add_files(filter(os.path.isfile, self._outside_store(found.tested)))
+        # The compiler does not list a second name for a header that has `#pragma once`.
+        tools = tuple(self._tool_folders)
+        names = (path for path in self._outside_store(found.included) if not path.startswith(tools))
+        links = (path for path in names if os.path.islink(path) and os.path.isfile(path))
+        self._add_links(set(links) - self._noted)
 
     def settled_at(self, paths: Iterable[str]) -> int:
         """From when on an edit of these files would change their times."""
@@ -154,6 +161,10 @@ class BuildInputs:
             return found if is_stable or os.stat(path).st_ctime_ns <= self._started else _UNTRUSTED
         except OSError:
             return _UNTRUSTED
+
+    def _add_links(self, paths: Iterable[str]) -> None:
+        """Names that may come to lead to other files. Those in the store never do."""
+        self._tools.update(self._outside_store(paths))
 
     def _is_tool(self, path: str) -> bool:
         return any(is_inside(path, folder) for folder in self._tool_folders)

@@ -100,15 +100,20 @@ def library_lookups(flags: Sequence[str], default_folders: Sequence[str]) -> Ite
 
 def absent_files(paths: Iterable[str], started: int) -> dict[str, Absent]:
     """Of paths that a build did not read: by the last folder that exists, the names it lacked."""
-    exists = cache(os.path.exists)
+    exists, has_name = cache(os.path.exists), cache(os.path.lexists)
     missing: dict[str, set[str]] = {}
-    for path in paths:
+    pending = list(paths)
+    for path in pending:
         folder, name = os.path.split(path)
         while not exists(folder):
             folder, name = os.path.split(folder)
+        is_named = has_name(first := os.path.join(folder, name))
+        is_broken_link = is_named and not exists(first)
         # A file that is newer than the build may have come after the compiler looked.
-        if not exists(os.path.join(folder, name)) or _is_newer(path, started):
+        if not is_named or is_broken_link or _is_newer(path, started):
             missing.setdefault(folder, set()).add(name)
+        if is_broken_link and (target := os.path.realpath(path)) not in pending:
+            pending.append(target)
     return {
         folder: Absent(_settled_stamp(folder, started), "/".join(sorted(names)))
         for folder, names in sorted(missing.items())

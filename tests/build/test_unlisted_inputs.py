@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import pytest
+from support.archives import Symlink
 from support.children import run_python
 from support.compilers import GXX, script
 from support.libraries import detection, header_text, write_tree
@@ -56,6 +57,36 @@ def test_a_header_that_hides_another(variable, setting, lines, new, project, tmp
     assert (project.value(text), project.value(text), project.builds) == (2, 2, 2)
     (tmp_path / new).unlink()
     assert project.value(text) == 1
+
+
+@pytest.mark.parametrize(
+    ("variable", "setting", "before", "after"),
+    [
+        ("CXXFLAGS", "-isystem {0}/current", {"current": "v1"}, {"current": "v2"}),
+        ("CXXFLAGS", "-isystem {0}/own", {"own/k.h": "../v1/k.h"}, {"own/k.h": "../v2/k.h"}),
+        ("CPATH", "{0}/current", {"current": "v1"}, {"current": "v2"}),
+        ("CXXFLAGS", "-I{0}/own -I{0}/same -I{0}/v1", {"same": "own"}, {"same": "v2"}),
+        ("CXXFLAGS", "-I{0}/own -I{0}/v1", {"own/k.h": "../later/k.h"}, {"later": "v2"}),
+        ("CXXFLAGS", "-I{0}/own/link/../v1", {"own/link": "../v2"}, {"own/link": "../v2/v1"}),
+        (
+            "CXXFLAGS",
+            "-I{0}/own -include {0}/v1/k.h",
+            {"own/k.h": "../v1/k.h"},
+            {"own/k.h": "../v2/k.h"},
+        ),
+    ],
+)
+def test_a_link_that_comes_to_lead_elsewhere(
+    variable, setting, before, after, project, tmp_path, monkeypatch
+):
+    header = "#pragma once\n#undef K\n#define K {}".format
+    files = {"v1/k.h": header(1), "v2/k.h": header(2), "v2/v1/k.h": header(2), "own/x.h": ""}
+    write_tree(tmp_path, files)
+    monkeypatch.setenv(variable, setting.format(tmp_path))
+    for value, links in enumerate((before, after), 1):
+        write_tree(tmp_path, {name: Symlink(target) for name, target in links.items()})
+        assert [project.value(returning("K", "#include <k.h>")) for _ in range(2)] == [value] * 2
+        assert project.builds == value
 
 
 @pytest.mark.parametrize("test", ["<sub/extra.h>", '"sub/extra.h"', "NAME"])
