@@ -77,8 +77,19 @@ def apply_into(
     for index, layout in enumerate(map(layout_of, outs)):
         if layout != wanted[index]:
             call.op.refuse_out_layout(index, len(outs), wanted[index], layout)
+        if any(_overlap(outs[index], earlier) for earlier in outs[:index]):
+            call.op.refuse_out(index, len(outs), "overlap")
     operator(call.name).into(inputs, *torch_library.encode(call), outs)
     return outs
+
+
+def _overlap(first: Any, second: Any) -> bool:
+    """As for dense tensors, which are all that an eager call takes."""
+    if not (torch._C._is_alias_of(first, second) and first.numel() and second.numel()):
+        return False
+    starts = [out.storage_offset() * out.element_size() for out in (first, second)]
+    sizes = [out.numel() * out.element_size() for out in (first, second)]
+    return bool(starts[0] < starts[1] + sizes[1] and starts[1] < starts[0] + sizes[0])
 
 
 def operator(name: str) -> Any:
@@ -168,7 +179,7 @@ def _apply_to_tensors(call: OpCall, tensors: Sequence[Any]) -> Sequence[Any]:
 
 
 def _call_operator(call: OpCall, inputs: Sequence[Any], like: Any = None) -> tuple[Any, ...]:
-    overload = torch_library.overload_for(call)
+    overload = torch_library.overload_for(call, inputs)
     defined = getattr(operator(call.name), overload)
     tracing = torch.fx.experimental.proxy_tensor.get_proxy_mode() if overload == "ordered" else None
     if tracing and not tracing.pre_dispatch and (step := _enclosing_control_flow()):

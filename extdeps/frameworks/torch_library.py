@@ -15,7 +15,7 @@ from typing import Any
 
 from extdeps.errors import ArgumentValueError, OpError
 from extdeps.frameworks import torch_checkpoint
-from extdeps.frameworks.torch_shapes import empty_outputs
+from extdeps.frameworks.torch_shapes import empty_outputs, symbolic_sizes
 from extdeps.frameworks.torch_tensors import DTYPES, device_of, dtype_of, introduce_to, torch
 from extdeps.runtime.calls import (
     ARRAY,
@@ -43,7 +43,8 @@ LIBRARY = torch.library.Library("extdeps", "FRAGMENT")
 
 OVERLOADS = ("default", "watched", "ordered")
 """A compiler may drop, merge and repeat calls of the first. It keeps those of the second, so that
-a write into an input is caught. It makes each call of the third once, and in its turn."""
+a write into an input or a wrongly guessed shape is caught. It makes each call of the third once,
+and in its turn."""
 
 _SIZE = object()
 _MARKERS = {"array": ARRAY, "default": DEFAULT, "size": _SIZE}
@@ -78,10 +79,11 @@ def define(name: str) -> Any:
     return defined
 
 
-def overload_for(call: OpCall) -> str:
+def overload_for(call: OpCall, inputs: Sequence[Any]) -> str:
     if call.effects & (MAY_KEEP_STATE | REFUSES_CAPTURE):
         return "ordered"
-    return "watched" if call.effects & MAY_WRITE_INPUTS else "default"
+    is_guessed = not call.gradient and bool(symbolic_sizes(call, inputs))
+    return "watched" if is_guessed or call.effects & MAY_WRITE_INPUTS else "default"
 
 
 def encode(call: OpCall) -> tuple[list[Any], str]:
@@ -135,8 +137,12 @@ def run(
         return Run((call.run_gradient(arrays),))
     if call.mode == ON_ZEROS:
         model = next(array for array in arrays if isinstance(array, torch.Tensor))
-        outputs = call.describe(list(map(layout_of, arrays)), device_of(model)).outputs
-        outs = [model.new_zeros(output.shape, dtype=DTYPES[output.dtype]) for output in outputs]
+        described = call.describe(list(map(layout_of, arrays)), device_of(model), loads_kernel=True)
+        outs = [model.new_zeros(out.shape, dtype=DTYPES[out.dtype]) for out in described.outputs]
+        if described.effects & MAY_WRITE_INPUTS and not watches_inputs:
+            # autograd hands one tensor to several gradients, and it may be the caller's.
+            arrays, at = list(arrays), call.op.dout_position
+            arrays[at] = arrays[at].clone(memory_format=torch.contiguous_format)
         return call.run(arrays, outs, like, watches_inputs)
     done = None
     if call.op in torch_checkpoint.recorded_ops and torch_checkpoint.may_be_active():

@@ -94,10 +94,15 @@ def _unknown_length(call: OpCall, model: Any) -> Any:
     return torch.library.get_ctx().new_dynamic_size()
 
 
-def _symbolic_extents(call: OpCall, tensors: Sequence[Any], model: Any) -> dict[Place, Any]:
+def symbolic_sizes(call: OpCall, tensors: Sequence[Any]) -> dict[Any, Any]:
+    """Those among a call's arguments and shapes, by their expressions."""
     leaves: list[Any] = []
     map_leaves(leaves.append, [call.arguments, *(tensor.shape for tensor in tensors)])
-    sizes = {one.node.expr: one for one in leaves if isinstance(one, torch.SymInt)}
+    return {size.node.expr: size for size in leaves if isinstance(size, torch.SymInt)}
+
+
+def _symbolic_extents(call: OpCall, tensors: Sequence[Any], model: Any) -> dict[Place, Any]:
+    sizes = symbolic_sizes(call, tensors)
     extents: dict[Place, Any] = {}
     while sizes:
         _, size = sizes.popitem()

@@ -118,6 +118,11 @@ class Dispatcher:
         """As far as is known. A graph that catches it doing so sets this."""
         return False
 
+    @property
+    def dout_position(self) -> int:
+        """Only the op of a call with the mode ON_ZEROS has one."""
+        raise NotImplementedError
+
     def own_arguments(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         """Those of a call that was made to another build of this op."""
         return arguments

@@ -111,7 +111,8 @@ def _note_files(program: Program, kernel: Build) -> None:
     if program.files is None or program.kernels is None or program.folders is None:
         return
     # A manifest counts those on CPATH among the compiler's own.
-    folders = tuple(f"{os.path.realpath(folder)}/" for folder in _header_folders(program))
+    named = _header_folders(program)
+    folders = tuple(os.path.join(folder, "") for folder in (*named, *map(os.path.realpath, named)))
     searched = (path for path in kernel.manifest.toolchain if path.startswith(folders))
     for path in (*users_files(kernel), *searched):
         # Not the manifest's, which never holds for a file whose clock is ahead of ours.
@@ -123,8 +124,7 @@ def _note_files(program: Program, kernel: Build) -> None:
                 )
     program.kernels.append(kernel)
     # An include in quotes looks beside its own file, and any may name a subfolder or `..`.
-    starts = (*_header_folders(program), *folders, *map(os.path.dirname, program.files))
-    prefixes = tuple(os.path.join(start, "") for start in starts)
+    prefixes = (*folders, *(os.path.join(os.path.dirname(path), "") for path in program.files))
     for folder in {*(searched_in_vain(kernel) or ())} - {*program.folders}:
         if f"{folder}/".startswith(prefixes):
             program.folders.append(folder)
@@ -163,6 +163,11 @@ class InlineDispatcher(Dispatcher):
 
         snippets = self._program.snippets.values()
         return any(assigns_to_an_input(f"{snippet.header}\n{snippet.body}") for snippet in snippets)
+
+    @property
+    def dout_position(self) -> int:
+        """In a gradient source's inputs, counted from their end."""
+        return -len(next(iter(self._program.snippets.values())).extra_inputs)
 
     def own_arguments(self, arguments: tuple[Any, ...]) -> tuple[Any, ...]:
         return (self.first_arguments[0], *arguments[1:])

@@ -277,6 +277,13 @@ def test_a_grad_that_works_in_place_leaves_the_callers_array_alone(torch, writin
         assert torch.autograd.grad(x * 1 + writing.twice(x), x, given)[0].tolist() == [3, 3]
 
 
+def test_a_gradient_source_that_works_in_place_leaves_the_callers_array_alone(torch):
+    x, given = torch.ones(1, requires_grad=True), torch.ones(1)
+    y = extdeps.code(x.shape, x.dtype, [x], DOUBLE, ["@dout(0) *= 2; @out(0) = @dout(0);"])
+    (5 * x + y).backward(given)
+    assert (x.grad, given) == (7, 1)
+
+
 def test_a_numpy_input_may_be_refilled(torch, matmul):
     x, w = torch.ones(1, 1, requires_grad=True), np.full((1, 1), 3, "f4")
     y = matmul(x, w)
@@ -301,6 +308,29 @@ def test_a_guessed_shape_is_checked(torch, ops, mode):
         extdeps.OpError, match=r"gave float32\[100000\], .* expects float32\[400000"
     ):
         traced(torch.ones(400_000))
+
+
+@pytest.mark.parametrize("backend", ["aot_eager", "inductor"])
+def test_a_guessed_shape_is_checked_though_no_value_is_used(torch, ops, backend):
+    def share(x):
+        return x[0] * x.shape[0] / ops.head(x, 1, 100_000).shape[0]
+
+    traced = torch.compile(share, backend=backend, dynamic=True)
+    assert traced(torch.ones(100)) == traced(torch.ones(300)) == 1
+    with pytest.raises(extdeps.OpError, match="the graph expects"):
+        traced(torch.ones(400_000))
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_a_graph_refuses_outputs_that_overlap(torch, dynamic):
+    def fill(x, z, start):
+        extdeps.code([x], [z[:2], z[start:]], cpu_src="out0_p[1] = 1; out1_p[0] = 2;")
+        return z
+
+    traced = torch.compile(fill, backend="aot_eager", dynamic=dynamic)
+    assert traced(torch.ones(1), torch.zeros(4), 2).tolist() == [0, 1, 2, 0]
+    with pytest.raises(extdeps.ArgumentValueError, match="overlaps"):
+        traced(torch.ones(1), torch.zeros(4), 1)
 
 
 def test_writing_twice_into_one_tensor(torch):
