@@ -56,7 +56,8 @@ def attach(
         write_files(new := f"{folder}.new", files)
         write_record(f"{new}/{SYNC_FILE}", synced)
         # Whoever starts that Python may not be allowed to write there.
-        command = [environment.python, "-I", "-S", "-m", "compileall", "-q", new]
+        options = "-I", "-S", "-Xno_debug_ranges"  # the last makes the files smaller
+        command = [environment.python, *options, "-m", "compileall", "-q", new]
         tasks.run(command, environ=session.settings.environ)
         os.makedirs(folder, exist_ok=True)
         swap(new, folder, f"{folder}.old")
