@@ -270,6 +270,8 @@ def build_command(
         )
     events.note(f"{len(outcomes) - len(errors)} of {len(outcomes)} are built")
     if errors:
+        if portable:
+            events.note(f"{dest} is left as it was")
         raise click.exceptions.Exit(1)
     if portable:
         portable.write()
