@@ -6,6 +6,7 @@ So such a call is not made again: it gets the results that it had the first time
 
 import sys
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -20,6 +21,10 @@ recorded_ops: set[Dispatcher] = set()
 
 class _Record(NamedTuple):
     signature: object
+    place: object
+    """The lines of the user's code that led to the call."""
+    sums: Sequence[Any]
+    """Of its inputs."""
     run: Run
     outs: Sequence[Any] | None
 
@@ -31,14 +36,26 @@ class _Checkpoint:
         self.records: list[_Record] = []
         self._backward_pass, self._position = None, 0
 
-    def take(self, signature: object) -> _Record | None:
+    def take(self, call: OpCall, arrays: Sequence[Any], place: object) -> _Record | None:
+        """The function may leave out a call the second time, as when it has cached the result."""
         if self._backward_pass != (current := torch._C._current_graph_task_id()):
             self._backward_pass, self._position = current, 0
-        for record in self.records[self._position : self._position + 1]:
-            if record.signature == signature:
-                self._position += 1
-                return record
-        return None
+        signature, ahead = _signature(call, arrays), range(self._position, len(self.records))
+        if not (alike := [at for at in ahead if self.records[at].signature == signature]):
+            return None
+        # Either may differ for the same call: by a branch on grad mode, or by a GPU's rounding.
+        fitting = [at for at in alike if self.records[at].place == place]
+        if len(fitting) != 1:
+            sums = _sums(arrays)
+            same = (at for at in fitting or alike if _are_equal(self.records[at].sums, sums))
+            fitting = [*islice(same, 1)] or fitting
+        if not fitting:
+            call.refuse_tracing(
+                "it may keep state, and a checkpoint's second pass calls it as the first did not",
+                "Make the same calls in both; or if it keeps none, call extdeps::declare_pure().",
+            )
+        self._position = fitting[0] + 1
+        return self.records[fitting[0]]
 
 
 def may_be_active() -> bool:
@@ -50,18 +67,23 @@ def may_be_active() -> bool:
 
 
 def record(call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None, run: Run) -> None:
-    for checkpoint, is_repeating in _enclosing():
+    for checkpoint, is_repeating, place in _enclosing():
         if is_repeating:
             return
         recorded_ops.add(call.op)
         kept = run._replace(outputs=_copies(run.outputs))
-        checkpoint.records.append(_Record(_signature(call, arrays), kept, outs and _copies(outs)))
+        checkpoint.records.append(
+            _Record(_signature(call, arrays), place, _sums(arrays), kept, outs and _copies(outs))
+        )
 
 
 def replay(call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None) -> Run | None:
-    repeating = (checkpoint for checkpoint, is_repeating in _enclosing() if is_repeating)
-    checkpoint = next(repeating, None)
-    if not (found := checkpoint and checkpoint.take(_signature(call, arrays))):
+    repeated = (
+        checkpoint.take(call, arrays, place)
+        for checkpoint, is_repeating, place in _enclosing()
+        if is_repeating
+    )
+    if not (found := next(repeated, None)):
         return None
     if found.run.written_input:
         call.refuse_tracing(
@@ -79,14 +101,24 @@ def replay(call: OpCall, arrays: Sequence[Any], outs: Sequence[Any] | None) -> R
     return found.run._replace(outputs=parts)
 
 
-def _enclosing() -> Iterator[tuple[_Checkpoint, bool]]:
-    """The checkpoints around this call from the innermost on, and whether each is repeating."""
+def _enclosing() -> Iterator[tuple[_Checkpoint, bool, object]]:
+    """The checkpoints around this call from the innermost on.
+
+    With each: whether it is repeating, and the place of the call within it.
+    """
     frame: FrameType | None = sys._getframe()
+    lines: list[tuple[str, int]] = []
     while frame:
         if (owner := _owner(frame)) is not None:
             if not hasattr(owner, "extdeps_calls"):
                 owner.extdeps_calls = _Checkpoint()
-            yield owner.extdeps_calls, frame.f_code.co_name in ("backward", "unpack_hook")
+            yield (
+                owner.extdeps_calls,
+                frame.f_code.co_name in ("backward", "unpack_hook"),
+                (*lines,),
+            )
+        if frame.f_globals.get("__name__", "torch").partition(".")[0] not in ("torch", "extdeps"):
+            lines.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
 
 
@@ -108,6 +140,17 @@ def _owner(frame: FrameType) -> Any:
 def _signature(call: OpCall, arrays: Sequence[Any]) -> object:
     layouts = [(getattr(x, "dtype", None), getattr(x, "shape", None)) for x in arrays]
     return call.op, call.overload, repr(call.arguments), layouts
+
+
+def _sums(arrays: Sequence[Any]) -> list[Any]:
+    tensors = (array for array in arrays if isinstance(array, torch.Tensor))
+    with torch._C._DisableTorchDispatch():  # a selective checkpoint counts torch's calls
+        return [x.detach().sum(dtype=None if x.is_complex() else torch.float64) for x in tensors]
+
+
+def _are_equal(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    with torch._C._DisableTorchDispatch():
+        return all(map(torch.equal, first, second))
 
 
 def _backend(array: Any) -> Any:

@@ -93,6 +93,51 @@ def test_a_checkpoint_does_not_draw_again(torch, stateful, mode):
         torch.testing.assert_close(gradients(ours), gradients(theirs))
 
 
+@pytest.mark.parametrize("is_reentrant", [False, True])
+@pytest.mark.parametrize("kind", ["cached", "cached noise", "cached in a loop", "two branches"])
+def test_a_checkpoint_whose_second_pass_goes_another_way(torch, stateful, kind, is_reentrant):
+    from torch.utils.checkpoint import checkpoint
+
+    def gradient(wrap):
+        cache = {}
+
+        def block(x):
+            if kind == "cached" and not cache:
+                cache[0] = stateful.dropout(torch.ones(32))
+            if kind == "cached noise" and not cache:
+                cache[0] = stateful.noise([32], like=x)
+            if kind == "cached in a loop":
+                for key, given in enumerate((torch.ones(32), x)):
+                    cache[key] = cache[0] if cache and not key else stateful.dropout(given)
+                return (cache[0] + cache[1]).sin()
+            if kind == "two branches" and not torch.is_grad_enabled():
+                return (stateful.dropout(x) * stateful.noise([32], like=x)).sin()
+            return (stateful.dropout(x) * stateful.noise([32], like=x) + cache.get(0, 0)).sin()
+
+        stateful.restart()
+        x = torch.linspace(0, 1, 32, requires_grad=True)
+        wrap(block)(x).sum().backward()
+        return x.grad
+
+    checkpointed = gradient(
+        lambda block: lambda x: checkpoint(block, x, use_reentrant=is_reentrant)
+    )
+    torch.testing.assert_close(checkpointed, gradient(lambda block: block))
+
+
+def test_a_checkpoint_whose_second_pass_has_one_more_call(torch, stateful):
+    from torch.utils.checkpoint import checkpoint
+
+    def block(x):
+        if torch.is_grad_enabled():
+            stateful.dropout(x + 1)
+        return stateful.dropout(x)
+
+    y = checkpoint(block, torch.ones(32, requires_grad=True), use_reentrant=True)
+    with pytest.raises(extdeps.ArgumentValueError, match="calls it as the first did not"):
+        y.sum().backward()
+
+
 def test_the_mask_is_kept_even_where_the_result_hides_it(torch, stateful):
     def slope(function):
         stateful.restart()
