@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 from extdeps import events, facts
 from extdeps.build import runtime_versions
 from extdeps.build.flags import anchored
-from extdeps.build.toolchain import PACKAGE, PORTABLE, STEERING, Toolchain
+from extdeps.build.toolchain import HEADER_VARIABLES, PACKAGE, PORTABLE, STEERING, Toolchain
 from extdeps.errors import StoreError, ToolchainError
 from extdeps.facts import stamp_of
 from extdeps.platform import leases
 from extdeps.platform.machine import cpu_features
+from extdeps.settings import Settings
 from extdeps.store.digests import Fingerprint, digest_key, is_unchanged
 from extdeps.store.files import is_inside, list_folder, read_record
 from extdeps.store.layout import Store
@@ -58,6 +59,8 @@ class Manifest(NamedTuple):
     portable: Portable | None = None
     has_c: bool = False
     """Whether CFLAGS had a part in it."""
+    absent_inputs: tuple[str, ...] = ()
+    """Where a new file of the user's would be read. Unlike ABSENT_FILE, true on any machine."""
 
     @property
     def our_files(self) -> dict[str, Fingerprint]:
@@ -128,11 +131,31 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     for name, recorded in files.items():
         if not is_unchanged(roots.actual(name), recorded):
             return f"{roots.actual(name)} changed"
-    if is_renewed and (why := why_shadowed(build, roots)):
+    if is_renewed:
+        why = why_shadowed(build, roots)
+    else:
+        why = _why_other_headers(manifest, roots, toolchain.settings)
+    if why:
         return why
     if manifest.cpu_features and (lacking := {*manifest.cpu_features} - {*cpu_features()}):
         return f"it was built for a CPU with {', '.join(sorted(lacking))}"
     return toolchain.why_not_covered(manifest.cuda_archs, [build.path], is_in_base)
+
+
+def _why_other_headers(manifest: Manifest, roots: Roots, settings: Settings) -> str:
+    """The user's part of what else is checked only where the build could be made again."""
+    for path in filter(facts.is_file, map(roots.actual, manifest.absent_inputs)):
+        return f"{path} has appeared"
+    for variable in HEADER_VARIABLES:
+        for folder in filter(os.path.isabs, manifest.environment.get(variable, "").split(":")):
+            for name in (name for name in manifest.toolchain if is_inside(name, folder)):
+                # A machine that only runs the build need not have it.
+                places = (*settings.paths(variable), folder)
+                paths = (os.path.join(place, os.path.relpath(name, folder)) for place in places)
+                path = next(filter(facts.is_file, paths), "")
+                if path and not is_unchanged(path, manifest.toolchain[name]):
+                    return f"{path} changed"
+    return ""
 
 
 def searched_in_vain(build: "Build") -> dict[str, Absent] | None:

@@ -210,7 +210,9 @@ def _probe(toolchain: Toolchain, folder: str) -> CompilerFacts:
         version=version[0] if version else "unknown",
         is_clang="clang version" in output,
         programs=tuple(os.path.realpath(path) for path in (*workers, *front_ends) if path),
-        system_dirs=tuple(map(os.path.realpath, _search_list(output))),
+        system_dirs=tuple(  # an empty item of CPATH is the compiler's current folder, and not ours
+            os.path.realpath(os.path.join(folder, path)) for path in _search_list(output)
+        ),
         library_dirs=(*map(os.path.realpath, filter(None, linker_path)), *_LINKERS_OWN_DIRS),
     )
 

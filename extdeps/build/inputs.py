@@ -7,7 +7,7 @@ from extdeps.build import lookups, runtime_versions
 from extdeps.build.cache import Absent, BuildTarget, Manifest
 from extdeps.build.compiler import CompilerFacts
 from extdeps.build.nvcc import NvccRunner
-from extdeps.build.toolchain import PACKAGE
+from extdeps.build.toolchain import HEADER_VARIABLES, PACKAGE
 from extdeps.forks import cached_property
 from extdeps.platform.machine import cpu_features
 from extdeps.store.digests import Fingerprint, coarse_tick_end, digest_key, fingerprint
@@ -27,14 +27,17 @@ class BuildInputs:
         self._files: set[str] = set()
         self._tools: set[str] = set()
         self._looked_up: set[str] = set()
+        self._passed_over: set[str] = set()
         self._tool_folders = {PACKAGE}
+        named = (path for name in HEADER_VARIABLES for path in self._toolchain.settings.paths(name))
+        self._variables_folders = set(map(os.path.realpath, named))
         self._library_dirs: Sequence[str] = ()
         self._nvcc: NvccRunner | None = None
         self._link_added_files = self._is_tuned = self._has_c = False
 
     def add_compiler(self, compiler: CompilerFacts) -> None:
         self._tools.update(compiler.programs)
-        self._tool_folders.update(compiler.system_dirs)
+        self._tool_folders.update({*compiler.system_dirs} - self._variables_folders)
         self._library_dirs = compiler.library_dirs
 
     def add_nvcc(self, nvcc: NvccRunner) -> None:
@@ -91,6 +94,11 @@ class BuildInputs:
         names = (path for path in self._outside_store(found.included) if not path.startswith(tools))
         links = (path for path in names if os.path.islink(path) and os.path.isfile(path))
         self._add_links(set(links) - self._noted)
+        # The sources' own folders are searched last for <name>, though they are listed first.
+        angled = [folder for folder in folders if not self._name(folder).startswith("source")]
+        generated = (path for path in paths if is_inside(path, self._folder))
+        for path in (*generated, *self.users_headers(read)):
+            self._passed_over.update(lookups.passed_over(path, folders, angled))
 
     def settled_at(self, paths: Iterable[str]) -> int:
         """From when on an edit of these files would change their times."""
@@ -126,12 +134,14 @@ class BuildInputs:
     def manifest(self, output: str, uses: Sequence[str]) -> Manifest:
         store, fetched = self._toolchain.store, self._toolchain.fetched
         uses = [*uses, os.path.dirname(fetched)] if fetched else uses
+        absent = self.users_headers(self._passed_over)
         return self._made_from._replace(
             output=output,
             output_file=fingerprint(path := os.path.join(self._folder, output)),
             uses=tuple(map(store.name_of, uses)),
             is_isolated=any(receipt and receipt.is_isolated for receipt in map(read_receipt, uses)),
             versions=runtime_versions.needed_by(path),
+            absent_inputs=tuple(map(self._name, sorted(absent))),
         )
 
     @cached_property
@@ -142,10 +152,7 @@ class BuildInputs:
             key=self.target.key,
             output="",
             output_file=Fingerprint(""),
-            inputs={
-                self._names.get(path) or portable(path): self._fingerprint(path)
-                for path in sorted(self._files)
-            },
+            inputs={self._name(path): self._fingerprint(path) for path in sorted(self._files)},
             toolchain={portable(path): self._fingerprint(path) for path in sorted(self._tools)},
             environment=self._toolchain.environment(self._nvcc is not None, self._has_c),
             cuda_archs=self._nvcc.archs if self._nvcc else (),
@@ -167,7 +174,14 @@ class BuildInputs:
         self._tools.update(self._outside_store(paths))
 
     def _is_tool(self, path: str) -> bool:
-        return any(is_inside(path, folder) for folder in self._tool_folders)
+        """A header on CPATH is the machine's, unless it is among the sources."""
+        if any(is_inside(path, folder) for folder in self._tool_folders):
+            return True
+        is_named = any(is_inside(path, folder) for folder in self._variables_folders)
+        return is_named and not self._name(path).startswith("source")
+
+    def _name(self, path: str) -> str:
+        return self._names.get(path) or self.target.roots.portable(path)
 
     def _absolute(self, path: str) -> str:
         return path if os.path.isabs(path) else os.path.realpath(os.path.join(self._folder, path))

@@ -6,7 +6,7 @@ import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from extdeps.build.cache import Absent
@@ -58,6 +58,19 @@ def header_lookups(
     for paths, names in zip(lookups, (included, tested), strict=True):
         paths.update(os.path.join(folder, name) for folder in search_path for name in names)
     return lookups
+
+
+def passed_over(path: str, quoted: Sequence[str], angled: Sequence[str]) -> Iterator[str]:
+    """Where a header that this file names was sought before it was found. Errs on fewer paths.
+
+    `quoted` and `angled` are the search paths for the two kinds of name.
+    """
+    for is_test, bracket, name in _INCLUDE.findall(_content(path)):
+        folders = [os.path.dirname(path), *quoted] if bracket == b'"' else angled
+        paths = [os.path.join(folder, os.fsdecode(name)) for folder in folders]
+        missed = list(takewhile(lambda tried: not os.path.isfile(tried), paths))
+        if is_test or len(missed) < len(paths):  # else it stands in a branch that was left out
+            yield from missed
 
 
 def with_response_files(flags: Sequence[str]) -> list[str]:

@@ -17,9 +17,9 @@ from extdeps.store.layout import Store
 PACKAGE = os.path.dirname(os.path.dirname(os.path.realpath(__file__)))
 INCLUDE = os.path.join(PACKAGE, "include")
 
+HEADER_VARIABLES = ("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH")
 _SEARCH_VARIABLES = (
-    *("CPATH", "CPLUS_INCLUDE_PATH", "C_INCLUDE_PATH", "LIBRARY_PATH"),
-    *("COMPILER_PATH", "GCC_EXEC_PREFIX"),
+    *(*HEADER_VARIABLES, "LIBRARY_PATH", "COMPILER_PATH", "GCC_EXEC_PREFIX"),
     # Those of clang's driver and of Open MPI's wrapper, which are not scripts that we can read.
     *("CCC_OVERRIDE_OPTIONS", "OMPI_CXX", "OMPI_CPPFLAGS", "OMPI_CXXFLAGS", "OMPI_LDFLAGS"),
 )

@@ -112,6 +112,7 @@ class PortableStore:
                 inputs=dict(_without_stamps(sources)),
                 toolchain=dict(_without_stamps(manifest.our_files)),
                 environment={},
+                absent_inputs=tuple(n for n in manifest.absent_inputs if n.startswith("source")),
                 uses=tuple(name for name in manifest.uses if compiler not in name),
                 portable=portable,
             ),

@@ -183,3 +183,55 @@ def test_edits_within_one_tick_of_a_coarse_clock(project, monkeypatch):
     for value in (2, 3, 4):
         Path(project.folder, "value.h").write_text(f"#define VALUE {value}\n")
         assert project.value() == value
+
+
+@pytest.fixture(params=["base store", "no compiler"])
+def hand_over(request, store, tmp_path, monkeypatch):
+    """From then on, what has been built is used where it cannot be built again."""
+
+    def change():
+        if request.param == "base store":
+            monkeypatch.setenv("EXTDEPS_BASE_STORES", str(store))
+            monkeypatch.setenv("EXTDEPS_HOME", str(tmp_path / "own"))
+        else:
+            monkeypatch.setenv("EXTDEPS_NO_COMPILE", "1")
+
+    return change
+
+
+@pytest.mark.parametrize("new", ["project/local.h", "project/detail/value.h", "early/k.h"])
+def test_a_new_header_of_the_users_counts_anywhere(new, project, hand_over, tmp_path, monkeypatch):
+    lines = '#if __has_include("local.h")', "#endif", "#if 0", '#include "gpu.h"', "#endif"
+    text = returning("VALUE", *lines, '#include "detail/inner.h"', "#include <k.h>")
+    write_tree(tmp_path, {"project/detail/inner.h": '#include "value.h"', "late/k.h": ""})
+    write_tree(tmp_path, {"early/other.h": ""})
+    monkeypatch.setenv("CXXFLAGS", f"-I{tmp_path}/early -I{tmp_path}/late")
+    project.build(text)
+    hand_over()
+    write_tree(tmp_path, {"project/gpu.h": "", "early/unrelated.h": ""})
+    assert project.target(text).find()
+    write_tree(tmp_path, {new: ""})
+    assert project.target(text).find() is None
+
+
+@pytest.mark.parametrize("variable", ["CPATH", "CPLUS_INCLUDE_PATH"])
+def test_a_header_that_a_variable_leads_to(variable, project, hand_over, tmp_path, monkeypatch):
+    text = returning("K", "#include <k.h>")
+    write_tree(tmp_path, {"v1/k.h": "#define K 1", "v2/k.h": "#define K 2"})
+    monkeypatch.setenv(variable, f"{tmp_path}/v1")
+    project.build(text)
+    hand_over()
+    assert project.target(text).find()
+    monkeypatch.setenv(variable, f"{tmp_path}/v2")
+    assert project.target(text).find() is None
+    monkeypatch.delenv(variable)
+    write_tree(tmp_path, {"v1/k.h": "#define K 3"})
+    assert project.target(text).find() is None
+    (tmp_path / "v1/k.h").unlink()  # as on a machine that only runs it
+    assert project.target(text).find()
+
+
+def test_an_empty_item_of_cpath_does_not_make_the_project_the_compilers(project, monkeypatch):
+    monkeypatch.chdir(project.folder)
+    monkeypatch.setenv("CPATH", "/nowhere:")
+    assert list(project.build().manifest.inputs) == ["project:value.h"]

@@ -11,7 +11,7 @@ from extdeps.build.toolchain import Toolchain
 from extdeps.loading.options import Options
 from extdeps.session import Session
 from extdeps.settings import Settings
-from extdeps.store.layout import Store
+from extdeps.store.layout import open_store
 from support.compilers import Wrapper
 from support.libraries import write_tree
 
@@ -30,7 +30,7 @@ class Project:
         write_tree(self.folder, {"value.h": f"#define VALUE {value}\n"})
 
     def target(self, text=SOURCE):
-        toolchain = Toolchain(Settings(), Store(Settings().home))
+        toolchain = Toolchain(Settings(), open_store(Settings(), ""))
         folders = {"project": str(self.folder)}
         return BuildTarget(toolchain, "value", "the value", {"text": text}, folders)
 
