@@ -114,6 +114,13 @@ def test_an_unpickled_op_needs_no_compiler_though_its_package_is_not_imported(pu
     assert python(code, *folders, **BARE).stdout == "[2]\n"
 
 
+def test_a_header_that_has_come_to_hide_another_is_not_passed_over(published, tmp_path):
+    site = shutil.copytree(published / "site", tmp_path / "site")
+    write_tree(site, {"one/ops/op.h": "#error ours"})
+    result = python("import one; one.answers()", published / "release", site, **BARE)
+    assert "one/ops/op.h has appeared" in result.stderr
+
+
 def test_a_kernel_that_was_not_recorded_is_compiled(published, store):
     result = python(
         "import one; print(one.answers('f8'))", published / "release", published / "site"
