@@ -112,11 +112,8 @@ def _enclosing() -> Iterator[tuple[_Checkpoint, bool, object]]:
         if (owner := _owner(frame)) is not None:
             if not hasattr(owner, "extdeps_calls"):
                 owner.extdeps_calls = _Checkpoint()
-            yield (
-                owner.extdeps_calls,
-                frame.f_code.co_name in ("backward", "unpack_hook"),
-                (*lines,),
-            )
+            is_repeating = frame.f_code.co_name in ("backward", "unpack_hook")
+            yield owner.extdeps_calls, is_repeating, tuple(lines)
         if frame.f_globals.get("__name__", "torch").partition(".")[0] not in ("torch", "extdeps"):
             lines.append((frame.f_code.co_filename, frame.f_lineno))
         frame = frame.f_back
@@ -143,9 +140,8 @@ def _signature(call: OpCall, arrays: Sequence[Any]) -> object:
 
 
 def _sums(arrays: Sequence[Any]) -> list[Any]:
-    tensors = (array for array in arrays if isinstance(array, torch.Tensor))
     with torch._C._DisableTorchDispatch():  # a selective checkpoint counts torch's calls
-        return [x.detach().sum(dtype=None if x.is_complex() else torch.float64) for x in tensors]
+        return [array.detach().sum() for array in arrays if isinstance(array, torch.Tensor)]
 
 
 def _are_equal(first: Sequence[Any], second: Sequence[Any]) -> bool:
