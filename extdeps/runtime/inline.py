@@ -124,7 +124,8 @@ def _note_files(program: Program, kernel: Build) -> None:
                 )
     program.kernels.append(kernel)
     # An include in quotes looks beside its own file, and any may name a subfolder or `..`.
-    prefixes = (*folders, *(os.path.join(os.path.dirname(path), "") for path in program.files))
+    paths = (*program.files, *kernel.manifest.absent_inputs)
+    prefixes = (*folders, *(os.path.join(os.path.dirname(path), "") for path in paths))
     for folder in {*(searched_in_vain(kernel) or ())} - {*program.folders}:
         if f"{folder}/".startswith(prefixes):
             program.folders.append(folder)

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from support.archives import Symlink
 from support.libraries import write_tree
 
 import extdeps
@@ -31,11 +32,13 @@ def test_inline_code_finds_a_relative_cpath_and_follows_it(tmp_path, monkeypatch
     [
         ("<number.h>", "second/number.h", "first/number.h"),
         ("<deep/number.h>", "second/deep/number.h", "first/deep/number.h"),
+        ("<linked.h>", "second/linked.h", "apart/target.h"),
         ('"ROOT/apart/outer.h"', "second/number.h", "apart/number.h"),
     ],
 )
 def test_inline_code_takes_a_header_that_hides_another(included, hidden, hiding, tmp_path):
     others = {"first/deep/other.h": "", "apart/outer.h": '#include "number.h"'}
+    others["first/linked.h"] = Symlink("../apart/target.h")
     write_tree(tmp_path, {**others, hidden: "#define NUMBER 1"})
     flags = [f"-I{tmp_path}/first", f"-I{tmp_path}/second"]
     header = f"#include {included}".replace("ROOT", str(tmp_path))
