@@ -200,6 +200,9 @@ class OpBuilder(NamedTuple):
         def target_of(project: OpProject) -> BuildTarget:
             return kernel_target(project, op_library, key, snippet, session.toolchain)
 
+        def target_for(twin: Build, project: OpProject) -> BuildTarget:
+            return target_of(project).with_input("op library", twin.identity)
+
         def attempt(project: OpProject) -> Build:
             from extdeps.ops import jobs
 
@@ -216,9 +219,9 @@ class OpBuilder(NamedTuple):
             # Where we do not choose the compiler, the kernels may be divided among several.
             for twin in twins_of(op_library, session.store):
                 is_open = session.store.is_in_base(twin.folder) or not session.toolchain.can_build
-                target = target_of(project).with_input("op library", twin.identity)
-                if is_open and (kernel := target.find()):
-                    return project, kernel
+                for_twin = Implied(session, project, partial(target_for, twin))
+                if is_open and (found := for_twin.find()):
+                    return found
         try:
             found = found or alone.build(attempt)
         except CompileError as error:

@@ -32,6 +32,16 @@ def test_inline_code_gets_it_and_is_then_found_without_a_compiler(minor, monkeyp
     assert [result.error for result in build_ahead([str(record)], (), ())] == [None]
 
 
+@pytest.mark.slow
+def test_it_is_found_though_another_build_of_the_op_has_the_kernel(minor, tmp_path):
+    def answer(at, **env):
+        source = VERSION | {"cpu_src": f"{VERSION['cpu_src']} // {at}"}
+        return int(run_python(f"print(extdeps.code((), 'int32', **{source}))", env=env))
+
+    assert answer(1) == answer(2, CPATH=tmp_path) == minor
+    assert answer(1, EXTDEPS_NO_COMPILE=1) == answer(2, EXTDEPS_NO_COMPILE=1) == minor
+
+
 def test_an_op_gets_it(minor):
     header = """
         #include "dnnl.hpp"
