@@ -17,7 +17,7 @@ LOOP = "for (index_t i = 0; i < in0_shape0; i++) @out(i) = x[i] + 1;"
 PURE = "extdeps::declare_pure(); float* x = in0_p;" + LOOP
 KINDS = {
     "inputs compared": "float* x = in0_p;" + LOOP,
-    "may keep state": "extdeps::declare_stateful(); const float* x = in0_p;" + LOOP,
+    "may keep state": "extdeps::declare_stateful();" + LOOP.replace("x[i]", "in0_p[i]"),
 }
 
 
