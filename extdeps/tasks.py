@@ -172,6 +172,9 @@ def _started(
             group = _spawn([_WATCHDOG], {}, 0, (os.POSIX_SPAWN_DUP2, theirs, 0))
         children = [group]
         cleanup.callback(_end, children)
+        # Under qemu, posix_spawn returns before the child has made the group that the next joins.
+        with suppress(PermissionError, ProcessLookupError):
+            os.setpgid(group, group)
         _lifelines[group] = lifeline
         checkpoint()  # once `stop_all` can see the group, so that no child slips between
         pipe, theirs = os.pipe()

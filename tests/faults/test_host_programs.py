@@ -109,3 +109,23 @@ def test_a_pool_forked_in_the_middle_of_a_compile(recipes, tmp_path):
             print(*set(results.get()))
     """
     assert run_python(program, held, key, env={"CXX": Wrapper(tmp_path / "g++", gate)}) == "ran"
+
+
+def test_a_spawn_that_returns_before_its_child_has_a_group():
+    """As under qemu, where vfork is a plain fork. The late child only sleeps: it is no watchdog."""
+    code = """
+        import os, time
+        from extdeps import tasks
+
+        def spawn(*arguments, real=os.posix_spawn, **options):
+            if options["setpgroup"]:
+                return real(*arguments, **options)
+            if child := os.fork():
+                return child
+            time.sleep(5)
+            os._exit(0)
+
+        os.posix_spawn = spawn
+        print(tasks.run(["/bin/true"], environ={}).status)
+    """
+    assert run_python(code) == "0"
