@@ -1,6 +1,7 @@
 """extdeps.code, and the reading of its arguments."""
 
 import os
+import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any, NoReturn
@@ -11,7 +12,10 @@ from extdeps.api.arguments import (
     NeedsLike,
     read_flags,
     read_needs,
+    split_flags,
 )
+from extdeps.build.flags import anchored, depend_on_files
+from extdeps.build.toolchain import STEERING
 from extdeps.cxx.sources import read_source_text
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError, suggest
 from extdeps.loading.options import LockLike, lock_path_of, nearest_pyproject
@@ -19,7 +23,14 @@ from extdeps.ops.targets import DeviceName, Snippet
 from extdeps.runtime.descriptions import Bridge
 from extdeps.runtime.functions import Traceable
 from extdeps.runtime.hooks import backend_of
-from extdeps.runtime.inline import COMPILER_VARIABLES, Gradients, InlineDispatcher, Program, prepare
+from extdeps.runtime.inline import (
+    COMPILER_VARIABLES,
+    Gradients,
+    InlineDispatcher,
+    Program,
+    prepare,
+    steering_flags,
+)
 from extdeps.runtime.untraced import untraced
 from extdeps.settings import Settings, current_folder
 
@@ -126,8 +137,12 @@ def _code(
     try:
         run = _prepared[identity]
     except (KeyError, TypeError):
-        run = prepare(read_program(*sources, extra_flags, needs, lock, offline), gradients)
-        _prepared[identity] = run
+        program = read_program(*sources, extra_flags, needs, lock, offline)
+        given = [*split_flags(extra_flags, "extra_flags"), *steering_flags(program)]
+        if depend_on_files(given):  # so each call comes here, and reads them again
+            program = program._replace(variables=_with_anchored_flags(program.variables))
+            identity = identity, tuple(anchored(given))
+        run = _prepared[identity] = _prepared.get(identity) or prepare(program, gradients)
         if identity == ((cpu_src, "", "", ""), variables) and (op := getattr(run, "op", None)):
             _repeat_in_bridge(cpu_src, op)
     is_several = type(dtype) in SEQUENCES
@@ -217,6 +232,11 @@ def read_program(
     settings = Settings()
     variables = {name: settings.text(name) for name in COMPILER_VARIABLES}
     return Program(given, tuple(read_needs(needs)), lock_path_of(lock), bool(offline), variables)
+
+
+def _with_anchored_flags(variables: Mapping[str, str]) -> dict[str, str]:
+    words = Settings(variables).words
+    return {**variables, **{name: shlex.join(anchored(words(name))) for name in STEERING}}
 
 
 def read_data(data: Mapping[str, float] | None) -> tuple[list[str], list[float]]:

@@ -1,17 +1,30 @@
 """Compiler and linker flags: those that a library calls for, and those that a user gives."""
 
 import os
+import re
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
-from extdeps.facts import absolute_path, is_file
+from extdeps.errors import SettingsError
+from extdeps.facts import absolute_path, is_file, note_content
 from extdeps.store.files import is_inside
 
-_PATH_OPTIONS = ("-I", "-L", "-isystem", "-iquote", "-idirafter", "-include")
+INCLUDING = ("-include", "-imacros")
+HEADER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", *INCLUDING)
+_PATH_OPTIONS = ("-L", *HEADER_OPTIONS)
+_LONG_NAMES = {
+    "--include": "-include",
+    "--imacros": "-imacros",
+    "--include-directory": "-I",
+    "--library-directory": "-L",
+}
+_JOINED_PATH = re.compile(r"(-i(?:system|quote|dirafter|nclude|macros))([^-=].*)", re.DOTALL)
 _NVCC_OPTIONS_WITH_VALUE = ("-gencode", "-arch", "-code", "-Xptxas", "-Xcompiler", "-maxrregcount")
 _DEPFILE_OPTIONS = ("-MF", "-MT", "-MQ")
 _OPTIONS_WITH_VALUE = (
     *_PATH_OPTIONS,
+    *_LONG_NAMES,
     *_NVCC_OPTIONS_WITH_VALUE,
     "-D",
     "-U",
@@ -137,18 +150,65 @@ def options(flags: Sequence[str]) -> list[tuple[str, ...]]:
     return grouped
 
 
-def anchored(flags: Sequence[str]) -> list[str]:
-    """The flags with their paths made absolute, since compilers run in another folder."""
+def anchored(flags: Sequence[str], within: Sequence[str] = ()) -> list[str]:
+    """The flags with their paths made absolute, since compilers run in another folder.
+
+    `within` are the response files that they come from.
+    """
     result: list[str] = []
-    for flag, *value in options(flags):
-        if flag in _PATH_OPTIONS and value:
-            is_searched_for = flag == "-include" and not is_file(value[0])
-            result += [flag, value[0] if is_searched_for else absolute_path(value[0])]
-        elif flag[:2] in ("-I", "-L") and flag[2:]:
-            result.append(flag[:2] + absolute_path(flag[2:]))
-        else:
-            result += [absolute_path(flag) if _is_linked_file(flag) else flag, *value]
+    for option in options(flags):
+        changed = _anchored_option(usual := usual_spelling(option), within)
+        result += option if tuple(changed) == usual else changed  # its spelling stands in keys
     return result
+
+
+def _anchored_option(option: tuple[str, ...], within: Sequence[str]) -> list[str]:
+    flag, *value = option
+    if flag.startswith("@"):
+        return _anchored_response(absolute_path(flag[1:]), within)
+    if flag in _PATH_OPTIONS and value:
+        is_searched_for = flag in INCLUDING and not is_file(value[0])
+        return [flag, value[0] if is_searched_for else absolute_path(value[0])]
+    if flag[:2] in ("-I", "-L") and flag[2:]:
+        return [flag[:2] + absolute_path(flag[2:])]
+    return [absolute_path(flag) if _is_linked_file(flag) else flag, *value]
+
+
+def usual_spelling(option: tuple[str, ...]) -> tuple[str, ...]:
+    """As `-isystem DIR` for `-isystemDIR`, and `-include FILE` for `--include=FILE`."""
+    name, _, value = option[0].partition("=")
+    if name in _LONG_NAMES:
+        return options([_LONG_NAMES[name], *([value] if value else option[1:])])[0]
+    joined = _JOINED_PATH.fullmatch(option[0])
+    return joined.groups() if joined else option
+
+
+def _anchored_response(path: str, within: Sequence[str]) -> list[str]:
+    """The file's words if they hold a relative path. Any other file is left to the compiler."""
+    import shlex
+
+    if path in within:
+        raise SettingsError(f"the response file {path} names itself", "Take that @ flag out.")
+    note_content(path)
+    with suppress(OSError, ValueError):
+        if is_file(path):
+            with open(path, "rb") as file:
+                words = shlex.split(os.fsdecode(file.read()))
+            result = anchored(words, [*within, path])
+            if result != [word for option in options(words) for word in option]:
+                return result
+    return [f"@{path}"]
+
+
+def depend_on_files(flags: Sequence[str]) -> bool:
+    """Whether `anchored` may give other flags for these once a file has changed."""
+    return any(usual_spelling(option)[0].startswith(("@", *INCLUDING)) for option in options(flags))
+
+
+def bring_in_files(flags: Sequence[str]) -> bool:
+    """Whether a build under these flags reads files that its sources do not name."""
+    is_linked = (flag.startswith("-l") or _is_linked_file(flag) for flag in flags)
+    return depend_on_files(flags) or any(is_linked)
 
 
 def _is_linked_file(flag: str) -> bool:

@@ -11,7 +11,7 @@ import threading
 from collections.abc import Sequence
 
 from extdeps.build.compiler import CompilerFacts, RejectedError, run_tool
-from extdeps.build.flags import SortedFlags, options
+from extdeps.build.flags import INCLUDING, SortedFlags, options, usual_spelling
 from extdeps.build.toolchain import Nvcc, Toolchain
 from extdeps.cuda import archs
 from extdeps.cuda.driver import driver
@@ -53,7 +53,7 @@ class NvccRunner:
         command += ["--extended-lambda", "-Wno-deprecated-gpu-targets"]
         if not any(flag.startswith(_ARCH_OPTIONS) for flag in own):
             command += self._arch_flags()
-        for option in self._with_own_headers(options(given.compile)):
+        for option in self._with_own_headers([*map(usual_spelling, options(given.compile))]):
             command += self._translate(*option)
         command += [*given.nvcc, *own, *outputs, "-x", "cu", source]
         aliases = {f"{link}/": f"{path}/" for path, link in self._links.items()}
@@ -84,8 +84,9 @@ class NvccRunner:
             return [f"-I{self._link(flag[2:])}"]
         if flag in ("-iquote", "-isystem", "-idirafter"):
             return ["-I" if flag == "-iquote" else "-isystem", self._link(value[0])]
-        if flag == "-include":
-            return [flag, self._link(value[0]) if os.path.isabs(value[0]) else value[0]]
+        if flag in INCLUDING:
+            path = self._link(value[0]) if os.path.isabs(value[0]) else value[0]
+            return [flag, path] if flag == "-include" else ["-Xcompiler", flag + path]
         escaped = flag.replace(",", "\\,")
         return [escaped] if flag.startswith(_UNDERSTOOD) else ["-Xcompiler", escaped]
 

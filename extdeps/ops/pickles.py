@@ -121,9 +121,10 @@ def _flags(saved: Pickled) -> tuple[str, ...]:
     flags: list[str] = []
     for option in compiler_flags.options(saved.flags):
         paths = [path for path in header_paths(option) if os.path.exists(root + path)]
+        name, *value = compiler_flags.usual_spelling(option)
         if paths:
-            flags += [option[0] if option[1:] else "-I", root + paths[0]]
-        if not (paths and option[0] == "-include"):
+            flags += [name if value else "-I", root + paths[0]]
+        if not (paths and name in compiler_flags.INCLUDING):
             flags += option
     return tuple(flags)
 

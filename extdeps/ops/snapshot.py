@@ -8,10 +8,8 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 
 from extdeps.build.cache import Build, Roots
-from extdeps.build.flags import options
+from extdeps.build.flags import HEADER_OPTIONS, options, usual_spelling
 from extdeps.cxx.sources import OpSources, read_text_file
-
-HEADER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", "-include")
 
 # In any branch, since a kernel's half of a source is compiled only later.
 _INCLUDE = re.compile(r'#[ \t]*include[ \t]*["<]([^">\n\0]+)[">]')
@@ -25,7 +23,7 @@ def header_paths(flags: Sequence[str]) -> list[str]:
     """The folders that the flags search, and the files that they include."""
     return [
         value[0] if value else flag[2:]
-        for flag, *value in options(flags)
+        for flag, *value in map(usual_spelling, options(flags))
         if (flag in HEADER_OPTIONS and value) or flag.startswith("-I")
     ]
 

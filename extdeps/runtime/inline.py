@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from extdeps import records
 from extdeps.build.cache import Build, Roots, searched_in_vain, why_shadowed
+from extdeps.build.flags import bring_in_files
+from extdeps.build.toolchain import STEERING
 from extdeps.cxx.sources import OpSources, read_source_text
 from extdeps.errors import CompileError, OpError
 from extdeps.forks import cached_property
@@ -226,7 +228,9 @@ def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
     if (first.offline, first.variables) != (program.offline, program.variables):
         program = program._replace(revision=next(_revisions))
     include = _ANY_INCLUDE if any(program.variables.values()) else _OWN_INCLUDE
-    has_files = any(item.flags or include.search(item.header + item.body) for item in snippets)
+    has_files = bring_in_files(steering_flags(program)) or any(
+        item.flags or include.search(item.header + item.body) for item in snippets
+    )
     has_libraries = bool(program.needs or program.lock)
     if not (has_files or has_libraries):
         return _function(program, gradients)
@@ -257,6 +261,10 @@ def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
         return function(*arguments, **keywords)
 
     return as_of_today
+
+
+def steering_flags(program: Program) -> list[str]:
+    return [word for name in STEERING for word in Settings(program.variables).words(name)]
 
 
 def _header_folders(program: Program) -> list[str]:

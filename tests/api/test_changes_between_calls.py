@@ -74,3 +74,32 @@ def test_a_binding_follows_cflags(tmp_path, monkeypatch):
     assert extdeps.bind("mkl", f"{tmp_path}/width.h").BITS == 0
     monkeypatch.setenv("CFLAGS", "-DWIDE")
     assert extdeps.bind("mkl", f"{tmp_path}/width.h").BITS == 64
+
+
+@pytest.fixture(params=["extra_flags", "CXXFLAGS"])
+def number_under(request, tmp_path, monkeypatch):
+    """A function that gives NUMBER under some flags, in `tmp_path`."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(flags):
+        if request.param == "extra_flags":
+            return number("under flags", extra_flags=flags)
+        monkeypatch.setenv("CXXFLAGS", flags)
+        return number("under flags")
+
+    return call
+
+
+@pytest.mark.slow
+def test_inline_code_follows_a_header_that_only_a_flag_includes(number_under, tmp_path):
+    for value, path in enumerate(("far/number.h", "far/number.h", "number.h"), 1):
+        write_tree(tmp_path, {path: f"#define NUMBER {value}"})
+        assert number_under("-Ifar -include number.h") == value
+
+
+@pytest.mark.slow
+def test_inline_code_follows_a_response_file(number_under, tmp_path):
+    write_tree(tmp_path, {"one/k.h": "#define NUMBER 1", "two/k.h": "#define NUMBER 2"})
+    for value, text in enumerate(("-Ione -include k.h", "-Itwo -include k.h", "-DNUMBER=3"), 1):
+        write_tree(tmp_path, {"flags.txt": text})
+        assert number_under("@flags.txt") == value

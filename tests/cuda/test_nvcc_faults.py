@@ -9,6 +9,7 @@ import pytest
 from support.children import run_cli, run_python
 from support.compilers import GXX, script
 from support.drivers import stub_driver
+from support.libraries import write_tree
 
 from extdeps.cuda.archs import cuda_needed
 
@@ -88,3 +89,14 @@ def test_ptx_serves_no_driver_that_is_older_than_its_nvcc(store, tmp_path, nvcc_
     assert "only PTX, which needs a driver for CUDA 13.1, and this one supports 13.0" in said
     assert run_python(CALL, env=env | old) == ""
     assert set(kernels_in(store)) == {"80+PTX", "80+PTX;90"}
+
+
+def test_each_spelling_of_a_header_flag_reaches_the_kernel(tmp_path):
+    files = {"one.h": "#define ONE 1", "two.h": "#define TWO 1", "own/three.h": "#define THREE 1"}
+    write_tree(tmp_path, files)
+    flags = f"-imacros one.h --include {tmp_path}/two.h -isystemown"
+    program = CALL.replace("= 7", "= ONE + TWO + THREE").replace(
+        "cuda_src=source",
+        "cuda_src=source, cuda_header='#include <three.h>', extra_flags=sys.argv[1]",
+    )
+    assert run_python(program, flags, cwd=tmp_path, env={"EXTDEPS_CUDA_ARCHS": "80"}) == ""
