@@ -26,6 +26,8 @@ MANIFEST_FILE = "manifest.json"
 ABSENT_FILE = "absent.json"
 PORTABLE_SUFFIX = ".code"
 """Build backends leave out what .gitignore names, which is often *.so."""
+ITSELF = "."
+"""Among the names that a folder lacked, it stands for a file in the folder's own place."""
 _FEW = 8  # names, which are quicker to look up than their folder is to list
 
 
@@ -112,7 +114,7 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     manifest = build.manifest
     files = dict(manifest.inputs)
     if PORTABLE in manifest.environment and toolchain.portable is None:
-        return "it is for other machines, and its key does not tell its flags"
+        return "`build --dest` made it for other machines, with its own flags"
     is_in_base = toolchain.store.is_in_base(build.folder)
     # A base store's code was checked by whoever built it, but an object is yet to be linked here.
     is_object = manifest.output.endswith(".o")
@@ -173,6 +175,10 @@ def why_shadowed(build: "Build", roots: Roots) -> str:
         with suppress(OSError):
             if stamp_of(folder) != absent.stamp:
                 names = absent.names.split("/")
+                if ITSELF in names:
+                    names.remove(ITSELF)
+                    if facts.is_file(folder):
+                        return f"{os.path.normpath(folder)} has appeared"
                 if len(names) > _FEW:
                     names = sorted({*names} & {*facts.names_in(folder, "")})
                 for path in (os.path.join(folder, name) for name in names):

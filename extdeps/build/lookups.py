@@ -9,7 +9,7 @@ from functools import cache
 from itertools import pairwise, takewhile
 from typing import NamedTuple
 
-from extdeps.build.cache import Absent
+from extdeps.build.cache import ITSELF, Absent
 from extdeps.build.flags import options
 from extdeps.facts import stamp_of
 from extdeps.store.digests import settled_at
@@ -125,6 +125,8 @@ def absent_files(paths: Iterable[str], started: int) -> dict[str, Absent]:
         # A file that is newer than the build may have come after the compiler looked.
         if not is_named or is_broken_link or _is_newer(path, started):
             missing.setdefault(folder, set()).add(name)
+        if os.path.isdir(path):  # the compiler passes over it, but not over a file in its place
+            missing.setdefault(path, set()).add(ITSELF)
         if is_broken_link and (target := os.path.realpath(path)) not in pending:
             pending.append(target)
     return {

@@ -103,3 +103,13 @@ def test_inline_code_follows_a_response_file(number_under, tmp_path):
     for value, text in enumerate(("-Ione -include k.h", "-Itwo -include k.h", "-DNUMBER=3"), 1):
         write_tree(tmp_path, {"flags.txt": text})
         assert number_under("@flags.txt") == value
+
+
+def test_inline_code_takes_a_header_in_the_place_of_a_folder(tmp_path):
+    write_tree(tmp_path, {"second/number": "#define NUMBER 1"})
+    (tmp_path / "first/number").mkdir(parents=True)
+    flags = [f"-I{tmp_path}/first", f"-I{tmp_path}/second"]
+    assert number("folder", cpu_header="#include <number>", extra_flags=flags) == 1
+    (tmp_path / "first/number").rmdir()
+    write_tree(tmp_path, {"first/number": "#define NUMBER 2"})
+    assert number("folder", cpu_header="#include <number>", extra_flags=flags) == 2

@@ -1,6 +1,7 @@
 """The compile cache notices what changes a build though the compiler does not list it as read."""
 
 import os
+import shutil
 import subprocess
 from pathlib import Path
 
@@ -114,6 +115,19 @@ def test_a_response_file_that_names_itself(project, tmp_path, monkeypatch):
     monkeypatch.setenv("CXXFLAGS", "@flags.txt")
     with pytest.raises(extdeps.SettingsError, match=r"flags\.txt names itself"):
         project.value()
+
+
+def test_a_header_in_the_place_of_a_folder(project, tmp_path, monkeypatch):
+    write_tree(tmp_path, {"late/k": "#define K 1"})
+    (tmp_path / "early/k").mkdir(parents=True)
+    monkeypatch.setenv("CXXFLAGS", f"-I{tmp_path}/early -I{tmp_path}/late")
+    text = returning("K", "#include <k>")
+    assert project.value(text) == 1
+    write_tree(tmp_path, {"early/k/unrelated.h": ""})
+    assert (project.value(text), project.builds) == (1, 1)
+    shutil.rmtree(tmp_path / "early/k")
+    write_tree(tmp_path, {"early/k": "#define K 2"})
+    assert project.value(text) == 2
 
 
 @pytest.mark.parametrize("test", ["<sub/extra.h>", '"sub/extra.h"', "NAME"])
