@@ -5,6 +5,7 @@ import numpy as np
 from conv_cases import Case, whole_numbers
 from support import references
 from support.children import run_python
+from support.libraries import shared_object, write_tree
 
 PLAN_CAPACITY = 256
 KEPT_WORKSPACE_BYTES = 64 << 20
@@ -85,3 +86,25 @@ def test_a_workspace_that_is_mostly_unused_is_kept(mkl):
         print(min(faults))
     """
     assert int(run_python(program, f"mkl=={mkl.library.version}", env={"OMP_NUM_THREADS": 2})) < 9
+
+
+def test_a_small_product_does_not_count_the_pages_of_a_large_workspace(mkl, tmp_path):
+    """That takes half as long as the product. The preloaded mincore finds no page in use."""
+    source = """
+        int counts;
+        extern "C" int mincore(void*, unsigned long length, unsigned char* pages) {
+            __builtin_memset(pages, 0, length / 4096);
+            return counts++, 0;
+        }
+    """
+    write_tree(tmp_path, {"counter.so": shared_object(source, None)})
+    program = """
+        import ctypes, numpy
+        mkl, counts = extdeps.load(sys.argv[1]), ctypes.c_int.in_dll(ctypes.CDLL(None), "counts")
+        x, b = numpy.ones((1, 16, 1100, 1100), "f4"), numpy.ones((1024, 1024), "f4")
+        mkl.conv(x, numpy.ones((16, 16, 3, 3), "f4"), 1, 1, 1, 1)
+        before = counts.value
+        print(before > 0, mkl.matmul(b[:1], b)[0, 0], counts.value - before)
+    """
+    env = {"LD_PRELOAD": tmp_path / "counter.so", "OMP_NUM_THREADS": 2}
+    assert run_python(program, f"mkl=={mkl.library.version}", env=env) == "True 1024.0 0"

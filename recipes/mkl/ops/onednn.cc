@@ -99,14 +99,16 @@ void Layout::set(int rank, const dnnl_dims_t extents, dnnl_format_tag_t tag) {
 
 Workspace::Pool Workspace::pool_;
 
-Workspace::Workspace(size_t bytes) : buffer_(pool_.lease(0)) {
+Workspace::Workspace(size_t bytes) : buffer_(pool_.lease(0)), bytes_(bytes) {
     if (buffer_->size < bytes) buffer_->resize(bytes);
 }
 
 Workspace::~Workspace() {
     // oneDNN may reserve several times what it uses, and only the pages that it used cost memory.
-    if (buffer_->size > largest_kept && buffer_->resident_bytes() > largest_kept)
-        buffer_->resize(0);
+    // Counting them takes as long as a small product, so only a call that may add too many does.
+    if (buffer_->size <= largest_kept || buffer_->counted + bytes_ <= largest_kept) return;
+    buffer_->counted = buffer_->resident_bytes();
+    if (buffer_->counted > largest_kept) buffer_->resize(0);
 }
 
 size_t Workspace::Buffer::resident_bytes() const {
@@ -124,7 +126,7 @@ size_t Workspace::Buffer::resident_bytes() const {
 void Workspace::Buffer::resize(size_t bytes) {
     if (data) munmap(data, size);
     data = nullptr;
-    size = 0;
+    size = counted = 0;
     if (bytes == 0) return;
     void* pages = mmap(nullptr, bytes, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) check(dnnl_out_of_memory, "be given its workspace");

@@ -21,6 +21,7 @@ private:
 
         char* data = nullptr;
         size_t size = 0;
+        size_t counted = 0;  // its resident bytes when they were last counted
     };
     static constexpr size_t kept_buffers = 4;
     static constexpr size_t largest_kept = size_t{64} << 20;
@@ -28,6 +29,7 @@ private:
 
     static Pool pool_;
     Pool::Lease buffer_;
+    size_t bytes_;
 };
 
 }  // namespace extdeps::onednn
