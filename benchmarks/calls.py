@@ -34,6 +34,7 @@ class DlpackArray:
     """An array that is known only by DLPack and the array API, as CuPy's are, but on the host."""
 
     device = "cpu"
+    float32 = "float32"
 
     def __init__(self, values: Any) -> None:
         self.values = values
