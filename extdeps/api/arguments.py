@@ -4,7 +4,7 @@ import os
 import shlex
 from collections.abc import Sequence
 
-from extdeps.build.flags import anchored
+from extdeps.build.anchoring import anchored
 from extdeps.errors import ArgumentTypeError, ArgumentValueError
 from extdeps.recipe.spec import Spec, SpecLike, parse_spec
 

@@ -1,7 +1,6 @@
 """extdeps.code, and the reading of its arguments."""
 
 import os
-import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import update_wrapper
 from typing import Any, NoReturn
@@ -14,8 +13,13 @@ from extdeps.api.arguments import (
     read_needs,
     split_flags,
 )
-from extdeps.build.flags import anchored, depend_on_files
-from extdeps.build.toolchain import STEERING
+from extdeps.build.anchoring import anchored, depend_on_files
+from extdeps.build.toolchain import (
+    COMPILER_VARIABLES,
+    HEADER_VARIABLES,
+    STEERING,
+    compiler_variables,
+)
 from extdeps.cxx.sources import read_source_text
 from extdeps.errors import ArgumentError, ArgumentTypeError, ArgumentValueError, suggest
 from extdeps.loading.options import LockLike, lock_path_of, nearest_pyproject
@@ -24,12 +28,10 @@ from extdeps.runtime.descriptions import Bridge
 from extdeps.runtime.functions import Traceable
 from extdeps.runtime.hooks import backend_of
 from extdeps.runtime.inline import (
-    COMPILER_VARIABLES,
     Gradients,
     InlineDispatcher,
     Program,
     prepare,
-    steering_flags,
 )
 from extdeps.runtime.untraced import untraced
 from extdeps.settings import Settings, current_folder
@@ -138,11 +140,8 @@ def _code(
         run = _prepared[identity]
     except (KeyError, TypeError):
         program = read_program(*sources, extra_flags, needs, lock, offline)
-        given = [*split_flags(extra_flags, "extra_flags"), *steering_flags(program)]
-        if depend_on_files(given):  # so each call comes here, and reads them again
-            program = program._replace(variables=_with_anchored_flags(program.variables))
-            identity = identity, tuple(anchored(given))
-        run = _prepared[identity] = _prepared.get(identity) or prepare(program, gradients)
+        run = _prepare(program, gradients, split_flags(extra_flags, "extra_flags"))
+        _prepared[identity] = run
         if identity == ((cpu_src, "", "", ""), variables) and (op := getattr(run, "op", None)):
             _repeat_in_bridge(cpu_src, op)
     is_several = type(dtype) in SEQUENCES
@@ -229,14 +228,31 @@ def read_program(
     if not (cpu_src or cuda_src):
         raise ArgumentValueError("code: there is no source", "Give cpu_src, cuda_src or both.")
     given = {device: snippet for device, snippet in snippets.items() if snippet.body}
-    settings = Settings()
-    variables = {name: settings.text(name) for name in COMPILER_VARIABLES}
+    variables = compiler_variables(Settings())
     return Program(given, tuple(read_needs(needs)), lock_path_of(lock), bool(offline), variables)
 
 
-def _with_anchored_flags(variables: Mapping[str, str]) -> dict[str, str]:
-    words = Settings(variables).words
-    return {**variables, **{name: shlex.join(anchored(words(name))) for name in STEERING}}
+def _prepare(program: Program, gradients: Gradients, flags: Sequence[str]) -> Callable[..., Any]:
+    """As `prepare`, but each call follows what the given flags and the variables then stand for."""
+    given = [word for name in STEERING for word in Settings().words(name)]
+    paths = ":".join(filter(None, map(os.environ.get, HEADER_VARIABLES))) or "/"
+    is_relative = anchored(given) != given or not all(map(os.path.isabs, paths.split(":")))
+    followed = [*flags, *given] if depend_on_files([*flags, *given]) else []
+    if not (followed or is_relative):
+        return prepare(program, gradients)
+    prepared: dict[object, Callable[..., Any]] = {}
+
+    def run(*arguments: Any, **keywords: Any) -> Any:
+        if (now := (current_folder(), *anchored(followed))) not in prepared:
+            snippets = {
+                device: snippet._replace(flags=read_flags(flags))
+                for device, snippet in program.snippets.items()
+            }
+            todays = program._replace(snippets=snippets, variables=compiler_variables(Settings()))
+            prepared[now] = prepare(todays, gradients)
+        return prepared[now](*arguments, **keywords)
+
+    return run
 
 
 def read_data(data: Mapping[str, float] | None) -> tuple[list[str], list[float]]:

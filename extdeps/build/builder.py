@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from extdeps import tasks
 from extdeps.build import flags
+from extdeps.build.anchoring import anchored
 from extdeps.build.compiler import (
     WORKING_COMPILER_HINT,
     CompilerFacts,
@@ -20,6 +21,7 @@ from extdeps.build.compiler import (
 from extdeps.build.inputs import BuildInputs
 from extdeps.build.nvcc import NvccRunner
 from extdeps.build.portable_linking import old_runtime_flags
+from extdeps.build.response_files import expanded
 from extdeps.build.toolchain import Nvcc, Toolchain
 from extdeps.errors import ToolchainError
 from extdeps.forks import cached_property
@@ -112,7 +114,8 @@ class Builder:
             self._inputs.add_compiler(compiler)
             self._inputs.add_files(flags.linked_files(self._users_link_flags))
             for unit in units:
-                self._inputs.add_flags([*self.toolchain.cxx, *unit.flags, *self._users_link_flags])
+                given = self._users_flags("CXXFLAGS", "LDFLAGS", *(["CFLAGS"] if unit.is_c else []))
+                self._inputs.add_flags([*self.toolchain.cxx, *unit.flags, *given])
         if self._nvcc is None and any(unit.cuda for unit in units):
             assert self._given_nvcc, "device code needs an nvcc"
             self._nvcc = NvccRunner(self.toolchain, self._given_nvcc, self.folder, compiler)
@@ -121,7 +124,8 @@ class Builder:
         return tasks.run_all([partial(self._compile, unit) for unit in units], threads=64)
 
     def link(self, objects: Sequence[str], output: str, link_flags: Sequence[str]) -> None:
-        command = [*self.toolchain.cxx, *objects, *link_flags, *self._users_link_flags]
+        driver = [word for word in self.toolchain.cxx if word not in flags.FAST_MATH]
+        command = [*driver, *objects, *link_flags, *self._users_link_flags]
         if self._inputs:
             self._inputs.add_link_flags([*link_flags, *self._users_link_flags])
         is_portable, fetched = self.toolchain.portable is not None, self.toolchain.fetched
@@ -136,14 +140,18 @@ class Builder:
         name = self._inputs.target.description if self._inputs else os.path.basename(output)
         run_tool(self.toolchain, [*command, "-o", output], self.folder, f"link {name}")
 
+    def _users_flags(self, *variables: str) -> list[str]:
+        return anchored(
+            [word for name in variables for word in self.toolchain.settings.words(name)]
+        )
+
     @property
     def _users_link_flags(self) -> list[str]:
-        settings = self.toolchain.settings
-        given = flags.anchored([*settings.words("CXXFLAGS"), *settings.words("LDFLAGS")])
+        given = expanded(self._users_flags("CXXFLAGS", "LDFLAGS"))
         return flags.sort_flags(flags.for_shared_code(given)).link
 
     def _compile(self, unit: Unit) -> str:
-        given = [*self.toolchain.settings.words("CXXFLAGS"), *unit.flags]
+        given = expanded([*self._users_flags("CXXFLAGS"), *unit.flags])
         if unit.trial and (extra := unit.trial(given)):
             extra += unit.shortcut(given, ()) if unit.shortcut else ()
             try:
@@ -169,9 +177,10 @@ class Builder:
         if not unit.path:
             write_source(os.path.join(self.folder, source), unit.text)
         language, variable = ("c", "CFLAGS") if unit.is_c else ("c++", "CXXFLAGS")
-        steering = flags.anchored(self.toolchain.settings.words(variable))
+        steering = expanded(self._users_flags(variable))
         steering = steering if unit.takes_any_flags else flags.for_our_headers(steering)
-        given = flags.sort_flags([*_BASE_FLAGS, *flags.for_shared_code([*steering, *unit.flags])])
+        chosen = flags.for_shared_code([*steering, *expanded(unit.flags)])
+        given = flags.sort_flags([*_BASE_FLAGS, *chosen])
         if unit.is_c:
             given.compile[:] = [
                 flag for flag in given.compile if not flag.startswith(_CXX_STANDARD)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from extdeps import events, facts
 from extdeps.build import runtime_versions
-from extdeps.build.flags import anchored
+from extdeps.build.anchoring import anchored
 from extdeps.build.toolchain import HEADER_VARIABLES, PACKAGE, PORTABLE, STEERING, Toolchain
 from extdeps.errors import StoreError, ToolchainError
 from extdeps.facts import stamp_of

@@ -3,16 +3,15 @@
 import os
 import re
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from typing import NamedTuple
 
-from extdeps.errors import SettingsError
-from extdeps.facts import absolute_path, is_file, note_content
 from extdeps.store.files import is_inside
 
 INCLUDING = ("-include", "-imacros")
 HEADER_OPTIONS = ("-I", "-isystem", "-iquote", "-idirafter", *INCLUDING)
-_PATH_OPTIONS = ("-L", *HEADER_OPTIONS)
+PATH_OPTIONS = ("-L", "-B", *HEADER_OPTIONS)
+NAMING = ("-soname", "--soname", "-h", "--exclude-libs", "-rpath", "--rpath", "-rpath-link", "-R")
+"""The linker's options whose value may look like a file to link, but is none."""
 _LONG_NAMES = {
     "--include": "-include",
     "--imacros": "-imacros",
@@ -23,16 +22,18 @@ _JOINED_PATH = re.compile(r"(-i(?:system|quote|dirafter|nclude|macros))([^-=].*)
 _NVCC_OPTIONS_WITH_VALUE = ("-gencode", "-arch", "-code", "-Xptxas", "-Xcompiler", "-maxrregcount")
 _DEPFILE_OPTIONS = ("-MF", "-MT", "-MQ")
 _OPTIONS_WITH_VALUE = (
-    *_PATH_OPTIONS,
+    *PATH_OPTIONS,
     *_LONG_NAMES,
     *_NVCC_OPTIONS_WITH_VALUE,
     "-D",
     "-U",
     "-l",
+    "-T",
     "-Xlinker",
+    "-Xpreprocessor",
     *_DEPFILE_OPTIONS,
 )
-_LINK_ONLY = ("-l", "-L", "-Wl,", "-Xlinker", "-static-lib", "-rdynamic", "-fuse-ld")
+_LINK_ONLY = ("-l", "-L", "-T", "-Wl,", "-Xlinker", "-static-lib", "-rdynamic", "-fuse-ld")
 _NVCC_ONLY = (
     *_NVCC_OPTIONS_WITH_VALUE,
     *("-lineinfo", "-G", "--use_fast_math", "-use_fast_math", "--expt-", "--extended-lambda"),
@@ -40,12 +41,13 @@ _NVCC_ONLY = (
     *("-allow-unsupported-compiler", "--allow-unsupported-compiler", "--diag-"),
 )
 # At link time these turn on flush-to-zero for the whole process that loads the result.
-_FAST_MATH = ("-Ofast", "-ffast-math", "-funsafe-math-optimizations", "-mdaz-ftz")
+FAST_MATH = ("-Ofast", "-ffast-math", "-funsafe-math-optimizations", "-mdaz-ftz")
 _AGAINST_SHARED_CODE = (
     *("-fpie", "-fPIE", "-fno-pic", "-fno-PIC", "-fno-pie", "-fno-PIE", "-fwhole-program"),
     *("-pie", "-no-pie", "-static", "-static-pie", "-Wl,-pie"),
     *("-Wl,-z,defs", "-Wl,--no-undefined"),  # the bridge and extensions leave Python's undefined
 )
+_LISTING_INPUTS = ("-M", "-Wp,-M", "--write-dependencies", "--write-user-dependencies")
 _AGAINST_OUR_HEADERS = (
     *("-ansi", "-fno-exceptions", "-fno-openmp", "-fno-threadsafe-statics", "-fvisibility="),
     *("-fpack-struct", "-fshort-enums"),
@@ -150,30 +152,6 @@ def options(flags: Sequence[str]) -> list[tuple[str, ...]]:
     return grouped
 
 
-def anchored(flags: Sequence[str], within: Sequence[str] = ()) -> list[str]:
-    """The flags with their paths made absolute, since compilers run in another folder.
-
-    `within` are the response files that they come from.
-    """
-    result: list[str] = []
-    for option in options(flags):
-        changed = _anchored_option(usual := usual_spelling(option), within)
-        result += option if tuple(changed) == usual else changed  # its spelling stands in keys
-    return result
-
-
-def _anchored_option(option: tuple[str, ...], within: Sequence[str]) -> list[str]:
-    flag, *value = option
-    if flag.startswith("@"):
-        return _anchored_response(absolute_path(flag[1:]), within)
-    if flag in _PATH_OPTIONS and value:
-        is_searched_for = flag in INCLUDING and not is_file(value[0])
-        return [flag, value[0] if is_searched_for else absolute_path(value[0])]
-    if flag[:2] in ("-I", "-L") and flag[2:]:
-        return [flag[:2] + absolute_path(flag[2:])]
-    return [absolute_path(flag) if _is_linked_file(flag) else flag, *value]
-
-
 def usual_spelling(option: tuple[str, ...]) -> tuple[str, ...]:
     """As `-isystem DIR` for `-isystemDIR`, and `-include FILE` for `--include=FILE`."""
     name, _, value = option[0].partition("=")
@@ -183,35 +161,43 @@ def usual_spelling(option: tuple[str, ...]) -> tuple[str, ...]:
     return joined.groups() if joined else option
 
 
-def _anchored_response(path: str, within: Sequence[str]) -> list[str]:
-    """The file's words if they hold a relative path. Any other file is left to the compiler."""
-    import shlex
-
-    if path in within:
-        raise SettingsError(f"the response file {path} names itself", "Take that @ flag out.")
-    note_content(path)
-    with suppress(OSError, ValueError):
-        if is_file(path):
-            with open(path, "rb") as file:
-                words = shlex.split(os.fsdecode(file.read()))
-            result = anchored(words, [*within, path])
-            if result != [word for option in options(words) for word in option]:
-                return result
-    return [f"@{path}"]
+def passed_on(option: tuple[str, ...]) -> tuple[str, list[str]]:
+    """For the linker or the preprocessor: the flag that passes a word on, and the words."""
+    flag, *value = option
+    if flag in ("-Xlinker", "-Xpreprocessor") and value:
+        return flag, value
+    if flag.startswith(("-Wl,", "-Wp,")) and not flag.startswith(_LISTING_INPUTS):
+        return "-Xlinker" if flag[2] == "l" else "-Xpreprocessor", flag.split(",")[1:]
+    return "", []
 
 
-def depend_on_files(flags: Sequence[str]) -> bool:
-    """Whether `anchored` may give other flags for these once a file has changed."""
-    return any(usual_spelling(option)[0].startswith(("@", *INCLUDING)) for option in options(flags))
+def linker_words(flags: Sequence[str]) -> list[str]:
+    """What the linker gets, with each folder as -LDIR and each library as -lNAME."""
+    words: list[str] = []
+    for option in options(flags):
+        tool, passed = passed_on(option)
+        if tool == "-Xlinker":
+            words += passed
+        elif option[0].startswith("-B"):  # the linker searches it too
+            words.append("-L" + "".join(option)[2:])
+        else:
+            words.append(usual_spelling(option)[0])
+    pairs = zip(["", *words], words, strict=False)
+    words = [word for before, word in pairs if before not in NAMING]
+    words = [re.sub("^--library-path(=|$)", "-L", word) for word in words]
+    return [
+        option[0] for option in options([re.sub("^--library(=|$)", "-l", word) for word in words])
+    ]
 
 
-def bring_in_files(flags: Sequence[str]) -> bool:
-    """Whether a build under these flags reads files that its sources do not name."""
-    is_linked = (flag.startswith("-l") or _is_linked_file(flag) for flag in flags)
-    return depend_on_files(flags) or any(is_linked)
+def links_files(flags: Sequence[str]) -> bool:
+    return any(
+        word.startswith(("-l", "-T", "--script", "--version-script")) or is_linked_file(word)
+        for word in linker_words(flags)
+    )
 
 
-def _is_linked_file(flag: str) -> bool:
+def is_linked_file(flag: str) -> bool:
     return not flag.startswith("-") and (flag.endswith((".a", ".o", ".so")) or ".so." in flag)
 
 
@@ -220,7 +206,7 @@ def for_shared_code(flags: Sequence[str]) -> list[str]:
     return [
         word
         for option in options(flags)
-        if option[0] not in _AGAINST_SHARED_CODE and not option[0].startswith(("-M", "-Wp,-M"))
+        if option[0] not in _AGAINST_SHARED_CODE and not option[0].startswith(_LISTING_INPUTS)
         for word in option
     ]
 
@@ -250,21 +236,21 @@ def sort_flags(flags: Sequence[str]) -> SortedFlags:
         flag = option[0]
         if flag.startswith(_NVCC_ONLY):
             result.nvcc.extend(option)
-        elif flag.startswith(_LINK_ONLY) or _is_linked_file(flag):
+        elif flag.startswith(_LINK_ONLY) or is_linked_file(flag):
             result.link.extend(option)
         else:
             result.compile.extend(option)
-            if flag not in _FAST_MATH and not flag.startswith(("-I", "-i", "-D", "-U")):
+            if flag not in FAST_MATH and not flag.startswith(("-I", "-i", "-D", "-U")):
                 result.link.extend(option)
     return result
 
 
 def linked_files(flags: Sequence[str]) -> list[str]:
     """The files that the flags link by path, or from their own -L folders."""
-    words = [option[0] for option in options(flags)]
+    words = linker_words(flags)
     folders = [word[2:] for word in words if word.startswith("-L")]
     names = [word[2:] for word in words if word.startswith("-l")]
-    paths = [word for word in words if _is_linked_file(word)]
+    paths = [word for word in words if is_linked_file(word)]
     for folder in folders:
         paths += [f"{folder}/lib{name}{suffix}" for name in names for suffix in (".so", ".a")]
     return [path for path in paths if os.path.isfile(path)]

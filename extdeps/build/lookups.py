@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import cache
@@ -10,13 +9,16 @@ from itertools import pairwise, takewhile
 from typing import NamedTuple
 
 from extdeps.build.cache import ITSELF, Absent
-from extdeps.build.flags import options
+from extdeps.build.flags import INCLUDING, is_linked_file, linker_words, options, usual_spelling
+from extdeps.build.response_files import read_response
 from extdeps.facts import stamp_of
 from extdeps.store.digests import settled_at
 from extdeps.store.files import is_inside
 
 _INCLUDE = re.compile(rb'include(?:_next)?[ \t]*(\(?)[ \t]*([<"])([^<>"\n\0]{1,255})[>"]')
 _NAMED_BY_A_MACRO = re.compile(rb'define[ \t]+\w+[ \t=]+[<"]([\w./+-]+\.\w*h\w*)[>"]')
+_INCBIN = re.compile(rb'\.incbin[ \t]+\\?"([^"\\\n\0]{1,4095})')
+_MEMBER_NAMES = re.compile(rb"//  +(\d+) *`\n")
 _FILE_OPTION = re.compile(
     r"(?:^|[, ])(?:@|-T[, ]?|--?(?:f(?:pass-)?plugin|specs|f(?:auto-profile|profile-use)|script"
     r"|version-script|dynamic-list)[=, ])(/[^,\0]+)"
@@ -29,7 +31,7 @@ class HeaderLookups(NamedTuple):
     included: set[str]
     """Wherever a header would be found by a name that is included."""
     tested: set[str]
-    """The same for `__has_include`. The compiler does not list these even if they exist."""
+    """The same for `__has_include` and `.incbin`. The compiler lists none of these."""
 
 
 def header_lookups(
@@ -54,7 +56,13 @@ def header_lookups(
             if bracket == b'"':  # which looks beside its own file first
                 beside = os.path.join(os.path.dirname(path), os.fsdecode(name))
                 (lookups.tested if is_test else lookups.included).add(beside)
+        tested.update(map(os.fsdecode, _INCBIN.findall(text)))
     tested.update(map(os.fsdecode, by_macro))
+    for flag, *value in map(usual_spelling, options(flags)):
+        if (
+            flag in INCLUDING and value
+        ):  # a precompiled header is not listed, nor what it stands for
+            tested.update((value[0], f"{value[0]}.gch"))
     for paths, names in zip(lookups, (included, tested), strict=True):
         paths.update(os.path.join(folder, name) for folder in search_path for name in names)
     return lookups
@@ -80,7 +88,7 @@ def with_response_files(flags: Sequence[str]) -> list[str]:
     for word in words:
         for path in {*re.findall(r"(?:^|,)@(/[^,]+)", word)} - seen:
             seen.add(path)
-            words += _words_in(path)
+            words += read_response(path) or []
     return words
 
 
@@ -94,7 +102,7 @@ def files_named_by(flags: Sequence[str]) -> list[str]:
 
 def library_lookups(flags: Sequence[str], default_folders: Sequence[str]) -> Iterator[str]:
     """Each path that the linker tries for a library, up to the one that it takes."""
-    words = [option[0] for option in options(flags)]
+    words = linker_words(flags)
     folders = [*(word[2:] for word in words if word.startswith("-L")), *default_folders]
     is_static = any("-Bstatic" in word for word in flags)
     for word in words:
@@ -105,8 +113,7 @@ def library_lookups(flags: Sequence[str], default_folders: Sequence[str]) -> Ite
         for path in tried:
             yield path
             if os.path.isfile(path):
-                # It may be a script that names the real libraries.
-                words += [inner for inner in _words_in(path, "()") if inner not in words]
+                words += [inner for inner in _named_in(path) if inner not in words]
                 if not (is_static and path.endswith(".so")):
                     break
 
@@ -156,12 +163,14 @@ def _content(path: str, limit: int = -1) -> bytes:
         return b""
 
 
-def _words_in(path: str, blanks: str = "") -> list[str]:
-    """Nothing for a binary."""
-    if b"\0" in (data := _content(path, _LARGEST_SCRIPT)):
-        return []
-    spaced = os.fsdecode(data).translate(dict.fromkeys(map(ord, blanks), " "))
-    try:
-        return list(filter(None, shlex.split(spaced)))
-    except ValueError:
-        return []
+def _named_in(path: str) -> list[str]:
+    """The members of a thin archive, or what a linker script names in a library's place."""
+    folder, data = os.path.dirname(path), _content(path, _LARGEST_SCRIPT)
+    if data.startswith(b"!<thin>\n"):
+        table = _MEMBER_NAMES.search(data := _content(path))
+        members = data[table.end() :][: int(table[1])].split(b"/\n")[:-1] if table else []
+        return [os.path.join(folder, os.fsdecode(member)) for member in members]
+    words = [] if b"\0" in data else re.findall(r'"[^"]*"|[^\s(),"]+', os.fsdecode(data))
+    words = [word.strip('"') for word in words]
+    names = [word for word in words if is_linked_file(word) and not os.path.isabs(word)]
+    return [*words, *(f"{folder}/{name}" for name in names), *(f"-l:{name}" for name in names)]

@@ -87,6 +87,8 @@ class NvccRunner:
         if flag in INCLUDING:
             path = self._link(value[0]) if os.path.isabs(value[0]) else value[0]
             return [flag, path] if flag == "-include" else ["-Xcompiler", flag + path]
+        if value and flag in ("-B", "-Xpreprocessor"):
+            return self._translate(flag + value[0] if flag == "-B" else f"-Wp,{value[0]}")
         escaped = flag.replace(",", "\\,")
         return [escaped] if flag.startswith(_UNDERSTOOD) else ["-Xcompiler", escaped]
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from extdeps import facts
+from extdeps.build.anchoring import anchored_text
 from extdeps.cuda import archs as gpu_archs
 from extdeps.errors import ToolchainError
 from extdeps.forks import cached_property
@@ -29,6 +30,7 @@ _NVCC_VARIABLES = (
 )
 PORTABLE = "portable"
 STEERING = ("CXXFLAGS", "LDFLAGS")
+COMPILER_VARIABLES = ("CXX", *STEERING, "CPATH", "CPLUS_INCLUDE_PATH")
 _PER_SHELL = {"HOME", "LANG", "LC_ALL", "OLDPWD", "PATH", "PWD", "SHLVL", "TMPDIR", "USER"}
 GET_A_COMPILER = (
     "Install one: `apt install g++`, `dnf install gcc-c++` or `conda install cxx-compiler`; "
@@ -40,6 +42,14 @@ class Nvcc(NamedTuple):
     program: str
     include_dirs: tuple[str, ...]
     """Its own headers, which must come before any other copy of them."""
+
+
+def compiler_variables(settings: Settings) -> dict[str, str]:
+    """For code that is compiled later, when the variables or the current folder may be others."""
+    return {
+        name: anchored_text(settings, name) if name in STEERING else settings.text(name)
+        for name in COMPILER_VARIABLES
+    }
 
 
 class Toolchain:
@@ -134,7 +144,7 @@ class Toolchain:
         names = _SEARCH_VARIABLES + _NVCC_VARIABLES if with_nvcc else _SEARCH_VARIABLES
         values = {name: self.settings.text(name) for name in names}
         if with_c:
-            values["CFLAGS"] = self.settings.text("CFLAGS")
+            values["CFLAGS"] = anchored_text(self.settings, "CFLAGS")
         programs = [which(word, self.settings) or word for word in self.cxx]
         for name in {name for program in programs for name in variables_read_by(program)}:
             if name not in (*values, *_PER_SHELL) and (value := self.settings.text(name)):

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from extdeps import events, tasks
 from extdeps.build import flags
+from extdeps.build.anchoring import anchored
 from extdeps.build.builder import Builder, Job, Unit
 from extdeps.build.cache import BuildTarget, Roots
 from extdeps.build.formats import RUN_PATH
@@ -117,7 +118,7 @@ class ExtensionBuilder:
             # Ours come first, since a user's folders may hold other copies of the libraries.
             *linker_flags(self._libraries),
             *(flag for folder in self._plan.run_paths for flag in flags.run_path_flags(folder)),
-            *flags.anchored(self._plan.link_flags),
+            *anchored(self._plan.link_flags),
         ]
 
     def _unit(self, source: str) -> Unit:
@@ -127,7 +128,7 @@ class ExtensionBuilder:
         common = self._plan.common_flags
         return Unit(
             source,
-            flags.anchored([*flags.compile_flags(flags_of(self._libraries)), *common, *given]),
+            anchored([*flags.compile_flags(flags_of(self._libraries)), *common, *given]),
             path=os.path.abspath(source),
             cuda=language == "nvcc",
             is_c=language == "c",
@@ -150,7 +151,7 @@ class ExtensionBuilder:
             "flags": [self._portable(flag) for flag in unit.flags],
             "nvcc flags": unit.nvcc_flags,
             "architectures": archs_to_build(settings) if unit.cuda else (),
-            "CFLAGS": flags.anchored(settings.words("CFLAGS")) if unit.is_c else (),
+            "CFLAGS": anchored(settings.words("CFLAGS")) if unit.is_c else (),
             "needs": identities(self._libraries),
         }
         label = re.sub(r"\W", "_", os.path.basename(unit.path), flags=re.ASCII)[:64]

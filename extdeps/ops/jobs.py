@@ -8,6 +8,7 @@ from extdeps.build import flags
 from extdeps.build.builder import Builder, Job, Unit
 from extdeps.build.cache import Build, BuildTarget, why_shadowed
 from extdeps.build.publishing import build
+from extdeps.build.response_files import expanded
 from extdeps.build.toolchain import INCLUDE, PACKAGE
 from extdeps.cxx.conditionals import with_cuda_macros
 from extdeps.cxx.declarations import OpDeclaration
@@ -203,7 +204,7 @@ def _unit(name: str, text: str, features: Features, project: OpProject) -> Unit:
     given += ["-falign-loops=32"]  # a short loop that straddles two cache lines takes twice as long
     given += _CHECKED if project.is_checked else ()
     given += ["-DEXTDEPS_USES_CUDA"] if cuda_runtime_among(project.libraries) else []
-    given += flags.for_our_headers(sources.flags)
+    given += flags.for_our_headers(expanded(sources.flags))
     given += flags.compile_flags(flags_of(project.implied))  # behind the user's own -I
     return Unit(name, given, text=text, cuda=features.has_device_code, shortcut=features.shortcut)
 
@@ -224,7 +225,8 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
         if op_library is None:
             runtime = runtime_target(builder.toolchain)
             objects.append((runtime.find() or build(runtime, runtime_job())).path)
-        given = flags.sort_flags(project.sources.flags).link
+        given = flags.sort_flags(flags.for_shared_code(expanded(project.sources.flags))).link
+        builder.inputs.add_flags(project.sources.flags)  # the units got a response file's words
         builder.inputs.add_files(flags.linked_files(given))
         base = flags.RunPathBase(builder.inputs.destination, builder.toolchain.store.root)
         # Each build has a name of its own, since the loader takes a known name for that file.

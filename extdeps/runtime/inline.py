@@ -9,8 +9,9 @@ from itertools import count, starmap
 from typing import Any, NamedTuple
 
 from extdeps import records
+from extdeps.build.anchoring import depend_on_files
 from extdeps.build.cache import Build, Roots, searched_in_vain, why_shadowed
-from extdeps.build.flags import bring_in_files
+from extdeps.build.flags import links_files
 from extdeps.build.toolchain import STEERING
 from extdeps.cxx.sources import OpSources, read_source_text
 from extdeps.errors import CompileError, OpError
@@ -31,10 +32,8 @@ from extdeps.settings import Settings, added_bases
 from extdeps.store.digests import Fingerprint, digest_key, fingerprint, is_unchanged
 from extdeps.store.layout import Store
 
-_OWN_INCLUDE = re.compile(r'include\s*("|</)')
-_ANY_INCLUDE = re.compile(r'include\s*["<]')
-
-COMPILER_VARIABLES = ("CXX", "CXXFLAGS", "LDFLAGS", "CPATH", "CPLUS_INCLUDE_PATH")
+_OWN_INCLUDE = re.compile(r'include\s*("|</)|\.incbin')
+_ANY_INCLUDE = re.compile(r'include\s*["<]|\.incbin')
 
 _revisions = count(1)
 
@@ -228,8 +227,9 @@ def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
     if (first.offline, first.variables) != (program.offline, program.variables):
         program = program._replace(revision=next(_revisions))
     include = _ANY_INCLUDE if any(program.variables.values()) else _OWN_INCLUDE
-    has_files = bring_in_files(steering_flags(program)) or any(
-        item.flags or include.search(item.header + item.body) for item in snippets
+    has_files = any(item.flags or include.search(item.header + item.body) for item in snippets)
+    has_files = (
+        has_files or depend_on_files(given := _steering_flags(program)) or links_files(given)
     )
     has_libraries = bool(program.needs or program.lock)
     if not (has_files or has_libraries):
@@ -263,7 +263,7 @@ def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
     return as_of_today
 
 
-def steering_flags(program: Program) -> list[str]:
+def _steering_flags(program: Program) -> list[str]:
     return [word for name in STEERING for word in Settings(program.variables).words(name)]
 
 

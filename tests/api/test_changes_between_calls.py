@@ -113,3 +113,28 @@ def test_inline_code_takes_a_header_in_the_place_of_a_folder(tmp_path):
     (tmp_path / "first/number").rmdir()
     write_tree(tmp_path, {"first/number": "#define NUMBER 2"})
     assert number("folder", cpu_header="#include <number>", extra_flags=flags) == 2
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("variable", "setting"), [("CXXFLAGS", "-Iown"), ("CPATH", "own")])
+def test_inline_code_follows_the_current_folder(variable, setting, tmp_path, monkeypatch):
+    monkeypatch.setenv(variable, setting)
+    for value in (1, 2, 1):
+        files = {"own/number.h": f"#define NUMBER {value}"}
+        monkeypatch.chdir(write_tree(tmp_path / str(value), files))
+        assert number("folders", cpu_header="#include <number.h>") == value
+
+
+@pytest.mark.parametrize("flags", ["@flags.txt", "-include k.h"])
+def test_a_binding_follows_the_files_that_cflags_name(flags, tmp_path, monkeypatch):
+    write_tree(tmp_path, {"named.h": "enum { NUMBER = K };"})
+    monkeypatch.setenv("CFLAGS", flags)
+    for value, folder in enumerate(("one", "one", "two"), 1):
+        files = {"flags.txt": f"-DK={value}", "k.h": f"#define K {value}"}
+        monkeypatch.chdir(write_tree(tmp_path / folder, files))
+        assert value == extdeps.bind("mkl", f"{tmp_path}/named.h").NUMBER
+
+
+def test_ignored_flags_are_ignored_in_a_response_file_too(tmp_path):
+    write_tree(tmp_path, {"flags": "-fvisibility=hidden -std=c++14 -static -DNUMBER=7"})
+    assert number("ignored", extra_flags=[f"@{tmp_path}/flags"]) == 7

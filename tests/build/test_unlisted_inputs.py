@@ -11,8 +11,6 @@ from support.children import run_python
 from support.compilers import GXX, script
 from support.libraries import detection, header_text, write_tree
 
-import extdeps
-
 TIMES = ("st_mtime_ns", "st_ctime_ns")
 CALL = 'int extra(); extern "C" int value() { return extra(); }'
 
@@ -90,31 +88,6 @@ def test_a_link_that_comes_to_lead_elsewhere(
         write_tree(tmp_path, {name: Symlink(target) for name, target in links.items()})
         assert [project.value(returning("K", "#include <k.h>")) for _ in range(2)] == [value] * 2
         assert project.builds == value
-
-
-@pytest.mark.parametrize(
-    "flags",
-    [
-        *("-isystemown", "-iquoteown", "-idirafterown", "-imacros own/k.h", "-includeown/k.h"),
-        *("--include own/k.h", "--include=own/k.h", "--include-directory=own"),
-        *("@flags.txt", "@{}/flags.txt", "@outer.txt"),
-    ],
-)
-def test_a_relative_path_starts_at_the_current_folder(flags, project, tmp_path, monkeypatch):
-    lines = '#if __has_include("k.h")', '#include "k.h"', "#endif", "#ifndef K", "#define K 0"
-    responses = {"flags.txt": "-I own\r\n-O1\r\n", "outer.txt": "@flags.txt"}
-    monkeypatch.setenv("CXXFLAGS", flags.format(write_tree(tmp_path, responses)))
-    for value in (1, 2):
-        files = {**responses, "own/k.h": f"#define K {value}"}
-        monkeypatch.chdir(write_tree(tmp_path / str(value), files))
-        assert project.value(returning("K", *lines, "#endif")) == value
-
-
-def test_a_response_file_that_names_itself(project, tmp_path, monkeypatch):
-    monkeypatch.chdir(write_tree(tmp_path, {"flags.txt": "-Iown @flags.txt"}))
-    monkeypatch.setenv("CXXFLAGS", "@flags.txt")
-    with pytest.raises(extdeps.SettingsError, match=r"flags\.txt names itself"):
-        project.value()
 
 
 def test_a_header_in_the_place_of_a_folder(project, tmp_path, monkeypatch):

@@ -34,10 +34,10 @@ class Project:
         folders = {"project": str(self.folder)}
         return BuildTarget(toolchain, "value", "the value", {"text": text}, folders)
 
-    def build(self, text=SOURCE, force=False):
+    def build(self, text=SOURCE, force=False, linking=("-shared", "-nostdlib")):
         def link(builder, objects):
             self.builds += 1
-            builder.link(objects, "value.so", ["-shared", "-nostdlib"])
+            builder.link(objects, "value.so", linking)
             return "value.so"
 
         job = Job([Unit("value.cc", [f"-I{self.folder}"], text=text)], link)
