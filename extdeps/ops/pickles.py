@@ -131,6 +131,10 @@ def _flags(saved: Pickled) -> tuple[str, ...]:
 
 def require_pickled_headers(saved: Pickled, headers: Mapping[str, str]) -> None:
     """An include by absolute path, or through CPATH, cannot be led to a copy."""
+    texts = {file.text for file in (*saved.files, *saved.other_headers)}
+    strangers = {
+        os.path.basename(path): path for path, text in headers.items() if text not in texts
+    }
     for file in saved.other_headers:
         is_read_in_place = file.path in headers and not any(
             path != file.path and path.endswith(file.path) for path in headers
@@ -139,4 +143,10 @@ def require_pickled_headers(saved: Pickled, headers: Mapping[str, str]) -> None:
             raise RecipeError(
                 f"{file.path} has changed since the op was pickled",
                 "Put the earlier header back, or compile the op again from its sources.",
+            )
+        stranger = strangers.get(os.path.basename(file.path))
+        if stranger and not any(path.endswith(file.path) for path in headers):
+            raise RecipeError(
+                f"{stranger} is not the header that the op was pickled with, {file.path}",
+                "Lead CXXFLAGS and CPATH to that one, or compile the op again from its sources.",
             )

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from extdeps.build.cache import Build, BuildTarget, Roots
 from extdeps.build.loading import code_file, open_kernel
-from extdeps.build.toolchain import Toolchain
+from extdeps.build.toolchain import Toolchain, compiler_variables
 from extdeps.errors import CompileError
 from extdeps.hook.isolation import already_loaded
 from extdeps.loading.library import cuda_runtime_among
@@ -47,11 +47,14 @@ class OpProvider:
         self.observes_calls = bool(self.recorder) or self.is_checked or self.compiles_all
         self.compiled: set[KernelKey] = set()
         self._store = session.store
+        # The user's own op keeps its code, whatever the variables or the current folder become.
+        self._variables = {} if builds.project.is_shipped else compiler_variables(session.settings)
+        self._variables.pop("CXX", None)  # it may go, and another compiler gives the same code
         self._cuda_runtime: CudaRuntime | None = None
 
     def session(self, **variables: str) -> Session:
         """Today's settings, with the store that the op library lies in."""
-        return Session(self.options, EXTDEPS_HOME=self._store.root, **variables)
+        return Session(self.options, EXTDEPS_HOME=self._store.root, **self._variables | variables)
 
     def reduce(self, op: str) -> tuple[Any, ...]:
         assert self._unpickle, "the op that runs snippets is never handed out"

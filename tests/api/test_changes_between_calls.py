@@ -1,8 +1,11 @@
 """What inline code and bindings give when something changes between two calls of one process."""
 
+import pickle
+
 import numpy as np
 import pytest
 from support.archives import Symlink
+from support.edited_ops import write_op
 from support.libraries import write_tree
 
 import extdeps
@@ -123,6 +126,18 @@ def test_inline_code_follows_the_current_folder(variable, setting, tmp_path, mon
         files = {"own/number.h": f"#define NUMBER {value}"}
         monkeypatch.chdir(write_tree(tmp_path / str(value), files))
         assert number("folders", cpu_header="#include <number.h>") == value
+
+
+@pytest.mark.slow
+def test_an_op_keeps_the_folder_that_its_variables_were_read_in(tmp_path, monkeypatch):
+    files, _ = write_op(tmp_path, "", "everywhere", False)
+    monkeypatch.setenv("CXXFLAGS", "-Iown")
+    monkeypatch.chdir(write_tree(tmp_path / "first", {"own/k.h": "#define K 2"}))
+    op = extdeps.compile_custom_ops(files).by_k
+    monkeypatch.chdir(write_tree(tmp_path / "second", {"own/k.h": "#define K 30"}))
+    assert op(np.ones(1, "f4")) == 2
+    with pytest.raises(extdeps.RecipeError, match=r"second/own/k\.h is not the header"):
+        pickle.loads(pickle.dumps(op))
 
 
 @pytest.mark.parametrize("flags", ["@flags.txt", "-include k.h"])
