@@ -5,11 +5,37 @@ import os
 from typing import TYPE_CHECKING
 
 from extdeps.build.cache import MANIFEST_FILE, Build
+from extdeps.errors import LoadError
+from extdeps.platform.elf import SharedObject
 from extdeps.platform.loader import load_error, open_code, open_library
+from extdeps.store.digests import Fingerprint, fingerprint, is_unchanged
 from extdeps.store.receipt import read_receipt
 
 if TYPE_CHECKING:
     from extdeps.platform.loader import CodeFile
+
+_users_libraries: dict[str, tuple[str, Fingerprint]] = {}
+"""The files that loaded builds have linked through the user's flags, by the loader's name."""
+
+
+def require_its_own_libraries(built: Build) -> None:
+    """The loader would give it the library that it has under a name, and not the one it linked."""
+    names = (name for name in built.manifest.inputs if not name.startswith(("store:", "library-")))
+    linked = [os.path.basename(name).partition(".so")[0] for name in names if ".so" in name]
+    if not linked:
+        return
+    shared = SharedObject(built.path)
+    for name in shared.needed:
+        paths = (os.path.join(folder, name) for folder in (*shared.run_paths, "/"))
+        path = next(filter(os.path.isfile, paths), None)
+        if path and os.path.basename(name).partition(".so")[0] in linked:
+            earlier, loaded = _users_libraries.setdefault(name, (path, fingerprint(path)))
+            if not is_unchanged(path, loaded):
+                which = "as it was before it changed" if earlier == path else f"from {earlier}"
+                raise LoadError(
+                    f"cannot load {path}: this process already has {name}, {which}",
+                    "Restart Python, or give the library another name, or link it statically.",
+                )
 
 
 def open_build(built: Build) -> ctypes.CDLL:

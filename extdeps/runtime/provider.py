@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import TYPE_CHECKING, Any, cast
 
 from extdeps.build.cache import Build, BuildTarget, Roots
-from extdeps.build.loading import code_file, open_kernel
+from extdeps.build.loading import code_file, open_kernel, require_its_own_libraries
 from extdeps.build.toolchain import Toolchain, compiler_variables
 from extdeps.errors import CompileError
 from extdeps.hook.isolation import already_loaded
@@ -75,6 +75,7 @@ class OpProvider:
     def kernel(self, call: CallDescription) -> int:
         project, kernel = self.build_kernel(call)
         load_libraries(project.implied)
+        require_its_own_libraries(kernel)
         library = open_kernel(kernel, self.op_library)
         make_fork_safe(library)
         return ctypes.cast(library.extdeps_kernel, ctypes.c_void_p).value or 0
@@ -172,6 +173,7 @@ def load_builds(
     load_libraries(builds.project.libraries)
     if op_library.manifest.portable and not (system_copy(OPENMP) or already_loaded(OPENMP)):
         session.need(LIBGOMP).load()
+    require_its_own_libraries(op_library)
     provider = kind(session, builds, unpickle, headers)
     ops = load_ops(code_file(op_library), load_bridge(code_file(builds.bridge)), provider)
     return known.setdefault(variant, ops)

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.archives import Symlink
 from support.edited_ops import write_op
-from support.libraries import write_tree
+from support.libraries import shared_object, write_tree
 
 import extdeps
 
@@ -153,3 +153,17 @@ def test_a_binding_follows_the_files_that_cflags_name(flags, tmp_path, monkeypat
 def test_ignored_flags_are_ignored_in_a_response_file_too(tmp_path):
     write_tree(tmp_path, {"flags": "-fvisibility=hidden -std=c++14 -static -DNUMBER=7"})
     assert number("ignored", extra_flags=[f"@{tmp_path}/flags"]) == 7
+
+
+def test_a_second_shared_library_of_one_name_is_refused(tmp_path):
+    def call(folder, value):
+        library = shared_object(f"int twin() {{ return {value}; }}", "libtwin_of_a_test.so")
+        write_tree(tmp_path / folder, {"libtwin_of_a_test.so": library})
+        flags = [f"-L{tmp_path / folder}", "-ltwin_of_a_test", "-DNUMBER=twin()"]
+        return number("twin", cpu_header="int twin();", extra_flags=flags)
+
+    assert call("first", 1) == call("copy", 1) == 1
+    with pytest.raises(extdeps.LoadError, match=r"already has libtwin_of_a_test\.so, from .*first"):
+        call("second", 2)
+    with pytest.raises(extdeps.LoadError, match="as it was before it changed"):
+        call("first", 3)
