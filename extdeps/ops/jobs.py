@@ -30,7 +30,12 @@ from extdeps.loading.library import cuda_runtime_among, flags_of, with_needs
 from extdeps.ops import glue
 from extdeps.ops.const_inputs import const_input_flags
 from extdeps.ops.effects import effect_marks
-from extdeps.ops.library_symbols import own_malloc_flags, share_symbols
+from extdeps.ops.library_symbols import (
+    own_malloc_flags,
+    share_symbols,
+    use_op_librarys_statics,
+    without_second_copies,
+)
 from extdeps.ops.snapshot import follow_includes, read_if_present
 from extdeps.ops.streams import (
     CURRENT_STREAM,
@@ -181,7 +186,7 @@ def snippet_job(project: OpProject, code_op: Build, key: KernelKey, snippet: Sni
     has_inputs = key.pairs["inputs"] != ""
     if has_inputs and not (project.libraries or project.is_checked):  # a failure must be quick
         unit = unit._replace(trial=partial(const_input_flags, snippet))
-    return _job(key.op, [unit], project, code_op)
+    return _job(key.op, [unit], project, code_op, is_snippet=True)
 
 
 def _tensors_of(snippet: Snippet, key: KernelKey) -> list[TensorType]:
@@ -209,7 +214,13 @@ def _unit(name: str, text: str, features: Features, project: OpProject) -> Unit:
     return Unit(name, given, text=text, cuda=features.has_device_code, shortcut=features.shortcut)
 
 
-def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Build | None) -> Job:
+def _job(
+    label: str,
+    units: Sequence[Unit],
+    project: OpProject,
+    op_library: Build | None,
+    is_snippet: bool = False,
+) -> Job:
     """A kernel is linked with its op library, and an op library with the op runtime."""
     linked = [op_library, *project.earlier_kernels] if op_library else []
 
@@ -228,11 +239,16 @@ def _job(label: str, units: Sequence[Unit], project: OpProject, op_library: Buil
         given = flags.sort_flags(flags.for_shared_code(expanded(project.sources.flags))).link
         builder.inputs.add_flags(project.sources.flags)  # the units got a response file's words
         builder.inputs.add_files(flags.linked_files(given))
+        if op_library and not is_snippet:
+            use_op_librarys_statics(op_library.path, paths)
+            given = without_second_copies(op_library.path, given)
         base = flags.RunPathBase(builder.inputs.destination, builder.toolchain.store.root)
         # Each build has a name of its own, since the loader takes a known name for that file.
         name = f"lib{label}-{os.path.basename(builder.inputs.destination)}.so"
         linking = ["-shared", "-fopenmp", f"-Wl,-soname,{name}", "-Wl,-Bsymbolic", "-Wl,-z,defs"]
         linking += marks
+        if op_library and not is_snippet:  # an archive's member may be the first to need it
+            linking += ["-Wl,--push-state,--no-as-needed", op_library.path, "-Wl,--pop-state"]
         for built in linked:
             linking += [built.path, *flags.run_path_flags(base.run_path(built.folder))]
         for path in flags.linked_files(given):

@@ -1,11 +1,18 @@
 """The symbols that compiled code and its libraries both have. A program would have one of each."""
 
+import os
+import re
 from collections.abc import Sequence
 
 from extdeps.errors import CompileError
 from extdeps.loading.library import Library, with_needs
-from extdeps.platform.elf import is_of_standard_library, read_object, read_with_dependencies
-from extdeps.platform.object_files import c_functions_of, statics_of, undefine
+from extdeps.platform.elf import (
+    SharedObject,
+    is_of_standard_library,
+    read_object,
+    read_with_dependencies,
+)
+from extdeps.platform.object_files import c_functions_of, object_symbols, statics_of, undefine
 
 
 def share_symbols(libraries: Sequence[Library], objects: Sequence[str]) -> list[str]:
@@ -29,6 +36,23 @@ def share_symbols(libraries: Sequence[Library], objects: Sequence[str]) -> list[
     for path in objects if owners else ():
         undefine(path, owners)
     return sorted(set(owners.values()))
+
+
+def use_op_librarys_statics(op_library: str, objects: Sequence[str]) -> None:
+    """Changes a kernel's object files to use the inline variables that its op library has."""
+    names = (name for name in SharedObject(op_library).statics() if "7extdeps" not in name)
+    shared = {name for name in names if not is_of_standard_library(name)}
+    for path in objects if shared else ():
+        undefine(path, shared & statics_of(path))
+
+
+def without_second_copies(op_library: str, flags: Sequence[str]) -> list[str]:
+    """A kernel's link flags, less what the op library holds whole, with its variables."""
+    exported = SharedObject(op_library).function_names
+    objects = (flag for flag in flags if flag.endswith(".o") and os.path.isfile(flag))
+    held = {path for path in objects if exported & object_symbols(path).defined}
+    kept = (flag for flag in flags if flag not in held)
+    return [re.sub(r"(^|,)--?whole-archive", r"\1--no-whole-archive", flag) for flag in kept]
 
 
 def own_malloc_flags(libraries: Sequence[Library]) -> list[str]:
