@@ -35,7 +35,13 @@ def binding_job(library: Library, headers: Sequence[str], defines: Sequence[str]
     given = [*flags.compile_flags(used), *(f"-D{define}" for define in defines), *plain]
     # Some, such as jpeglib.h, expect the standard ones to come first.
     includes = [f"#include <{name}>\n" for name in ("stddef.h", "stdint.h", "stdio.h", *headers)]
-    unit = Unit(", ".join(headers), given, text="".join(includes), is_c=True)
+    unit = Unit(
+        ", ".join(headers),
+        given,
+        text="".join(includes),
+        is_c=True,
+        first_dirs=flags.include_order(used),
+    )
     support = Unit("a binding's support", plain, path=f"{_FOLDER}/support.c", is_c=True)
 
     def link(builder: Builder, objects: list[str]) -> str:

@@ -57,6 +57,8 @@ class Unit(NamedTuple):
     """Given to nvcc as they are. An architecture among them takes the place of ours."""
     takes_any_flags: bool = False
     """Whether CXXFLAGS may set its standard, visibility and so on, as for an extension."""
+    first_dirs: Sequence[str] = ()
+    """The libraries' headers. CXXFLAGS may lead to another version's, so these come before it."""
 
 
 class Job(NamedTuple):
@@ -180,7 +182,8 @@ class Builder:
         steering = expanded(self._users_flags(variable))
         steering = steering if unit.takes_any_flags else flags.for_our_headers(steering)
         chosen = flags.for_shared_code([*steering, *expanded(unit.flags)])
-        given = flags.sort_flags([*_BASE_FLAGS, *chosen])
+        first = (f"-I{folder}" for folder in unit.first_dirs if steering)
+        given = flags.sort_flags([*_BASE_FLAGS, *first, *chosen])
         if unit.is_c:
             given.compile[:] = [
                 flag for flag in given.compile if not flag.startswith(_CXX_STANDARD)

@@ -111,8 +111,8 @@ def compile_flags(libraries: Sequence[LibraryFlags]) -> list[str]:
     ]
 
 
-def link_flags(libraries: Sequence[LibraryFlags], base: RunPathBase | None = None) -> list[str]:
-    """Flags for a program that finds these very files, whatever LD_LIBRARY_PATH says."""
+def search_flags(libraries: Sequence[LibraryFlags], base: RunPathBase | None = None) -> list[str]:
+    """The folders for the linker and the loader."""
     flags = [
         f"-L{folder}" for folder in unique(d for library in libraries for d in library.link_dirs)
     ]
@@ -120,6 +120,12 @@ def link_flags(libraries: Sequence[LibraryFlags], base: RunPathBase | None = Non
         flags += run_path_flags(base.run_path(folder) if base else folder)
         # The linker too looks for what they need, and would take $ORIGIN for another folder.
         flags += ["-Xlinker", f"-rpath-link={folder}"] if base else []
+    return flags
+
+
+def link_flags(libraries: Sequence[LibraryFlags], base: RunPathBase | None = None) -> list[str]:
+    """Flags for a program that finds these very files, whatever LD_LIBRARY_PATH says."""
+    flags = search_flags(libraries, base)
     names = unique(name for library in libraries for name in library.names)
     if names:
         # Some libraries open others late, by bare name, and find only those already loaded.

@@ -134,6 +134,7 @@ class ExtensionBuilder:
             is_c=language == "c",
             nvcc_flags=verbatim,
             takes_any_flags=True,
+            first_dirs=flags.include_order(flags_of(self._libraries)),
         )
 
     def _job(self, unit: Unit) -> Job:

@@ -201,8 +201,7 @@ def _tensors_of(snippet: Snippet, key: KernelKey) -> list[TensorType]:
 def _unit(name: str, text: str, features: Features, project: OpProject) -> Unit:
     sources = project.sources
     own = [word for folder in sources.folders for word in ("-iquote", folder)]
-    named = [library for library in project.libraries if library not in project.implied]
-    libraries = flags.compile_flags(flags_of(named))
+    libraries = flags.compile_flags(named := _named_libraries(project))
     # Last, so that a header of the user's called `string` or `limits` hides no standard one.
     fallback = [word for folder in sources.folders for word in ("-idirafter", folder)]
     given = ["-fopenmp", *own, f"-I{INCLUDE}", *libraries, *fallback, *features.type_flags]
@@ -211,7 +210,18 @@ def _unit(name: str, text: str, features: Features, project: OpProject) -> Unit:
     given += ["-DEXTDEPS_USES_CUDA"] if cuda_runtime_among(project.libraries) else []
     given += flags.for_our_headers(expanded(sources.flags))
     given += flags.compile_flags(flags_of(project.implied))  # behind the user's own -I
-    return Unit(name, given, text=text, cuda=features.has_device_code, shortcut=features.shortcut)
+    return Unit(
+        name,
+        given,
+        text=text,
+        cuda=features.has_device_code,
+        shortcut=features.shortcut,
+        first_dirs=[INCLUDE, *flags.include_order(named)],
+    )
+
+
+def _named_libraries(project: OpProject) -> Sequence[flags.LibraryFlags]:
+    return flags_of([library for library in project.libraries if library not in project.implied])
 
 
 def _job(
@@ -251,6 +261,8 @@ def _job(
             linking += ["-Wl,--push-state,--no-as-needed", op_library.path, "-Wl,--pop-state"]
         for built in linked:
             linking += [built.path, *flags.run_path_flags(base.run_path(built.folder))]
+        # As with their headers, before the user's folders, which may hold other versions.
+        linking += flags.search_flags(_named_libraries(project), base) if given else []
         for path in flags.linked_files(given):
             linking += flags.run_path_flags(os.path.dirname(path)) if ".so" in path else []
         linking += own_malloc_flags(project.libraries)

@@ -3,8 +3,9 @@
 import subprocess
 
 import pytest
+from support.children import run_python
 from support.compilers import GXX
-from support.libraries import write_tree
+from support.libraries import ANSWER, library_files, shared_object, source_text, write_tree
 
 import extdeps
 from extdeps.build.response_files import read_response
@@ -133,3 +134,18 @@ def test_fast_math_is_kept_from_the_linker(variable, setting, project, tmp_path,
     monkeypatch.setenv(variable, setting.format(write_tree(tmp_path, {"f": "-ffast-math"}) / "f"))
     with open(project.build(linking=["-shared"]).path, "rb") as file:
         assert b"set_fast_math" not in file.read()
+
+
+@pytest.mark.slow
+def test_a_needed_library_comes_before_another_version(recipes, base_store, tmp_path):
+    recipes.write()
+    other = write_tree(tmp_path / "other", library_files(version="2.0", answer=2))
+    (other / "lib/libdemo.so").unlink()
+    write_tree(other, {"lib/libdemo.so": shared_object(source_text(answer=2), "libdemo.so")})
+    program = """
+        source = {"cpu_header": "#include <demo.h>", "extra_flags": sys.argv[1]}
+        source["cpu_src"] = "@out(0) = DEMO_VERSION[0] - '0'; @out(1) = demo_answer();"
+        print(*extdeps.code((2,), "int32", needs=["demo"], **source))
+    """
+    flags = f"-L{other}/lib -Wl,-rpath,{other}/lib"
+    assert run_python(program, flags, env={"CXXFLAGS": f"-I{other}/include"}) == f"1 {ANSWER}"
