@@ -5,13 +5,14 @@ A hit costs a few stat calls, and starts no process.
 
 import json
 import os
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from extdeps import events, facts
 from extdeps.build import runtime_versions
-from extdeps.build.anchoring import anchored
+from extdeps.build.anchoring import anchored, anchored_text
 from extdeps.build.toolchain import HEADER_VARIABLES, PACKAGE, PORTABLE, STEERING, Toolchain
 from extdeps.errors import StoreError, ToolchainError
 from extdeps.facts import stamp_of
@@ -28,6 +29,7 @@ PORTABLE_SUFFIX = ".code"
 """Build backends leave out what .gitignore names, which is often *.so."""
 ITSELF = "."
 """Among the names that a folder lacked, it stands for a file in the folder's own place."""
+_SYSTEM_HEADER = r"/usr(?:/local)?/include/(.+)"
 _FEW = 8  # names, which are quicker to look up than their folder is to list
 
 
@@ -136,7 +138,9 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     if is_renewed:
         why = why_shadowed(build, roots)
     else:
-        why = _why_other_headers(manifest, roots, toolchain.settings)
+        why = _why_other_flags(manifest, toolchain) or _why_other_files(
+            manifest, roots, toolchain.settings
+        )
     if why:
         return why
     if manifest.cpu_features and (lacking := {*manifest.cpu_features} - {*cpu_features()}):
@@ -144,19 +148,37 @@ def why_stale(build: "Build", roots: Roots, toolchain: Toolchain) -> str:
     return toolchain.why_not_covered(manifest.cuda_archs, [build.path], is_in_base)
 
 
-def _why_other_headers(manifest: Manifest, roots: Roots, settings: Settings) -> str:
+def _why_other_flags(manifest: Manifest, toolchain: Toolchain) -> str:
+    """Those that stand in no key. Published code will do where there is no compiler."""
+    if manifest.portable and not toolchain.can_build:
+        return ""
+    recorded = manifest.environment
+    if manifest.has_c and anchored_text(toolchain.settings, "CFLAGS") != recorded.get("CFLAGS", ""):
+        return "it was built with other CFLAGS"
+    flags = (word for word in toolchain.settings.words("CXX") if word.startswith("-"))
+    for flag in (flag for flag in flags if flag not in recorded.get("the compiler", "")):
+        return f"it was built without the {flag} of CXX"
+    return ""
+
+
+def _why_other_files(manifest: Manifest, roots: Roots, settings: Settings) -> str:
     """The user's part of what else is checked only where the build could be made again."""
     for path in filter(facts.is_file, map(roots.actual, manifest.absent_inputs)):
         return f"{path} has appeared"
-    for variable in HEADER_VARIABLES:
-        for folder in filter(os.path.isabs, manifest.environment.get(variable, "").split(":")):
-            for name in (name for name in manifest.toolchain if is_inside(name, folder)):
-                # A machine that only runs the build need not have it.
-                places = (*settings.paths(variable), folder)
-                paths = (os.path.join(place, os.path.relpath(name, folder)) for place in places)
-                path = next(filter(facts.is_file, paths), "")
-                if path and not is_unchanged(path, manifest.toolchain[name]):
-                    return f"{path} changed"
+    for variable in (*HEADER_VARIABLES, "LIBRARY_PATH"):
+        recorded = [*filter(os.path.isabs, manifest.environment.get(variable, "").split(":"))]
+        folders = settings.paths(variable)
+        for name, file in manifest.toolchain.items() if recorded or folders else ():
+            if holder := next((folder for folder in recorded if is_inside(name, folder)), None):
+                places, relative = [*folders, holder], os.path.relpath(name, holder)
+            elif variable in HEADER_VARIABLES and (system := re.match(_SYSTEM_HEADER, name)):
+                places, relative = [item for item in folders if item not in recorded], system[1]
+            else:
+                continue
+            # A machine that only runs the build need not have it.
+            path = next(filter(facts.is_file, (f"{place}/{relative}" for place in places)), "")
+            if path and not is_unchanged(path, file):
+                return f"{path} changed" if path == name else f"{path} hides {name}"
     return ""
 
 

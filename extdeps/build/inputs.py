@@ -64,6 +64,8 @@ class BuildInputs:
         flags = lookups.with_response_files(flags)
         tried = self._outside_store(lookups.library_lookups(flags, self._library_dirs))
         self._looked_up.update(tried)
+        own = (path for path in tried if os.path.dirname(path) not in self._library_dirs)
+        self._passed_over.update(path for path in own if with_shared and not os.path.isfile(path))
         linked = [
             path for path in tried if os.path.isfile(path) and (with_shared or ".so" not in path)
         ]

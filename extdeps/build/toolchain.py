@@ -30,7 +30,7 @@ _NVCC_VARIABLES = (
 )
 PORTABLE = "portable"
 STEERING = ("CXXFLAGS", "LDFLAGS")
-COMPILER_VARIABLES = ("CXX", *STEERING, "CPATH", "CPLUS_INCLUDE_PATH")
+COMPILER_VARIABLES = ("CXX", *STEERING, "CPATH", "CPLUS_INCLUDE_PATH", "LIBRARY_PATH")
 _PER_SHELL = {"HOME", "LANG", "LC_ALL", "OLDPWD", "PATH", "PWD", "SHLVL", "TMPDIR", "USER"}
 GET_A_COMPILER = (
     "Install one: `apt install g++`, `dnf install gcc-c++` or `conda install cxx-compiler`; "

@@ -167,3 +167,14 @@ def test_a_second_shared_library_of_one_name_is_refused(tmp_path):
         call("second", 2)
     with pytest.raises(extdeps.LoadError, match="as it was before it changed"):
         call("first", 3)
+
+
+def test_a_binding_that_cannot_be_built_again_is_held_to_its_cflags(tmp_path, monkeypatch):
+    write_tree(tmp_path, {"named.h": "enum { NUMBER = K };"})
+    monkeypatch.setenv("CFLAGS", "-DK=1")
+    assert extdeps.bind("mkl", f"{tmp_path}/named.h").NUMBER == 1
+    monkeypatch.setenv("EXTDEPS_NO_COMPILE", "1")
+    assert extdeps.bind("mkl", f"{tmp_path}/named.h").NUMBER == 1
+    monkeypatch.setenv("CFLAGS", "-DK=2")
+    with pytest.raises(extdeps.ToolchainError, match="other CFLAGS"):
+        extdeps.bind("mkl", f"{tmp_path}/named.h")

@@ -249,3 +249,31 @@ def test_an_empty_item_of_cpath_does_not_make_the_project_the_compilers(project,
     monkeypatch.chdir(project.folder)
     monkeypatch.setenv("CPATH", "/nowhere:")
     assert list(project.build().manifest.inputs) == ["project:value.h"]
+
+
+def test_a_variable_that_comes_to_hide_a_system_header(project, hand_over, tmp_path, monkeypatch):
+    project.build(text := returning("EDOM", "#include <errno.h>"))
+    hand_over()
+    monkeypatch.setenv("CPATH", str(write_tree(tmp_path / "own", {"other.h": ""})))
+    assert project.target(text).find()
+    write_tree(tmp_path, {"own/errno.h": "#define EDOM 2"})
+    assert project.target(text).find() is None
+
+
+@pytest.mark.parametrize("changed", ["path", "early"])
+def test_another_archive_counts_anywhere(changed, project, hand_over, tmp_path, monkeypatch):
+    monkeypatch.setenv("LIBRARY_PATH", f"{tmp_path}/path")
+    monkeypatch.setenv("LDFLAGS", f"-L{tmp_path}/early -lextra")
+    archive(tmp_path / "path/libextra.a", 1)
+    project.build(CALL)
+    hand_over()
+    assert project.target(CALL).find()
+    archive(tmp_path / changed / "libextra.a", 2)
+    assert project.target(CALL).find() is None
+
+
+def test_a_flag_in_cxx_counts_anywhere(project, hand_over, monkeypatch):
+    project.build()
+    hand_over()
+    monkeypatch.setenv("CXX", f"{GXX} -DOTHER")
+    assert project.target().find() is None
