@@ -2,11 +2,12 @@
 
 import ctypes
 import os
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from extdeps.build.cache import MANIFEST_FILE, Build
 from extdeps.errors import LoadError
-from extdeps.platform.elf import SharedObject
+from extdeps.platform.elf import UNIQUE, SharedObject, is_of_standard_library
 from extdeps.platform.loader import load_error, open_code, open_library
 from extdeps.store.digests import Fingerprint, fingerprint, is_unchanged
 from extdeps.store.receipt import read_receipt
@@ -16,15 +17,34 @@ if TYPE_CHECKING:
 
 _users_libraries: dict[str, tuple[str, Fingerprint]] = {}
 """The files that loaded builds have linked through the user's flags, by the loader's name."""
+_unique_variables: dict[tuple[str, str], str] = {}
+"""The digest of each archive that was first linked with a variable, by both their names."""
 
 
 def require_its_own_libraries(built: Build) -> None:
-    """The loader would give it the library that it has under a name, and not the one it linked."""
-    names = (name for name in built.manifest.inputs if not name.startswith(("store:", "library-")))
-    linked = [os.path.basename(name).partition(".so")[0] for name in names if ".so" in name]
-    if not linked:
-        return
-    shared = SharedObject(built.path)
+    """Raises if the loader would give it what it has under a name, and not what it linked."""
+    inputs = built.manifest.inputs
+    names = [name for name in inputs if not name.startswith(("store:", "library-"))]
+    if linked := [os.path.basename(name).partition(".so")[0] for name in names if ".so" in name]:
+        _require_shared_libraries(SharedObject(built.path), linked)
+    if archives := {name: inputs[name].sha256 for name in names if name.endswith((".a", ".o"))}:
+        _require_unique_variables(SharedObject(built.path), archives)
+
+
+def _require_unique_variables(shared: SharedObject, archives: Mapping[str, str]) -> None:
+    """g++ has the loader keep one copy of an inline variable, whichever library defines it."""
+    statics = shared.statics().items()
+    unique = (name for name, static in statics if static.kind & 0xF0 == UNIQUE)
+    for name in (name for name in unique if not is_of_standard_library(name)):
+        for path, digest in archives.items():
+            if _unique_variables.setdefault((name, os.path.basename(path)), digest) != digest:
+                raise LoadError(
+                    f"cannot use {path}: this process has its variable {name} from another build",
+                    "Restart Python. Compile that library with -fno-gnu-unique to avoid this.",
+                )
+
+
+def _require_shared_libraries(shared: SharedObject, linked: Sequence[str]) -> None:
     for name in shared.needed:
         paths = (os.path.join(folder, name) for folder in (*shared.run_paths, "/"))
         path = next(filter(os.path.isfile, paths), None)
@@ -34,7 +54,7 @@ def require_its_own_libraries(built: Build) -> None:
                 which = "as it was before it changed" if earlier == path else f"from {earlier}"
                 raise LoadError(
                     f"cannot load {path}: this process already has {name}, {which}",
-                    "Restart Python, or give the library another name, or link it statically.",
+                    "Restart Python, or give the library another name.",
                 )
 
 

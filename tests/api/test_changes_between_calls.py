@@ -1,10 +1,12 @@
 """What inline code and bindings give when something changes between two calls of one process."""
 
 import pickle
+import subprocess
 
 import numpy as np
 import pytest
 from support.archives import Symlink
+from support.compilers import GXX
 from support.edited_ops import write_op
 from support.libraries import shared_object, write_tree
 
@@ -178,3 +180,18 @@ def test_a_binding_that_cannot_be_built_again_is_held_to_its_cflags(tmp_path, mo
     monkeypatch.setenv("CFLAGS", "-DK=2")
     with pytest.raises(extdeps.ToolchainError, match="other CFLAGS"):
         extdeps.bind("mkl", f"{tmp_path}/named.h")
+
+
+@pytest.mark.slow
+def test_a_rebuilt_object_does_not_get_the_earlier_ones_constants(tmp_path):
+    def call(value, *flags):
+        source = f"inline int of_a_test = {value}; int held() {{ return of_a_test; }}"
+        command = [GXX, "-std=c++17", "-fPIC", "-xc++", "-", "-c", "-o", tmp_path / "held.o"]
+        subprocess.run([*command, *flags], input=source.encode(), check=True)
+        linking = [f"{tmp_path}/held.o", "-DNUMBER=held()"]
+        return number("unique", cpu_header="int held();", extra_flags=linking)
+
+    assert call(1) == 1
+    with pytest.raises(extdeps.LoadError, match="of_a_test from another build"):
+        call(2)
+    assert call(3, "-fno-gnu-unique") == 3
