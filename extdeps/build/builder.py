@@ -128,6 +128,8 @@ class Builder:
     def link(self, objects: Sequence[str], output: str, link_flags: Sequence[str]) -> None:
         driver = [word for word in self.toolchain.cxx if word not in flags.FAST_MATH]
         command = [*driver, *objects, *link_flags, *self._users_link_flags]
+        if "-static-libstdc++" in command:  # or half of it would bind to the process's own copy
+            command += ["-Wl,--exclude-libs,libstdc++.a"]
         if self._inputs:
             self._inputs.add_link_flags([*link_flags, *self._users_link_flags])
         is_portable, fetched = self.toolchain.portable is not None, self.toolchain.fetched

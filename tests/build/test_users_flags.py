@@ -149,3 +149,15 @@ def test_a_needed_library_comes_before_another_version(recipes, base_store, tmp_
     """
     flags = f"-L{other}/lib -Wl,-rpath,{other}/lib"
     assert run_python(program, flags, env={"CXXFLAGS": f"-I{other}/include"}) == f"1 {ANSWER}"
+
+
+@pytest.mark.slow
+def test_a_static_standard_library_beside_the_processs_own(base_store):
+    program = """
+        import ctypes
+        ctypes.CDLL("libstdc++.so.6", ctypes.RTLD_GLOBAL)  # as torch does
+        source = "std::ostringstream text; text << 1.5 << 22; @out() = text.str().size();"
+        flags = "-static-libstdc++"
+        print(extdeps.code((), "int32", [], source, [], "#include <sstream>", extra_flags=flags))
+    """
+    assert run_python(program) == "5"
