@@ -32,6 +32,8 @@ _TERSE_CLANG = ("-ferror-limit=0", "-fno-caret-diagnostics", "-fno-spell-checkin
 def binding_job(library: Library, headers: Sequence[str], defines: Sequence[str]) -> Job:
     used = flags_of([library])
     plain = ["-O0", "-w", "-fno-lto", "-fdiagnostics-color=never"]
+    # CFLAGS may ask for runtimes that the link lacks, and a weak import of one would crash.
+    plain += ["-fno-profile-arcs", "-fno-profile-generate", "-fno-sanitize=all"]
     given = [*flags.compile_flags(used), *(f"-D{define}" for define in defines), *plain]
     # Some, such as jpeglib.h, expect the standard ones to come first.
     includes = [f"#include <{name}>\n" for name in ("stddef.h", "stdint.h", "stdio.h", *headers)]
@@ -42,7 +44,9 @@ def binding_job(library: Library, headers: Sequence[str], defines: Sequence[str]
         is_c=True,
         first_dirs=flags.include_order(used),
     )
-    support = Unit("a binding's support", plain, path=f"{_FOLDER}/support.c", is_c=True)
+    support = Unit(
+        "a binding's support", [*plain, "-std=gnu11"], path=f"{_FOLDER}/support.c", is_c=True
+    )
 
     def link(builder: Builder, objects: list[str]) -> str:
         try:

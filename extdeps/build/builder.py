@@ -184,6 +184,8 @@ class Builder:
         steering = expanded(self._users_flags(variable))
         steering = steering if unit.takes_any_flags else flags.for_our_headers(steering)
         chosen = flags.for_shared_code([*steering, *expanded(unit.flags)])
+        if unit.is_c and not unit.takes_any_flags:  # no later flag undoes it, and no link has it
+            chosen = [flag for flag in chosen if flag not in ("--coverage", "-coverage")]
         first = (f"-I{folder}" for folder in unit.first_dirs if steering)
         given = flags.sort_flags([*_BASE_FLAGS, *first, *chosen])
         if unit.is_c:

@@ -6,6 +6,7 @@ import subprocess
 import numpy as np
 import pytest
 from support.archives import Symlink
+from support.children import run_python
 from support.compilers import GXX
 from support.edited_ops import write_op
 from support.libraries import shared_object, write_tree
@@ -195,3 +196,13 @@ def test_a_rebuilt_object_does_not_get_the_earlier_ones_constants(tmp_path):
     with pytest.raises(extdeps.LoadError, match="of_a_test from another build"):
         call(2)
     assert call(3, "-fno-gnu-unique") == 3
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "flags", ["--coverage", "-fprofile-generate", "-fsanitize=address", "-std=gnu89"]
+)
+def test_a_binding_under_cflags_that_are_meant_for_programs(flags, tmp_path):
+    write_tree(tmp_path, {"twice.h": "static inline int twice(int x) { return 2 * x; }"})
+    program = "print(extdeps.bind('mkl', sys.argv[1]).twice(4))"
+    assert run_python(program, tmp_path / "twice.h", env={"CFLAGS": flags}) == "8"
