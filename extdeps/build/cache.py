@@ -153,7 +153,8 @@ def _why_other_flags(manifest: Manifest, toolchain: Toolchain) -> str:
     if manifest.portable and not toolchain.can_build:
         return ""
     recorded = manifest.environment
-    if manifest.has_c and anchored_text(toolchain.settings, "CFLAGS") != recorded.get("CFLAGS", ""):
+    given = anchored_text(toolchain.settings, "CFLAGS") if manifest.has_c else ""
+    if given != recorded.get("CFLAGS", "") and (given or not manifest.portable):
         return "it was built with other CFLAGS"
     flags = (word for word in toolchain.settings.words("CXX") if word.startswith("-"))
     for flag in (flag for flag in flags if flag not in recorded.get("the compiler", "")):
