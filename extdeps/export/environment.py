@@ -15,13 +15,14 @@ from extdeps.export.own_symbols import linking_with, own_symbols_object, with_li
 from extdeps.export.wheel_caches import cache_variables
 from extdeps.loading.library import Library, nvcc_among, with_needs
 from extdeps.prefix import pkgconfig
-from extdeps.prefix.merged import PLAIN, Environment, Files, Prefix
+from extdeps.prefix.merged import PLAIN, Environment, Files, LinkTo, Prefix
 from extdeps.recipe.spec import NVCC, Spec
 from extdeps.session import Session
 from extdeps.settings import EXPORTS, Settings, separator_of
 from extdeps.store.layout import Store
 
 _PYTHON = "python-hook"
+_FIRST_HEADERS = "include-first"
 # A line break would start another variable. The runner reads the files as UTF-8.
 _LINE = Format("$GITHUB_ENV or $GITHUB_PATH", "[\n\r\ud800-\udfff]")
 
@@ -51,11 +52,14 @@ def export_environment(specs: Sequence[Spec], session: Session) -> Environment:
     def render(folder: str) -> Files:
         responses = Responses(folder)
         files = with_linker_scripts(prefix.files(responses), own_symbols)
+        files = {**files, **_ahead_of_cpath(files)}
         return {**files, **cmake_files(libraries, responses), **responses.files, **for_python}
 
     for_python = files_for_run(libraries, _PYTHON)
     environment = prefix.environment(folder := Export(libraries, session.store, render).publish())
     environment.prepended["PYTHONPATH"] = [f"{folder}/{_PYTHON}"]
+    if os.path.isdir(first := f"{folder}/{_FIRST_HEADERS}"):
+        environment.prepended["CPATH"].insert(0, first)
     environment.values.update(cache_variables(libraries, os.environ))
     flags = environment.prepended.get("LDFLAGS", [])
     if own_symbols:
@@ -64,6 +68,21 @@ def export_environment(specs: Sequence[Spec], session: Session) -> Environment:
         flags[:] = [_in_response_file(flags, libraries, session.store)]
     warn_of_headers(libraries)
     return environment
+
+
+def _ahead_of_cpath(files: Files) -> Files:
+    """Second links to the headers that CPATH has other copies of.
+
+    CMake names our include folder with -isystem, which moves it behind all of CPATH.
+    """
+    others, real = Settings(keep_exports=True).paths("CPATH"), os.path.realpath
+    return {
+        _FIRST_HEADERS + name.removeprefix("include"): link
+        for name, link in files.items()
+        if name.startswith("include/") and isinstance(link, LinkTo)
+        for other in (folder + name.removeprefix("include") for folder in others)
+        if os.path.exists(other) and real(other) != real(link.target)
+    }
 
 
 def _in_response_file(flags: Sequence[str], libraries: Sequence[Library], store: Store) -> str:

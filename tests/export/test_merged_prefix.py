@@ -118,3 +118,13 @@ def test_a_tool_install_looks_for_wheels_in_the_active_environment(tmp_path, mon
     monkeypatch.setattr("sys.prefix", os.fspath(tmp_path / "tool"))
     monkeypatch.setenv("VIRTUAL_ENV", os.fspath(tmp_path / "env"))
     assert list(sites_with("tbb").values()) == ["9"]
+
+
+def test_a_build_that_takes_the_prefix_for_a_system_folder(recipes, tmp_path):
+    """As CMake's find modules do. The compiler then searches the rest of CPATH before it."""
+    recipes.write()
+    other = write_tree(tmp_path / "other", {"demo.h": '#define DEMO_VERSION "2.0"'})
+    source = write_tree(tmp_path, {"version.cc": "#include <demo.h>\nDEMO_VERSION"}) / "version.cc"
+    script = f'g++ -E -P -isystem "${{CMAKE_PREFIX_PATH%%:*}}/include" {source}'
+    result = run_cli("run", "--with", "demo", "--", "sh", "-c", script, env={"CPATH": other})
+    assert result.stdout.split()[-1] == '"1.0"', result.stderr
