@@ -155,10 +155,10 @@ def _why_other_flags(manifest: Manifest, toolchain: Toolchain) -> str:
     recorded = manifest.environment
     given = anchored_text(toolchain.settings, "CFLAGS") if manifest.has_c else ""
     if given != recorded.get("CFLAGS", "") and (given or not manifest.portable):
-        return "it was built with other CFLAGS"
+        return "it had other CFLAGS"
     flags = (word for word in toolchain.settings.words("CXX") if word.startswith("-"))
     for flag in (flag for flag in flags if flag not in recorded.get("the compiler", "")):
-        return f"it was built without the {flag} of CXX"
+        return f"CXX did not have {flag}"
     return ""
 
 
