@@ -59,9 +59,8 @@ def header_lookups(
         tested.update(map(os.fsdecode, _INCBIN.findall(text)))
     tested.update(map(os.fsdecode, by_macro))
     for flag, *value in map(usual_spelling, options(flags)):
-        if (
-            flag in INCLUDING and value
-        ):  # a precompiled header is not listed, nor what it stands for
+        # A precompiled header is not listed, nor is what it stands for.
+        if flag in INCLUDING and value:
             tested.update((value[0], f"{value[0]}.gch"))
     for paths, names in zip(lookups, (included, tested), strict=True):
         paths.update(os.path.join(folder, name) for folder in search_path for name in names)

@@ -233,6 +233,7 @@ def _job(
 ) -> Job:
     """A kernel is linked with its op library, and an op library with the op runtime."""
     linked = [op_library, *project.earlier_kernels] if op_library else []
+    shares_variables = not (is_snippet or project.is_shipped)
 
     def link(builder: Builder, objects: list[str]) -> str:
         paths = [os.path.join(builder.folder, name) for name in objects]
@@ -249,7 +250,7 @@ def _job(
         given = flags.sort_flags(flags.for_shared_code(expanded(project.sources.flags))).link
         builder.inputs.add_flags(project.sources.flags)  # the units got a response file's words
         builder.inputs.add_files(flags.linked_files(given))
-        if op_library and not is_snippet:
+        if op_library and shares_variables:
             use_op_librarys_statics(op_library.path, paths)
             given = without_second_copies(op_library.path, given)
         base = flags.RunPathBase(builder.inputs.destination, builder.toolchain.store.root)
@@ -257,7 +258,7 @@ def _job(
         name = f"lib{label}-{os.path.basename(builder.inputs.destination)}.so"
         linking = ["-shared", "-fopenmp", f"-Wl,-soname,{name}", "-Wl,-Bsymbolic", "-Wl,-z,defs"]
         linking += marks
-        if op_library and not is_snippet:  # an archive's member may be the first to need it
+        if op_library and shares_variables:  # an archive's member may be the first to need it
             linking += ["-Wl,--push-state,--no-as-needed", op_library.path, "-Wl,--pop-state"]
         for built in linked:
             linking += [built.path, *flags.run_path_flags(base.run_path(built.folder))]

@@ -4,6 +4,7 @@ import os
 import re
 from collections.abc import Sequence
 
+from extdeps.build.flags import options
 from extdeps.errors import CompileError
 from extdeps.loading.library import Library, with_needs
 from extdeps.platform.elf import (
@@ -51,7 +52,7 @@ def without_second_copies(op_library: str, flags: Sequence[str]) -> list[str]:
     exported = SharedObject(op_library).function_names
     objects = (flag for flag in flags if flag.endswith(".o") and os.path.isfile(flag))
     held = {path for path in objects if exported & object_symbols(path).defined}
-    kept = (flag for flag in flags if flag not in held)
+    kept = (flag for option in options(flags) if option[-1] not in held for flag in option)
     return [re.sub(r"(^|,)--?whole-archive", r"\1--no-whole-archive", flag) for flag in kept]
 
 

@@ -45,7 +45,7 @@ def test_a_variable_of_a_header(variable, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "flags", ["-L. -lscale", "set.o get.o", "-Wl,--whole-archive,libscale.a,--no-whole-archive"]
+    "flags", ["-L. -lscale", "set.o -Wl,get.o", "-Wl,--whole-archive,libscale.a,--no-whole-archive"]
 )
 def test_a_variable_of_a_static_library(flags, tmp_path, monkeypatch):
     files = {
