@@ -25,7 +25,10 @@ def require_its_own_libraries(built: Build) -> None:
     """Raises if the loader would give it what it has under a name, and not what it linked."""
     inputs = built.manifest.inputs
     names = [name for name in inputs if not name.startswith(("store:", "library-"))]
-    if linked := [os.path.basename(name).partition(".so")[0] for name in names if ".so" in name]:
+    files = (
+        os.path.basename(name.rpartition(":")[2]) for name in names
+    )  # without a folder's label
+    if linked := [file.partition(".so")[0] for file in files if ".so" in file]:
         _require_shared_libraries(SharedObject(built.path), linked)
     if archives := {name: inputs[name].sha256 for name in names if name.endswith((".a", ".o"))}:
         _require_unique_variables(SharedObject(built.path), archives)

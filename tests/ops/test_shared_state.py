@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from support.compilers import GXX
 from support.edited_ops import HEADER
-from support.libraries import write_tree
+from support.libraries import shared_object, write_tree
 
 import extdeps
 
@@ -56,3 +56,14 @@ def test_a_variable_of_a_static_library(flags, tmp_path, monkeypatch):
     subprocess.run([GXX, "-fPIC", "-c", *files], check=True)
     subprocess.run(["ar", "rcs", "libscale.a", "set.o", "get.o"], check=True)
     assert scales(tmp_path, "void set_scale(int); int scale();", flags) == [7, 7]
+
+
+def test_a_rebuilt_shared_library_beside_the_sources_is_refused(tmp_path):
+    def call(value):
+        source = f"void set_scale(int) {{}} int scale() {{ return {value}; }}"
+        write_tree(tmp_path, {"ops/libbeside.so": shared_object(source, "libbeside.so")})
+        return scales(tmp_path, "void set_scale(int); int scale();", f"-L{tmp_path}/ops -lbeside")
+
+    assert call(1) == [1, 1]
+    with pytest.raises(extdeps.LoadError, match="before it changed"):
+        call(2)
