@@ -1,8 +1,10 @@
 """The store: buckets of immutable entries, each made in staging and published by rename."""
 
+import atexit
 import errno
 import fcntl
 import os
+import threading
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -26,6 +28,18 @@ _WRITE_REMEDIES = {
     errno.EACCES: "Get write access to it",
     errno.EPERM: "Get write access to it",
 }
+
+_staged: dict[str, tuple[int, threading.Thread]] = {}
+"""The staging folders that have not been removed, each with its process and thread."""
+
+
+@atexit.register
+def _remove_staged() -> None:
+    """Ctrl-C can come where no `finally` follows. A thread that still runs may be publishing."""
+    for folder, (process, thread) in list(_staged.items()):
+        is_over = thread is threading.main_thread() or not thread.is_alive()
+        if process == os.getpid() and is_over:
+            remove_tree(folder)
 
 
 class Store:
@@ -127,6 +141,7 @@ class Store:
         with self.writing():
             descriptor = -1
             try:
+                _staged[folder] = os.getpid(), threading.current_thread()
                 os.makedirs(folder)
                 descriptor = os.open(folder, os.O_RDONLY)
                 with suppress(OSError):
@@ -134,6 +149,7 @@ class Store:
                 yield folder
             finally:
                 remove_tree(folder)
+                _staged.pop(folder, None)
                 if descriptor >= 0:
                     os.close(descriptor)
 

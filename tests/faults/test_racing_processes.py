@@ -236,3 +236,22 @@ def test_a_damaged_entry_that_another_mends_at_the_last_moment(
         extdeps.install("demo")
     assert inodes == [os.stat(entry).st_ino]
     assert_sound()
+
+
+def test_ctrl_c_while_a_staging_folder_is_being_removed(store):
+    program = """
+        import os
+        from extdeps.store import layout
+
+        def interrupt(folder, real=layout.remove_tree):
+            layout.remove_tree = real
+            raise KeyboardInterrupt
+
+        try:
+            with layout.Store(os.environ["EXTDEPS_HOME"]).staging() as folder:
+                layout.remove_tree = interrupt
+        except KeyboardInterrupt:
+            print(os.path.isdir(folder))
+    """
+    assert run_python(program) == "True"
+    assert list(store.glob("staging-v1/*")) == []
