@@ -234,7 +234,8 @@ def read_program(
 
 def _prepare(program: Program, gradients: Gradients, flags: Sequence[str]) -> Callable[..., Any]:
     """As `prepare`, but each call follows what the given flags and the variables then stand for."""
-    given = [word for name in STEERING for word in Settings().words(name)]
+    settings = Settings()
+    given = [word for name in STEERING for word in settings.words(name)]
     paths = ":".join(filter(None, map(os.environ.get, (*HEADER_VARIABLES, "LIBRARY_PATH")))) or "/"
     is_relative = anchored(given) != given or not all(map(os.path.isabs, paths.split(":")))
     followed = [*flags, *given] if depend_on_files([*flags, *given]) else []

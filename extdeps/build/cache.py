@@ -67,6 +67,11 @@ class Manifest(NamedTuple):
     """Where a new file of the user's would be read. Unlike ABSENT_FILE, true on any machine."""
 
     @property
+    def users_files(self) -> list[str]:
+        """The names of what it read, but for the libraries' files."""
+        return [name for name in self.inputs if not name.startswith(("store:", "library-"))]
+
+    @property
     def our_files(self) -> dict[str, Fingerprint]:
         return {name: file for name, file in self.toolchain.items() if name.startswith("extdeps:")}
 

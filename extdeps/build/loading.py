@@ -23,11 +23,9 @@ _unique_variables: dict[tuple[str, str], str] = {}
 
 def require_its_own_libraries(built: Build) -> None:
     """Raises if the loader would give it what it has under a name, and not what it linked."""
-    inputs = built.manifest.inputs
-    names = [name for name in inputs if not name.startswith(("store:", "library-"))]
-    files = (
-        os.path.basename(name.rpartition(":")[2]) for name in names
-    )  # without a folder's label
+    inputs, names = built.manifest.inputs, built.manifest.users_files
+    # A name may start with its folder's label.
+    files = (os.path.basename(name.rpartition(":")[2]) for name in names)
     if linked := [file.partition(".so")[0] for file in files if ".so" in file]:
         _require_shared_libraries(SharedObject(built.path), linked)
     if archives := {name: inputs[name].sha256 for name in names if name.endswith((".a", ".o"))}:
@@ -52,7 +50,9 @@ def _require_shared_libraries(shared: SharedObject, linked: Sequence[str]) -> No
         paths = (os.path.join(folder, name) for folder in (*shared.run_paths, "/"))
         path = next(filter(os.path.isfile, paths), None)
         if path and os.path.basename(name).partition(".so")[0] in linked:
-            earlier, loaded = _users_libraries.setdefault(name, (path, fingerprint(path)))
+            if name not in _users_libraries:  # hashing reads the whole file
+                _users_libraries.setdefault(name, (path, fingerprint(path)))
+            earlier, loaded = _users_libraries[name]
             if not is_unchanged(path, loaded):
                 which = "as it was before it changed" if earlier == path else f"from {earlier}"
                 raise LoadError(

@@ -51,11 +51,6 @@ def follow_includes(
     return found
 
 
-def users_files(built: Build) -> list[str]:
-    """The names of what a build read, but for the libraries' files."""
-    return [name for name in built.manifest.inputs if not name.startswith(("store:", "library-"))]
-
-
 def read_headers(names: Iterable[str], roots: Roots) -> Headers:
     paths = (os.path.normpath(roots.actual(name)) for name in names if not _BINARY.search(name))
     texts = {roots.portable(path): read_if_present(path) for path in paths}
@@ -63,7 +58,7 @@ def read_headers(names: Iterable[str], roots: Roots) -> Headers:
 
 
 def take_snapshot(sources: OpSources, op_library: Build, roots: Roots) -> Headers:
-    headers = read_headers(users_files(op_library), roots)
+    headers = read_headers(op_library.manifest.users_files, roots)
     if any("jit_run" in file.text for file in sources.op_headers):
         folders = [*sources.folders, *header_paths(sources.flags)]
         texts = dict([*sources.op_headers, *sources.compiled])

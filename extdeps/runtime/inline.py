@@ -20,7 +20,7 @@ from extdeps.loading.options import Options, project_beside, read_lock_text
 from extdeps.loading.warm_call import change_times, variables
 from extdeps.ops.building import OpBuilder
 from extdeps.ops.implied import Built
-from extdeps.ops.snapshot import header_paths, users_files
+from extdeps.ops.snapshot import header_paths
 from extdeps.ops.targets import DeviceName, Snippet
 from extdeps.recipe.spec import Spec
 from extdeps.runtime.calls import ARRAY, ON_ZEROS, Dispatcher, GradientOf, OpCall
@@ -115,7 +115,7 @@ def _note_files(program: Program, kernel: Build) -> None:
     named = _header_folders(program)
     folders = tuple(os.path.join(folder, "") for folder in (*named, *map(os.path.realpath, named)))
     searched = (path for path in kernel.manifest.toolchain if path.startswith(folders))
-    for path in (*users_files(kernel), *searched):
+    for path in (*kernel.manifest.users_files, *searched):
         # Not the manifest's, which never holds for a file whose clock is ahead of ours.
         with suppress(OSError):
             if not is_unchanged(path, program.files.setdefault(path, fingerprint(path))):
@@ -264,7 +264,8 @@ def prepare(program: Program, gradients: Gradients) -> Callable[..., Any]:
 
 
 def _steering_flags(program: Program) -> list[str]:
-    return [word for name in STEERING for word in Settings(program.variables).words(name)]
+    settings = Settings(program.variables)
+    return [word for name in STEERING for word in settings.words(name)]
 
 
 def _header_folders(program: Program) -> list[str]:

@@ -12,7 +12,7 @@ from extdeps.hook.isolation import already_loaded
 from extdeps.loading.library import cuda_runtime_among
 from extdeps.ops.building import OpBuilder, OpBuilds
 from extdeps.ops.implied import Built
-from extdeps.ops.snapshot import Headers, read_headers, take_snapshot, users_files
+from extdeps.ops.snapshot import Headers, read_headers, take_snapshot
 from extdeps.ops.targets import KernelKey, OpProject
 from extdeps.platform.loader import OPENMP, system_copy
 from extdeps.recipe.spec import LIBGOMP
@@ -53,7 +53,7 @@ class OpProvider:
         self._cuda_runtime: CudaRuntime | None = None
 
     def session(self, **variables: str) -> Session:
-        """Today's settings, with the store that the op library lies in."""
+        """Today's settings, but for the op library's store and the variables that it keeps."""
         return Session(self.options, EXTDEPS_HOME=self._store.root, **self._variables | variables)
 
     def reduce(self, op: str) -> tuple[Any, ...]:
@@ -86,7 +86,7 @@ class OpProvider:
             self.project, self.op_library, kernel_key_of(call)
         )
         roots = _roots(self.project, session.store)
-        for name, text in read_headers(users_files(kernel), roots).items():
+        for name, text in read_headers(kernel.manifest.users_files, roots).items():
             if self.headers.setdefault(name, text) != text:
                 raise CompileError(
                     f"cannot compile a kernel of {call.op}: {roots.actual(name)} has changed "
